@@ -1,0 +1,2 @@
+# Which offer to make each week. One of them is for adults only.
+data: {world: retail_offers}

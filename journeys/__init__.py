@@ -1,0 +1,6 @@
+"""Learn from customer logs which marketing action to take next."""
+
+from journeys.errors import InputError
+from journeys.model.scorer import Scorer
+
+__all__ = ["InputError", "Scorer"]

@@ -1,0 +1,15 @@
+"""The `journeys` command: parse, call one function, print."""
+
+import sys
+from collections.abc import Sequence
+
+from journeys.cli.commands import app
+from journeys.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="journeys")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

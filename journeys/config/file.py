@@ -1,0 +1,109 @@
+"""Reads and writes the config's YAML, and words its mistakes."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from pydantic import ValidationError
+
+from journeys.config import schema
+from journeys.config.schema import Config
+from journeys.errors import InputError, quoted, suggestion
+
+MAX_BYTES = 1_000_000
+_MERGE = "tag:yaml.org,2002:merge"
+_SECTIONS: dict[str, type[schema.Section]] = {
+    "": Config,
+    "data": schema.Data,
+    "features": schema.Features,
+    "table": schema.TableSettings,
+    "dqn": schema.DqnSettings,
+}
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves every scalar as text, so `no` and `010` stay names; the schema casts the numbers."""
+
+    yaml_implicit_resolvers: ClassVar[Any] = {  # type: ignore[misc]
+        "<": yaml.SafeLoader.yaml_implicit_resolvers["<"]
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
+                if key.value in seen:
+                    problem = f"{quoted(key.value)} appears twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: Path) -> Config:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over 1 MB, too large for a config. Pass the YAML file.")
+        content = yaml.load(path.read_text(encoding="utf-8-sig"), _TextLoader)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of a YAML config.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save the config as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(
+            f"{path}{line}: {error.problem}. Mend the YAML there: give each key once, indent with "
+            "spaces, and quote text that holds : # [ or {."
+        ) from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{path} is not YAML. Save the config as plain UTF-8 text.") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds no keys. A config starts with `data:`.")
+    return validated(content, str(path))
+
+
+def validated(content: dict[str, Any], source: str) -> Config:
+    try:
+        return Config.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key causes other complaints, so it goes first.
+        first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
+        raise InputError(f"{source}: {_explain(first)}") from None
+
+
+def save_config(config: Config, path: Path) -> None:
+    content = config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(yaml.safe_dump(content, sort_keys=False, allow_unicode=True), "utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Choose another path.") from None
+
+
+def _explain(error: Any) -> str:
+    keys = [str(key) for key in error["loc"] if key not in ("<mapping>", "<plain>")]
+    place = ".".join(keys)
+    match error["type"]:
+        case "extra_forbidden":
+            return f"unknown key `{place}`. {_nearest_key(keys)}"
+        case "missing":
+            return f"add the key `{place}`."
+        case "value_error":
+            message = str(error["ctx"]["error"])
+            message += "" if message.endswith((".", "?")) else "."
+            return f"{place}: {message}" if place else message
+        case "model_type" | "dict_type":
+            return f"{place}: write this as keys with values, as in `{{key: value}}`."
+        case "tuple_type":
+            return f"{place}: write this as a list, as in `[a, b]`."
+    given = f", not {quoted(error['input'])}" if isinstance(error["input"], str) else ""
+    return f"{place}: {error['msg']}{given}."
+
+
+def _nearest_key(keys: list[str]) -> str:
+    *parents, key = keys
+    for name, section in _SECTIONS.items():
+        if key in section.model_fields:
+            return f"It belongs under `{name}`." if name else "It belongs at the top level."
+    if parents[:1] == ["actions"]:
+        return suggestion(key, (schema.Action if len(parents) == 2 else schema.Range).model_fields)
+    return suggestion(key, _SECTIONS[".".join(parents)].model_fields)

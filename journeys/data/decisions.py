@@ -1,0 +1,157 @@
+"""The decision table: where logs and simulations meet, and all that learners read."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from journeys.config import Config
+from journeys.data.eligibility import combined, read_allowed, read_limits
+from journeys.data.encoder import Encoder
+from journeys.data.files import read_sheet
+from journeys.data.journeys import read_sequence
+from journeys.data.names import Lookup
+from journeys.data.sheet import Sheet, Wanted
+from journeys.errors import InputError, suggestion
+
+LARGEST_REWARD = 1e15
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """One entry a decision, sorted by customer and time."""
+
+    values: np.ndarray  # [rows, features], as `Encoder.read` gives them
+    limits: list[np.ndarray]  # [rows, actions] each; an action is allowed where all agree
+    action: np.ndarray
+    reward: np.ndarray  # before the action's cost
+    propensity: np.ndarray | None
+    customer: np.ndarray
+    ended: np.ndarray
+    next_row: np.ndarray  # -1 where the journey ended or was cut off
+    source_row: np.ndarray  # the position in the sheet, for messages
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    @property
+    def cut_off(self) -> np.ndarray:
+        return (self.next_row < 0) & ~self.ended
+
+    @property
+    def first(self) -> np.ndarray:
+        """True where a journey starts."""
+        return np.insert(self.next_row[:-1] < 0, 0, True)
+
+    def allowed(self, actions: int) -> np.ndarray:
+        return combined(self.limits, len(self), actions)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        arrays = [self.values, self.action, self.reward, self.customer, self.ended, self.next_row]
+        for array in (*arrays, *self.limits, self.propensity):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+
+def wanted_for_training(config: Config) -> Wanted:
+    roles = config.data.roles
+    numbers = [roles[key] for key in ("reward", "propensity") if key in roles]
+    return Wanted(
+        config.state_columns | {column: f"data.{key}" for key, column in roles.items()},
+        numbers=(*config.features.numbers, *numbers),
+    )
+
+
+def read_log(path: Path, config: Config) -> Sheet:
+    sheet = read_sheet(path, wanted_for_training(config), config.data)
+    if not sheet.rows:
+        raise InputError(f"{path} has a header and no decisions. Export it again with its rows.")
+    return sheet
+
+
+def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:
+    action = _read_actions(sheet, config)
+    reward = _read_rewards(sheet, config)
+    propensity = _read_propensities(sheet, config, action)
+    order, customer, ended = read_sequence(sheet, config)
+    # A row with an unknown reward is left out, and so cuts off the row before it.
+    known = ~np.isnan(reward[order])
+    followed = np.append((customer[1:] == customer[:-1]) & known[1:], False) & ~ended
+    rows = order[known]
+    return Decisions(
+        values=encoder.read(sheet)[rows],
+        limits=[limit[rows] for limit in read_limits(sheet, config)],
+        action=action[rows],
+        reward=reward[rows],
+        propensity=None if propensity is None else propensity[rows],
+        customer=customer[known],
+        ended=ended[known],
+        next_row=np.where(followed[known], np.arange(len(rows)) + 1, -1),
+        source_row=rows,
+    )
+
+
+def _read_actions(sheet: Sheet, config: Config) -> np.ndarray:
+    name = config.data.roles["action"]
+    texts = sheet.texts(name)
+    action = Lookup(list(config.actions)).find_all(texts)
+    sheet.refuse(
+        np.asarray(texts == ""),
+        name,
+        f"is no action. Where nothing was sent, write the action that means so, such as "
+        f"{config.default_action!r}.",
+    )
+    if (action < 0).any():
+        stranger = texts[int(action.argmin())]
+        sheet.refuse(
+            np.asarray(texts == stranger),
+            name,
+            "is not in the catalogue. Add it under `actions`, or correct the log. "
+            + suggestion(stranger, config.actions),
+        )
+    if config.data.allowed:
+        sheet.refuse(
+            ~read_allowed(sheet, config)[np.arange(sheet.rows), action],
+            name,
+            f"was taken, but {config.data.allowed!r} does not list it. Correct one of the two.",
+        )
+    return action
+
+
+def _read_rewards(sheet: Sheet, config: Config) -> np.ndarray:
+    name = config.data.roles["reward"]
+    reward = sheet.numbers(name, LARGEST_REWARD)
+    if config.data.blank_rewards == "zero":
+        return np.nan_to_num(reward)
+    if config.data.blank_rewards is None:
+        sheet.refuse(
+            np.isnan(reward),
+            name,
+            "is no reward. If it means that nothing was earned, add `blank_rewards: zero` under "
+            "`data`; to leave such rows out, add `blank_rewards: unknown`.",
+        )
+    if np.isnan(reward).all():
+        raise InputError(f"{sheet.source}: column {name!r} is all blank. Check `data.reward`.")
+    return reward
+
+
+def _read_propensities(sheet: Sheet, config: Config, action: np.ndarray) -> np.ndarray | None:
+    given = config.data.propensity
+    if given is None:
+        return None
+    if isinstance(given, dict):
+        chances = np.array([given.get(name, np.nan) for name in config.actions])[action]
+        problem = "was taken, but has no chance under `data.propensity`. Add its chance there."
+        sheet.refuse(np.isnan(chances), config.data.roles["action"], problem)
+        return chances
+    chances = sheet.numbers(given)
+    sheet.refuse(
+        ~((chances > 0) & (chances <= 1)),
+        given,
+        "is not a propensity. Give the chance that the action had, above 0 and at most 1, or "
+        "remove `data.propensity`.",
+    )
+    return chances

@@ -1,0 +1,149 @@
+"""CSV and its relatives, read as text. The wanted names find the header and the separator."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from journeys.config import Reading
+from journeys.data.sheet import Sheet, Wanted
+from journeys.errors import InputError
+
+HEADER_WITHIN = 50  # lines
+MAX_ROW_BYTES = 4_000_000
+_SEPARATORS = ",;\t|"
+
+
+def open_text(path: Path, encoding: str) -> io.TextIOWrapper:
+    """Unpacks by the file's extension."""
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
+    return io.TextIOWrapper(pa.input_stream(path), codec, newline="")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    path: Path
+    encoding: str
+    separator: str
+    header_line: int
+    header: list[str]
+
+    def records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row below the header with its line number. Slow and strict: it explains faults."""
+        with open_text(self.path, self.encoding) as text:
+            lines = itertools.islice(text, self.header_line, None)
+            reader = csv.reader(lines, delimiter=self.separator, strict=True)
+            line = self.header_line + 1
+            try:
+                for fields in reader:
+                    yield line, fields
+                    line = self.header_line + reader.line_num + 1
+            except csv.Error as error:
+                raise InputError(
+                    f"{self.path}, line {line}: a quote is not closed, or a value is too long "
+                    f"({error}). Close the quote, and double any quote inside a value."
+                ) from None
+
+    def check_rows(self) -> None:
+        for line, fields in self.records():
+            if len(fields) != len(self.header) and not self.is_blank(self.separator.join(fields)):
+                raise InputError(
+                    f"{self.path}, line {line} has {len(fields)} values where the header has "
+                    f"{len(self.header)}. Mend or remove the line, and quote any value that holds "
+                    f"{self.separator!r}."
+                )
+
+    def is_blank(self, line: str) -> bool:
+        return not line.replace(self.separator, "").strip()
+
+    def line_of(self, row: int) -> int:
+        width = len(self.header)
+        lines = (line for line, fields in self.records() if max(len(fields), 1) == width)
+        return next(itertools.islice(lines, row, None))
+
+
+def read_delimited(path: Path, wanted: Wanted, reading: Reading) -> tuple[Sheet, np.ndarray]:
+    """The sheet, and which of its rows are wholly empty."""
+    layout = _find_layout(path, wanted, reading.encoding)
+    positions = wanted.positions(layout.header, str(path))
+    names = [str(position) for position in range(len(layout.header))]
+    kept = sorted({names[position] for position in positions.values()})
+    batches, empty, has_line_breaks = [], [np.zeros(0, bool)], False
+    try:
+        for batch in _batches(layout, names):
+            blank = [pc.equal(pc.utf8_trim_whitespace(column), "") for column in batch.columns]
+            empty.append(np.logical_and.reduce([np.asarray(flags) for flags in blank]))
+            has_line_breaks = has_line_breaks or any(
+                pc.any(pc.match_substring(column, "\n")).as_py() for column in batch.columns
+            )
+            batches.append(batch.select(kept))
+    except pa.ArrowInvalid as error:
+        layout.check_rows()
+        if any(layout.records()):
+            raise InputError(f"{path} cannot be read ({error}). Export it again.") from None
+    if has_line_breaks:  # an unclosed quote swallows the rows below it without an error
+        layout.check_rows()
+    table = pa.Table.from_batches(batches, pa.schema((name, pa.string()) for name in kept))
+    is_empty = np.concatenate(empty)
+    sheet = Sheet(
+        {name: table[names[position]].to_pandas() for name, position in positions.items()},
+        len(is_empty),
+        str(path),
+        lambda row: f"line {layout.line_of(row)}",
+        decimal_commas_likely=layout.separator != ",",
+        unused_columns=[
+            title for at, title in enumerate(layout.header) if title and names[at] not in kept
+        ],
+    )
+    return sheet, is_empty
+
+
+def _batches(layout: _Layout, names: list[str]) -> Iterator[pa.RecordBatch]:
+    with pa.input_stream(layout.path) as stream:
+        yield from pyarrow.csv.open_csv(
+            stream,
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                skip_rows=layout.header_line,
+                encoding=layout.encoding,
+                block_size=MAX_ROW_BYTES,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=len(names) > 1,  # in a lone column, that is a missing value
+                invalid_row_handler=lambda row: "skip" if layout.is_blank(row.text) else "error",
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+
+
+def _find_layout(path: Path, wanted: Wanted, encoding: str) -> _Layout:
+    with open_text(path, encoding) as text:
+        lines = [text.readline(MAX_ROW_BYTES) for _ in range(HEADER_WITHIN)]
+    if any("\0" in line for line in lines):
+        raise UnicodeError
+    try:
+        layouts = [
+            _Layout(path, encoding, mark, number, next(csv.reader([line], delimiter=mark)))
+            for number, line in enumerate(lines, 1)
+            if line.strip()
+            for mark in _SEPARATORS
+        ]
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table ({error}). Export it as CSV.") from None
+    if not layouts:
+        raise InputError(f"{path} is empty. Export it again, with a header and its rows.")
+
+    def fit(layout: _Layout) -> tuple[int, int, int]:
+        return wanted.matches(layout.header), -layout.header_line, len(layout.header)
+
+    return max(layouts, key=fit)

@@ -1,0 +1,121 @@
+"""Raw columns to a network's inputs. Training and serving run this same code.
+
+It takes two steps. `read` gives the *values*: one column a feature, numbers as they are and
+categories as positions. `encode` spreads those into the *inputs*.
+"""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from journeys.config import Features
+from journeys.data.names import Lookup
+from journeys.data.sheet import Sheet
+
+MAX_LEVELS = 256
+
+
+class NumberCode(BaseModel):
+    """Near-linear for ordinary values and logarithmic in the tails, within the range seen."""
+
+    model_config = ConfigDict(frozen=True)
+    name: str
+    low: float
+    high: float
+    centre: float
+    spread: float
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, name: str, values: np.ndarray) -> Self:
+        known = values[~np.isnan(values)]
+        flags_missing = 0 < len(known) < len(values)
+        known = known if len(known) else np.zeros(1)
+        low, lower, centre, upper, high = np.quantile(known, [0, 0.25, 0.5, 0.75, 1])
+        # A mostly-zero column has no interquartile range; its typical departure stands in.
+        departures = np.abs(known[known != centre] - centre)
+        spread = (upper - lower) / 1.349 or (np.median(departures) / 2 if len(departures) else 1)
+        return cls(
+            name=name, low=low, high=high, centre=centre, spread=spread, flags_missing=flags_missing
+        )
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flags_missing
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        standard = (np.clip(values, self.low, self.high) - self.centre) / self.spread
+        columns = [np.nan_to_num(2 * np.arcsinh(standard / 2)), np.isnan(values)]
+        return np.column_stack(columns[: self.width])
+
+
+class CategoryCode(BaseModel):
+    """One-hot less each level's share, so that an unseen level is the average customer."""
+
+    model_config = ConfigDict(frozen=True)
+    name: str
+    levels: tuple[str, ...]
+    shares: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, name: str, sheet: Sheet) -> Self:
+        counts = sheet.texts(name).value_counts().sort_index(key=lambda index: index.astype(str))
+        common = counts.sort_values(ascending=False, kind="stable").head(MAX_LEVELS)
+        return cls(name=name, levels=tuple(common.index), shares=tuple(common / sheet.rows))
+
+    @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.levels)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        rows = np.vstack([np.eye(self.width) - self.shares, np.zeros(self.width)])
+        return rows.astype(np.float32)[values.astype(int)]
+
+
+class Encoder(BaseModel):
+    model_config = ConfigDict(frozen=True)
+    numbers: tuple[NumberCode, ...]
+    categories: tuple[CategoryCode, ...]
+
+    @classmethod
+    def fit(cls, features: Features, sheet: Sheet) -> Self:
+        return cls(
+            numbers=tuple(NumberCode.fit(name, sheet.numbers(name)) for name in features.numbers),
+            categories=tuple(CategoryCode.fit(name, sheet) for name in features.categories),
+        )
+
+    @property
+    def codes(self) -> tuple[NumberCode | CategoryCode, ...]:
+        return self.numbers + self.categories
+
+    @property
+    def owners(self) -> np.ndarray:
+        """For each input, the position of its feature."""
+        widths = np.array([code.width for code in self.codes], int)
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def read(self, sheet: Sheet) -> np.ndarray:
+        """NaN is a missing number, and -1 a category that is not a level. [rows, features]"""
+        values = np.empty((sheet.rows, len(self.codes)))
+        for position, code in enumerate(self.codes):
+            values[:, position] = (
+                sheet.numbers(code.name)
+                if isinstance(code, NumberCode)
+                else code.lookup.find_all(sheet.texts(code.name))
+            )
+        return values
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """[rows, features] -> [rows, inputs]. Without features there is one constant input."""
+        inputs = np.zeros((len(values), max(len(self.owners), 1)), np.float32)
+        start = 0
+        for position, code in enumerate(self.codes):
+            inputs[:, start : start + code.width] = code.encode(values[:, position])
+            start += code.width
+        return inputs

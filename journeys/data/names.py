@@ -1,0 +1,65 @@
+"""The one text form of a category, and how logged names meet declared ones."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")
+_FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]([0-9]*[1-9])0*")
+
+
+def text_form(value: object) -> str:
+    """`1` and `1.0`, or `True` and `true`, are one name. `02134` keeps its zero. Missing is ''."""
+    if not isinstance(value, str):
+        if value is None or pd.isna(value) is True:
+            return ""
+        if isinstance(value, float | np.floating | Decimal) and value % 1 == 0:
+            return str(int(value))
+    text = str(value).strip()
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def loose_form(text: str) -> str:
+    """What survives another letter case, stray spaces, or a spreadsheet's way with numbers."""
+    text = " ".join(text.split()).casefold()
+    if fraction := _FRACTION.fullmatch(text):
+        return f"{fraction[1]}.{fraction[2]}"
+    return {"true": "1", "false": "0"}.get(text, text)
+
+
+class Lookup:
+    """Finds a name's position: as written, or else loosely, where only one name fits."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = {text_form(name): position for position, name in enumerate(names)}
+        fits = Counter(map(loose_form, self._exact))
+        self._loose = {
+            loose: position
+            for name, position in self._exact.items()
+            if fits[loose := loose_form(name)] == 1
+        }
+
+    def find(self, text: str) -> int:
+        """The position of a name in text form, or -1."""
+        position = self._exact.get(text)
+        return self._loose.get(loose_form(text), -1) if position is None else position
+
+    def find_all(self, column: pd.Categorical) -> np.ndarray:
+        return np.array([self.find(text) for text in column.categories], int)[column.codes]
+
+
+def as_categorical(column: pd.Series) -> pd.Categorical:
+    """A column in text form. Each distinct value is converted once."""
+    if column.dtype == object or column.dtype == np.float32:
+        # Hashing would merge True with 1, and widening would print 0.1 as 0.10000000149.
+        column = pd.Series([text_form(value) for value in column.to_numpy()], dtype=str)
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    forms = pd.Series([text_form(value) for value in values.tolist()], dtype=str)
+    merged, texts = pd.factorize(forms)
+    return pd.Categorical.from_codes(merged[codes], texts)

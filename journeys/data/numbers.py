@@ -1,0 +1,58 @@
+"""Numbers as people write them: decimal commas, thousands, currency signs, percentages."""
+
+import math
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-"})
+FLAGS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
+CURRENCY = re.compile(r"[$€£¥₹]")
+
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_NUMBER = {
+    decimal: re.compile(
+        # Groups of two before the last three are the Indian way.
+        rf"[+-]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{group} '\u2019][0-9]{{2,3}})*"
+        rf"[{group} '\u2019][0-9]{{3}})(?:[{mark}][0-9]*)?(?:e[+-]?[0-9]+)?"
+    )
+    for decimal, (mark, group) in _MARKS.items()
+}
+
+
+def parse_number(text: str, decimal: str) -> float:
+    """NaN for a blank, and infinity for text that is not a number with this decimal mark."""
+    text = " ".join(text.split()).casefold().replace("\u2212", "-")
+    if text in BLANKS:
+        return math.nan
+    if text in FLAGS:
+        return FLAGS[text]
+    text = CURRENCY.sub("", text, count=1).strip()
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1].strip()
+    percent = text.endswith("%")
+    text = text.removesuffix("%").rstrip()
+    if not _NUMBER[decimal].fullmatch(text):
+        return math.inf
+    mark, group = _MARKS[decimal]
+    digits = re.sub(rf"[{group} '\u2019]", "", text).replace(mark, ".")
+    try:
+        return float(digits + "e-2" * percent)
+    except ValueError:
+        return math.inf
+
+
+def parse_numbers(column: pd.Series, decimal: str) -> np.ndarray:
+    """`parse_number` for a whole column of text."""
+    texts = pa.array(column.fillna(""), pa.large_string())
+    if decimal == "point":
+        try:
+            plain = pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.float64())
+            return plain.to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            pass
+    codes, values = pd.factorize(texts.to_pandas())
+    return np.array([parse_number(text, decimal) for text in values.tolist()], float)[codes]

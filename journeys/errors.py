@@ -1,0 +1,27 @@
+"""The error that users can cure, and the words that its messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the place and the cure, and commands exit with 2."""
+
+
+def quoted(value: object, limit: int = 60) -> str:
+    """A user's value, safe to print: control characters are escaped and long text is cut."""
+    text = str(value)
+    return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def listed(names: Iterable[object], limit: int = 12) -> str:
+    shown = [quoted(name) for name in names]
+    more = f" and {len(shown) - limit} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + more
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or all of them where none is near."""
+    known = list(known)
+    nearest = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {quoted(nearest[0])}?" if nearest else f"The choices are {listed(known)}."

@@ -1,0 +1,117 @@
+"""The replay buffer: a few whole arrays, from which a batch is one gather."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.metrics import pairwise_distances_argmin
+
+from journeys.config import Config
+from journeys.data.decisions import Decisions
+from journeys.data.eligibility import combined
+from journeys.data.encoder import Encoder
+
+_MAX_DONORS = 4_000  # an action; keeps the search linear in the log's size
+_FIXED_FEATURE_WEIGHT = 0.1
+
+
+@dataclass(frozen=True)
+class ReplayBuffer:
+    """Transition i leaves state i. The states beyond those are the futures of cut-off rows."""
+
+    decisions: Decisions
+    inputs: np.ndarray  # [states, the encoder's inputs]
+    allowed: np.ndarray  # [states, actions]
+    profit: np.ndarray  # [transitions]: the reward less the action's cost
+    discount: np.ndarray  # [transitions]: 0 where the journey ended
+    next_state: np.ndarray  # [transitions]
+    next_action: np.ndarray  # [transitions]
+
+    def __len__(self) -> int:
+        return len(self.decisions)
+
+    @property
+    def action(self) -> np.ndarray:
+        return self.decisions.action
+
+    @property
+    def action_counts(self) -> np.ndarray:
+        return np.bincount(self.action, minlength=self.allowed.shape[1])
+
+    def returns(self, discount: float) -> np.ndarray:
+        """Each journey's discounted profit, as far as the log goes."""
+        first = self.decisions.first
+        journey = np.cumsum(first) - 1
+        step = np.arange(len(self)) - np.flatnonzero(first)[journey]
+        return np.bincount(journey, discount**step * self.profit)
+
+
+def differs(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    return (before != after) & ~(np.isnan(before) & np.isnan(after))
+
+
+def change_rates(decisions: Decisions) -> np.ndarray:
+    """For each feature, the share of steps on which it changes."""
+    rows = np.flatnonzero(decisions.next_row >= 0)
+    after = decisions.next_row[rows]
+    changes = [differs(column[rows], column[after]).sum() for column in decisions.values.T]
+    return np.array(changes) / max(len(rows), 1)
+
+
+def fill_buffer(
+    decisions: Decisions, config: Config, encoder: Encoder, rng: np.random.Generator
+) -> ReplayBuffer:
+    """A cut-off row makes the move that the most like row made.
+
+    Ending it would teach that its future is worth 0, and dropping it would overstate the share of
+    journeys that end.
+    """
+    rows, actions = np.arange(len(decisions)), len(config.actions)
+    inputs = encoder.encode(decisions.values)
+    cut_off = rows[decisions.cut_off & (config.discount > 0)]
+    donor = _like_rows(cut_off, decisions, inputs, encoder, rng)
+    donor_next = np.where(decisions.next_row[donor] < 0, donor, decisions.next_row[donor])
+
+    def moved(columns: np.ndarray) -> np.ndarray:
+        changed = differs(columns[donor], columns[donor_next])
+        return np.where(changed, columns[donor_next], columns[cut_off])
+
+    future_allowed = combined([moved(limit) for limit in decisions.limits], len(cut_off), actions)
+    next_state = np.where(decisions.next_row < 0, rows, decisions.next_row)
+    next_action = decisions.action[next_state]
+    next_state[cut_off] = len(rows) + np.arange(len(cut_off))
+    next_action[cut_off] = decisions.action[donor_next]
+    return ReplayBuffer(
+        decisions,
+        inputs=np.vstack([inputs, encoder.encode(moved(decisions.values))]),
+        allowed=np.vstack([decisions.allowed(actions), future_allowed]),
+        profit=decisions.reward - np.array(config.costs)[decisions.action],
+        discount=np.where(decisions.ended, 0.0, config.discount),
+        next_state=next_state,
+        next_action=next_action,
+    )
+
+
+def _like_rows(
+    rows: np.ndarray,
+    decisions: Decisions,
+    inputs: np.ndarray,
+    encoder: Encoder,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """For each row, the nearest with the same action and a next row; itself if the log has none."""
+    followed = np.flatnonzero(decisions.next_row >= 0)
+    if not len(rows) or not len(followed):
+        return rows
+    weights = np.where(change_rates(decisions) > 0, 1.0, _FIXED_FEATURE_WEIGHT)[encoder.owners]
+
+    def points(of: np.ndarray) -> np.ndarray:
+        # A little noise spreads equal rows over their equally near donors.
+        return np.column_stack([inputs[of, : len(weights)] * weights, 1e-2 * rng.random(len(of))])
+
+    donor = rows.copy()
+    for action in np.unique(decisions.action[rows]):
+        theirs = decisions.action[rows] == action
+        pool = followed[decisions.action[followed] == action]
+        pool = rng.permutation(pool if len(pool) else followed)[:_MAX_DONORS]
+        donor[theirs] = pool[pairwise_distances_argmin(points(rows[theirs]), points(pool))]
+    return donor

@@ -1,0 +1,117 @@
+"""Phase 2: Double DQN (van Hasselt et al., 2016) on the logged transitions."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from journeys.config import Config
+from journeys.learn.buffer import ReplayBuffer
+from journeys.learn.dueling import Dueling
+from journeys.learn.rounds import RoundTrained
+from journeys.model.network import Network
+from journeys.model.table import Table
+
+_TABLE_LEADS = 0.1  # for this share of training the table values next states, for a warm start
+_WEIGHT_DECAY = 0.05
+
+
+def double_q_target(
+    reward: Tensor, discount: Tensor, next_online: Tensor, next_target: Tensor, next_allowed: Tensor
+) -> Tensor:
+    """The online network picks the next action and the target network values it.
+
+    [B], [B], [B, A], [B, A], [B, A] -> [B]. A next state that allows nothing is worth 0.
+    """
+    picked = next_online.masked_fill(~next_allowed, -torch.inf).argmax(1, keepdim=True)
+    return reward + discount * (next_target * next_allowed).gather(1, picked).squeeze(1)
+
+
+class DoubleDqn(RoundTrained):
+    inputs: Tensor
+    allowed: Tensor
+    action: Tensor
+    profit: Tensor
+    discount: Tensor
+    next_state: Tensor
+    table_target: Tensor
+
+    def __init__(self, buffer: ReplayBuffer, table: Table, config: Config, seed: int) -> None:
+        settings = config.dqn
+        steps = settings.steps or int(np.clip(10 * len(buffer) / settings.batch_size, 1500, 6000))
+        super().__init__(settings, steps, len(buffer), seed, _WEIGHT_DECAY)
+        supported = buffer.action_counts > 0
+        allowed = buffer.allowed & supported
+        table_q = np.where(allowed, table.estimate(buffer.inputs).q, np.nan)
+        table_value = np.nan_to_num(np.fmax.reduce(table_q, axis=1))
+        table_target = buffer.profit + buffer.discount * table_value[buffer.next_state]
+
+        level = float(table_target.mean())
+        scale = float(table_target.std()) or abs(level) * 1e-3 or 1.0
+        self.online = Dueling(buffer.inputs.shape[1], settings.hidden, supported, level, scale)
+        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self._buffer = buffer
+        self.hold(
+            inputs=buffer.inputs,
+            allowed=allowed,
+            action=buffer.action,
+            profit=buffer.profit,
+            discount=buffer.discount,
+            next_state=buffer.next_state,
+            table_target=table_target,
+        )
+
+    def begin_round(self) -> None:
+        self.target.load_state_dict(self.online.state_dict())
+
+    def losses(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Squared error: Q is a mean, and a Huber loss would lose the rare large purchases."""
+        with torch.no_grad():
+            target = self._targets(rows)
+        q = self.online(self.inputs[rows]).gather(1, self.action[rows, None]).squeeze(1)
+        return ((q - target) / self.online.scale).square().mean(), q - target
+
+    def _targets(self, rows: Tensor) -> Tensor:
+        if self.progress < _TABLE_LEADS:
+            return self.table_target[rows]
+        after = self.next_state[rows]
+        inputs = self.inputs[after]
+        return double_q_target(
+            self.profit[rows],
+            self.discount[rows],
+            self.online(inputs),
+            self.target(inputs),
+            self.allowed[after],
+        )
+
+    def export(self) -> Network:
+        return self.online.export()
+
+    def finished(self) -> Network:
+        return recentred(self.export(), self._buffer)
+
+
+def recentred(network: Network, buffer: ReplayBuffer) -> Network:
+    """Shifts each action's Q so that its TD errors average 0 over the whole buffer.
+
+    Gradient steps leave a small offset, which bootstrapping multiplies by 1 / (1 - discount).
+    The shifts solve a linear system, again after each change in the best next actions.
+    """
+    q = np.nan_to_num(network.estimate(buffer.inputs).q)
+    actions, rows = q.shape[1], np.arange(len(buffer))
+    counts = np.maximum(buffer.action_counts, 1)
+    next_q = np.where(buffer.allowed & network.supported, q, -np.inf)[buffer.next_state]
+    discount = np.where(np.isfinite(next_q).any(1), buffer.discount, 0)
+    shift = np.zeros(actions)
+    for _ in range(20):
+        picked = (next_q + shift).argmax(1)
+        errors = buffer.profit + discount * q[buffer.next_state, picked] - q[rows, buffer.action]
+        carry = np.bincount(buffer.action * actions + picked, discount, actions**2)
+        system = np.diag(counts) - carry.reshape(actions, actions)
+        shift, before = np.linalg.solve(system, np.bincount(buffer.action, errors, actions)), shift
+        if np.allclose(shift, before, rtol=1e-3, atol=0):
+            break
+    last = network.biases[-1] + np.append(shift, np.zeros(actions))
+    return replace(network, biases=(*network.biases[:-1], last))

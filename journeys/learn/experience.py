@@ -1,0 +1,91 @@
+"""Gathers what the learners learn from: a log as it is, or a world that the table explores."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import Config
+from journeys.data.decisions import Decisions, read_decisions, read_log, wanted_for_training
+from journeys.data.encoder import Encoder
+from journeys.data.sheet import Sheet
+from journeys.learn.board import Board
+from journeys.learn.buffer import ReplayBuffer, fill_buffer
+from journeys.learn.explore import EPISODES, Explorer
+from journeys.learn.progress import Progress
+from journeys.learn.states import fit_states
+from journeys.learn.tabular import replay
+from journeys.model.table import States
+from journeys.worlds.simulate import simulate
+from journeys.worlds.world import World
+
+_SURVEYED_CUSTOMERS = 10_000
+
+
+@dataclass(frozen=True)
+class Experience:
+    sheet: Sheet
+    encoder: Encoder
+    states: States
+    buffer: ReplayBuffer
+
+
+def from_sheet(sheet: Sheet, config: Config, rng: np.random.Generator) -> Experience:
+    encoder = Encoder.fit(config.features, sheet)
+    decisions = read_decisions(sheet, config, encoder)
+    states = fit_states(decisions, config, encoder, rng)
+    return Experience(sheet, encoder, states, fill_buffer(decisions, config, encoder, rng))
+
+
+def from_world(
+    world: World,
+    config: Config,
+    folder: Path,
+    rng: np.random.Generator,
+    board: Board,
+    progress: Progress,
+) -> Experience:
+    def as_sheet(frame: pd.DataFrame) -> Sheet:
+        return Sheet.of(frame, wanted_for_training(config), f"the world {config.data.world}")
+
+    # A walk at random shows which states exist. Its rewards are not learned from.
+    surveyed = min(config.data.explore_customers, _SURVEYED_CUSTOMERS)
+    seed = int(rng.integers(2**31))
+    walk = simulate(world, surveyed, seed, lambda view: view.allowed / view.allowed.sum(1)[:, None])
+    survey = from_sheet(as_sheet(walk), config, rng)
+    encoder, states, frames = survey.encoder, survey.states, []
+
+    explorer = Explorer(config, encoder, states)
+    if config.data.decisions:
+        log = read_log(folder / config.data.decisions, config)
+        history = read_decisions(log, config, encoder)
+        table = replay(fill_buffer(history, config, encoder, rng), states, config.table.update)
+        explorer = Explorer(config, encoder, table)
+        frames.append(_history_rows(log, history, config))
+
+    for number, episode in enumerate(explorer.explore(world, rng)):
+        frames.append(episode.rows)
+        board.scalar("table/return_by_episode", episode.mean_return, number)
+        board.scalar("table/exploration_rate", episode.exploration_rate, number)
+        board.scalar("table/td_error", episode.td_error, number)
+        progress("Exploring the world", number + 1, min(EPISODES, config.data.explore_customers))
+    sheet = as_sheet(pd.concat(frames, ignore_index=True))
+    decisions = read_decisions(sheet, config, encoder)
+    buffer = fill_buffer(decisions, config, encoder, rng)
+    return replace(survey, sheet=sheet, buffer=buffer)
+
+
+def _history_rows(log: Sheet, history: Decisions, config: Config) -> pd.DataFrame:
+    """The checked history in the world's own types, with journeys numbered below zero."""
+    rows = history.source_row
+    features = {name: log.numbers(name)[rows] for name in config.features.numbers}
+    features |= {name: np.asarray(log.texts(name))[rows] for name in config.features.categories}
+    return pd.DataFrame(features).assign(
+        customer=-np.cumsum(history.first),
+        time=np.arange(len(rows)),
+        action=np.array(list(config.actions))[history.action],
+        propensity=history.propensity,
+        reward=history.reward,
+        ended=history.ended,
+    )

@@ -1,0 +1,95 @@
+"""Phase 1 on the replay buffer: Q-learning or SARSA, replayed until the table stops moving."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from journeys.learn.buffer import ReplayBuffer
+from journeys.maths.caution import doubt
+from journeys.model.table import States, Table
+
+_MAX_SWEEPS = 100_000
+_PRIOR_VISITS = 4  # how many visits' worth of the pooled variance a cell starts with
+
+
+def replay(
+    buffer: ReplayBuffer,
+    states: States,
+    update: str,
+    on_sweep: Callable[[int, float], None] = lambda sweep, change: None,
+) -> Table:
+    """Each sweep moves every cell to the mean of its transitions' targets.
+
+    That is the table's update with step size 1/n, taken over the whole buffer at once.
+    """
+    state = states.of(buffer.inputs)
+    shape = len(states), buffer.allowed.shape[1]
+    size = shape[0] * shape[1]
+    cell = state[: len(buffer)] * shape[1] + buffer.action
+    visits = np.bincount(cell, minlength=size).reshape(shape)
+    share = _shares(cell, buffer.decisions.propensity)
+
+    future, future_state, options = _futures(buffer, state, visits > 0, update)
+    carry = sparse.csr_array((share * buffer.discount, (cell, future)), (size, len(options)))
+    mean_profit = np.bincount(cell, share * buffer.profit, size)
+
+    def future_values(q: np.ndarray) -> np.ndarray:
+        best = np.where(options, q[future_state], -np.inf).max(1)
+        return np.where(options.any(1), best, 0.0)
+
+    q = np.zeros(shape)
+    for sweep in range(_MAX_SWEEPS):
+        q, before = (mean_profit + carry @ future_values(q)).reshape(shape), q
+        change = np.abs(q - before).max()
+        on_sweep(sweep, change)
+        if change <= 1e-9 * np.abs(q).max():
+            break
+
+    errors = buffer.profit + buffer.discount * future_values(q)[future] - q.ravel()[cell]
+    usual = visits / np.maximum(visits.sum(1, keepdims=True), 1)
+    variance = _variance_of_means(cell, share, errors, size).reshape(shape)
+    return Table(states, np.where(visits > 0, q, np.nan), doubt(variance, usual), visits)
+
+
+def _shares(cell: np.ndarray, propensity: np.ndarray | None) -> np.ndarray:
+    """Each transition's weight in its cell.
+
+    A state mixes unlike customers. Without inverse propensities, an action that the log gave to
+    the best of them would get the credit for who they are.
+    """
+    weight = np.ones(len(cell)) if propensity is None else 1 / np.maximum(propensity, 1e-12)
+    return weight / np.bincount(cell, weight)[cell]
+
+
+def _futures(
+    buffer: ReplayBuffer, state: np.ndarray, visited: np.ndarray, update: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Groups transitions by next state and by the actions that the target may take there.
+
+    Returns each transition's group, and each group's state and its mask of actions.
+    """
+    next_state = state[buffer.next_state]
+    options = buffer.allowed[buffer.next_state] & visited[next_state]
+    if update == "sarsa":
+        taken = options & (buffer.next_action[:, None] == np.arange(options.shape[1]))
+        # A cut-off row's borrowed next action may not be open to it.
+        options = np.where(taken.any(1, keepdims=True), taken, options)
+    group = next_state
+    for byte in np.packbits(options, axis=1).T:
+        group = pd.factorize(group * 256 + byte)[0]
+    first = np.unique(group, return_index=True)[1]
+    return group, next_state[first], options[first]
+
+
+def _variance_of_means(
+    cell: np.ndarray, share: np.ndarray, errors: np.ndarray, size: int
+) -> np.ndarray:
+    """A thin cell's own spread means little, so it leans on the spread of all cells."""
+    effective = 1 / np.maximum(np.bincount(cell, share**2, size), 1e-12)
+    effective[np.bincount(cell, minlength=size) == 0] = 1
+    own = np.bincount(cell, share * errors**2, size)
+    pooled = (errors**2).mean()
+    spread = (effective * own + _PRIOR_VISITS * pooled) / (effective - 1 + _PRIOR_VISITS)
+    return spread / effective

@@ -1,0 +1,129 @@
+"""`journeys train`: a config in, both phases, a model folder out."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from journeys.config import Config, load_config
+from journeys.data.decisions import read_log
+from journeys.errors import InputError
+from journeys.learn.board import Board
+from journeys.learn.buffer import ReplayBuffer
+from journeys.learn.double_dqn import DoubleDqn
+from journeys.learn.experience import from_sheet, from_world
+from journeys.learn.fit import fit, pick_accelerator
+from journeys.learn.progress import Progress, silent
+from journeys.learn.summary import Summary, summarise
+from journeys.learn.tabular import replay
+from journeys.learn.workspace import Workspace, workspace_for
+from journeys.model.estimate import choose
+from journeys.model.folder import Model, publish, save_model
+from journeys.worlds.catalogue import find_world, with_world
+from journeys.worlds.world import World
+
+
+def train(
+    config_path: str | Path,
+    out: str | Path | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Summary:
+    """Writes the model to `out`, by default under `models/`. An interrupted run resumes."""
+    path = Path(config_path)
+    config, world = _load(path)
+    folder = Path(out) if out else _default_folder(path)
+    rng = np.random.default_rng(seed)
+    with workspace_for(folder.resolve()) as workspace, _reproducibly(seed):
+        with Board(workspace.logs("table"), list(config.actions)) as board:
+            if world:
+                experience = from_world(world, config, path.parent, rng, board, progress)
+            else:
+                progress("Reading the log", 0, 1)
+                log = read_log(path.parent / str(config.data.decisions), config)
+                experience = from_sheet(log, config, rng)
+                progress("Reading the log", 1, 1)
+            buffer = experience.buffer
+            progress("Filling the table", 0, 1)
+            model = Model(
+                config,
+                experience.encoder,
+                replay(buffer, experience.states, config.table.update, board.sweep),
+                network=None,
+                fingerprint=buffer.decisions.fingerprint(),
+                seed=seed,
+                metrics={},
+            )
+            progress("Filling the table", 1, 1)
+            checkpoint = workspace.checkpoint(_run_name(model))
+            _show_table(board, model, buffer, with_returns=world is None)
+            resumed_at = 0
+            if config.learner == "dqn":
+                model, resumed_at = _with_dqn(model, buffer, checkpoint, workspace, progress)
+            summary = summarise(model, experience, world, folder, resumed_at)
+            board.settings(config, seed, summary.model.metrics)
+        save_model(summary.model, workspace.draft)
+        publish(workspace.draft, folder.resolve())
+    return summary
+
+
+def _load(path: Path) -> tuple[Config, World | None]:
+    config = load_config(path)
+    try:
+        pick_accelerator(config)
+        world = find_world(config.data.world, path.parent) if config.data.world else None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return (with_world(config, world, str(path)) if world else config), world
+
+
+def _default_folder(config_path: Path) -> Path:
+    """Many files are called config.yaml, so their folder gives the name."""
+    generic = config_path.stem == "config"
+    return Path("models", (generic and config_path.resolve().parent.name) or config_path.stem)
+
+
+def _run_name(model: Model) -> str:
+    """Differs whenever a checkpoint would not fit."""
+    parts = [model.config.model_dump_json(), model.fingerprint, model.seed, version("journeys")]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _show_table(board: Board, model: Model, buffer: ReplayBuffer, with_returns: bool) -> None:
+    rows = slice(0, len(buffer), max(len(buffer) // 20_000, 1))
+    estimate = model.table.estimate(buffer.inputs[rows])
+    board.choices("table", choose(estimate, buffer.allowed[rows], model.config.default_index), 0)
+    board.heat_map(model.table)
+    if with_returns:
+        board.logged_returns(buffer.returns(model.config.discount))
+
+
+def _with_dqn(
+    model: Model, buffer: ReplayBuffer, checkpoint: Path, workspace: Workspace, progress: Progress
+) -> tuple[Model, int]:
+    module = DoubleDqn(buffer, model.table, model.config, model.seed)
+    resumed_at = fit(module, buffer, model.config, checkpoint, workspace.logs("dqn"), progress)
+    network = module.finished()
+    if not all(np.isfinite(tensor).all() for tensor in network.tensors().values()):
+        checkpoint.unlink(missing_ok=True)
+        raise InputError("The DQN diverged, so no model was written. Lower `dqn.learning_rate`.")
+    return replace(model, network=network), resumed_at
+
+
+@contextmanager
+def _reproducibly(seed: int) -> Iterator[None]:
+    """Sums round differently on each count of threads, and arrays this small gain little."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)

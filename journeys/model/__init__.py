@@ -1,0 +1,1 @@
+"""What a trained model is. Nothing here imports torch."""

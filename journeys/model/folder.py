@@ -1,0 +1,178 @@
+"""A trained model, and its folder: JSON and safetensors, whole or not at all."""
+
+import hashlib
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from journeys.config import Config, validated
+from journeys.data.encoder import Encoder
+from journeys.errors import InputError, listed
+from journeys.model.estimate import Estimator
+from journeys.model.network import Network
+from journeys.model.table import Table
+
+FORMAT_VERSION = 1
+MANIFEST, WEIGHTS, LOGS = "model.json", "weights.safetensors", "tensorboard"
+_OURS = (MANIFEST, WEIGHTS, LOGS)
+_RESTORE = "Restore the folder from a copy, or train the model again."
+
+
+@dataclass(frozen=True)
+class Model:
+    config: Config
+    encoder: Encoder
+    table: Table
+    network: Network | None
+    fingerprint: str  # of the data that it learned from
+    seed: int
+    metrics: dict[str, float]
+
+    @property
+    def estimator(self) -> Estimator:
+        return self.network or self.table
+
+
+def save_model(model: Model, folder: Path) -> None:
+    """Writes into a draft folder, which `publish` then puts in place."""
+    parts: dict[str, Estimator | None] = {"table": model.table, "network": model.network}
+    weights = safetensors.numpy.save(
+        {
+            f"{part}.{name}": np.ascontiguousarray(tensor)
+            for part, estimator in parts.items()
+            if estimator
+            for name, tensor in estimator.tensors().items()
+        }
+    )
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "written_by": f"journeys {version('journeys')}",
+        "config": model.config.model_dump(mode="json", exclude_none=True),
+        "seed": model.seed,
+        "data_fingerprint": model.fingerprint,
+        "metrics": model.metrics,
+        "encoder": model.encoder.model_dump(mode="json"),
+    }
+    manifest["checksum"] = _checksum(manifest, weights)
+    text = json.dumps(manifest, indent=2, allow_nan=False) + "\n"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in ((WEIGHTS, weights), (MANIFEST, text.encode())):
+        with (folder / name).open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def load_model(folder: Path) -> Model:
+    if not folder.is_dir():
+        raise InputError(
+            f"{folder} is not a model folder. Give the folder that `journeys train` wrote."
+        )
+    manifest = _read_manifest(folder)
+    weights = _read(folder / WEIGHTS)
+    if manifest.pop("checksum", None) != _checksum(manifest, weights):
+        raise InputError(
+            f"{folder} is damaged: {WEIGHTS} or {MANIFEST} has changed since training. {_RESTORE}"
+        )
+    parts: dict[str, dict[str, np.ndarray]] = {}
+    for key, tensor in safetensors.numpy.load(weights).items():
+        part, name = key.split(".", 1)
+        parts.setdefault(part, {})[name] = tensor
+    return Model(
+        validated(manifest["config"], str(folder / MANIFEST)),
+        Encoder.model_validate(manifest["encoder"]),
+        Table.from_tensors(parts["table"]),
+        Network.from_tensors(parts["network"]) if "network" in parts else None,
+        manifest["data_fingerprint"],
+        manifest["seed"],
+        manifest["metrics"],
+    )
+
+
+def check_replaceable(folder: Path) -> None:
+    """Only an earlier model or an empty folder may make way."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a model is a folder. Choose another --out.")
+    names = sorted(entry.name for entry in folder.iterdir())
+    if names and not (WEIGHTS in names and {MANIFEST, LOGS} & set(names)) and not _is_ours(folder):
+        raise InputError(
+            f"{folder} holds {listed(names, 3)} and no model. Choose a new or empty folder for "
+            "--out, so that nothing is lost."
+        )
+    if Path.cwd().is_relative_to(folder.resolve()):
+        raise InputError(f"{folder} would be replaced while in use. Run from outside it.")
+
+
+def publish(draft: Path, folder: Path) -> None:
+    """Swaps the draft in. Files that the user keeps in the earlier model's folder stay."""
+    check_replaceable(folder)
+    earlier = _set_aside(folder)
+    try:
+        if folder.exists():
+            folder.rename(earlier)
+        draft.rename(folder)
+    finally:
+        finish_swap(folder)
+
+
+def finish_swap(folder: Path) -> None:
+    """Completes a swap or undoes it, also after a kill between its two renames."""
+    earlier = _set_aside(folder)
+    if not earlier.exists():
+        return
+    if not folder.exists():
+        earlier.rename(folder)
+        return
+    for entry in earlier.iterdir():
+        if entry.name not in _OURS:
+            entry.rename(folder / entry.name)
+    shutil.rmtree(earlier)
+
+
+def _set_aside(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.earlier")
+
+
+def _is_ours(folder: Path) -> bool:
+    try:
+        return "data_fingerprint" in _read_manifest(folder)
+    except InputError:
+        return False
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"{path}: {error.strerror}, so this is no whole model. {_RESTORE}"
+        ) from None
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    content = _read(folder / MANIFEST)
+    try:
+        manifest = json.loads(content)
+        is_newer = manifest["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{folder / MANIFEST} is damaged. {_RESTORE}") from None
+    if is_newer:
+        raise InputError(
+            f"{folder} has format version {manifest['format_version']}, and this release reads "
+            f"up to {FORMAT_VERSION}. Upgrade journeys."
+        )
+    return manifest
+
+
+def _checksum(manifest: dict[str, Any], weights: bytes) -> str:
+    """Of the content and not its layout, so a checkout that changes line ends does no harm."""
+    return hashlib.sha256(json.dumps(manifest).encode() + weights).hexdigest()

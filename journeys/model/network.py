@@ -1,0 +1,47 @@
+"""The trained DQN's forward pass, in NumPy."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from journeys.model.estimate import Estimate
+
+_ROWS_AT_ONCE = 8_192
+
+
+@dataclass(frozen=True)
+class Network:
+    """Linear layers with ReLU between them. The last gives each action's q, then its doubt.
+
+    They are held in float64, so that a row's score does not depend on the batch around it.
+    """
+
+    weights: tuple[np.ndarray, ...]  # each [from, to]
+    biases: tuple[np.ndarray, ...]
+    supported: np.ndarray  # [actions]; false where nothing supports a value
+
+    def estimate(self, inputs: np.ndarray) -> Estimate:
+        outputs = np.empty((len(inputs), len(self.biases[-1])))
+        for start in range(0, len(inputs), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            hidden = inputs[rows]
+            for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
+                hidden = np.maximum(hidden @ weight + bias, 0)
+            outputs[rows] = hidden @ self.weights[-1] + self.biases[-1]
+        q, doubt = np.hsplit(outputs, 2)
+        return Estimate(np.where(self.supported, q, np.nan), np.maximum(doubt, 0))
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        weights = {f"weight.{depth}": weight for depth, weight in enumerate(self.weights)}
+        biases = {f"bias.{depth}": bias for depth, bias in enumerate(self.biases)}
+        return weights | biases | {"supported": self.supported}
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, np.ndarray]) -> Self:
+        depths = range(sum(name.startswith("weight.") for name in tensors))
+        return cls(
+            tuple(tensors[f"weight.{depth}"] for depth in depths),
+            tuple(tensors[f"bias.{depth}"] for depth in depths),
+            tensors["supported"],
+        )

@@ -1,0 +1,50 @@
+"""The Q-table as a model: a state is the nearest of a few centres."""
+
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import numpy as np
+
+from journeys.model.estimate import Estimate
+
+_ROWS_AT_ONCE = 8_192
+
+
+@dataclass(frozen=True)
+class States:
+    inputs: np.ndarray  # the encoder's inputs that tell states apart
+    centres: np.ndarray  # [states, len(inputs)]
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def of(self, inputs: np.ndarray) -> np.ndarray:
+        """[rows, the encoder's inputs] -> [rows]"""
+        lengths = (self.centres**2).sum(1)
+        state = np.empty(len(inputs), np.int64)
+        for start in range(0, len(inputs), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            distance = lengths - 2 * inputs[rows, self.inputs] @ self.centres.T
+            # Rounding differs with the batch's size, and must not break a tie.
+            state[rows] = (distance <= distance.min(1, keepdims=True) + 1e-11).argmax(1)
+        return state
+
+
+@dataclass(frozen=True)
+class Table:
+    states: States
+    q: np.ndarray  # [states, actions]; NaN where never visited
+    doubt: np.ndarray
+    visits: np.ndarray
+
+    def estimate(self, inputs: np.ndarray) -> Estimate:
+        state = self.states.of(inputs)
+        return Estimate(self.q[state], self.doubt[state])
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        return asdict(self.states) | {"q": self.q, "doubt": self.doubt, "visits": self.visits}
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, np.ndarray]) -> Self:
+        states = States(tensors["inputs"], tensors["centres"])
+        return cls(states, tensors["q"], tensors["doubt"], tensors["visits"])

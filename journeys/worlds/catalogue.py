@@ -1,0 +1,80 @@
+"""Finds a world by name, and describes it as a config."""
+
+import importlib
+import inspect
+import sys
+from pathlib import Path
+
+from journeys.config import Config, validated
+from journeys.errors import InputError, quoted, suggestion
+from journeys.worlds.creatives import Creatives
+from journeys.worlds.email_timing import EmailTiming
+from journeys.worlds.retail_offers import RetailOffers
+from journeys.worlds.world import World
+
+BUILT_IN: dict[str, type[World]] = {
+    "creatives": Creatives,
+    "email_timing": EmailTiming,
+    "retail_offers": RetailOffers,
+}
+ROLES = {key: key for key in ("customer", "time", "action", "reward", "propensity", "ended")}
+
+
+def find_world(name: str, folder: Path) -> World:
+    """A built-in name, or `module:Class` with the module in `folder`, here, or installed."""
+    if name in BUILT_IN:
+        return BUILT_IN[name]()
+    module_name, _, class_name = name.partition(":")
+    if not class_name or not all(part.isidentifier() for part in module_name.split(".")):
+        raise InputError(
+            f"There is no world {quoted(name)}. {suggestion(name, BUILT_IN)} "
+            "For a world of your own, write module:Class."
+        )
+    search_path = sys.path[:]
+    sys.path[:0] = [str(folder.resolve()), str(Path.cwd())]
+    try:
+        module = importlib.import_module(module_name)
+    except ImportError as error:
+        raise InputError(
+            f"The world {quoted(name)} cannot be imported: {error}. Put its module beside the "
+            "config, or install it."
+        ) from None
+    finally:
+        sys.path[:] = search_path
+    found = getattr(module, class_name, None)
+    if not (inspect.isclass(found) and issubclass(found, World)) or inspect.isabstract(found):
+        raise InputError(
+            f"{quoted(name)} is not a world. Name a subclass of journeys.worlds.World that has "
+            "`actions`, `start` and `respond`."
+        )
+    if clashes := ROLES.keys() & {*found.numbers, *found.categories}:
+        raise InputError(f"{quoted(name)}: a feature cannot be called {min(clashes)!r}. Rename it.")
+    return found()
+
+
+def describe(world: World) -> dict[str, object]:
+    """The keys of a config that a world brings with it."""
+    return {
+        "features": world.features,
+        "actions": dict(world.actions),
+        "default_action": next(iter(world.actions)),
+        "discount": world.discount,
+    }
+
+
+def log_config(world: World, decisions: str = "decisions.csv") -> Config:
+    """The config for a decision table that the world wrote."""
+    return validated({"data": {"decisions": decisions, **ROLES}, **describe(world)}, "the world")
+
+
+def with_world(config: Config, world: World, source: str) -> Config:
+    given = config.model_dump(exclude_unset=True)
+    brought = describe(world)
+    if clashes := given.keys() & brought.keys() - {"discount"}:
+        raise InputError(f"{source}: a world brings its own `{min(clashes)}`. Remove that key.")
+    if renamed := [key for key, name in config.data.roles.items() if name != ROLES.get(key)]:
+        raise InputError(
+            f"{source}: with a world, columns have the names that `journeys simulate` writes. "
+            f"Remove `data.{renamed[0]}`."
+        )
+    return validated(brought | given | {"data": given["data"] | ROLES}, source)

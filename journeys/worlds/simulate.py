@@ -1,0 +1,130 @@
+"""Steps many customers through a world at once, and keeps the decision table."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from journeys.data.eligibility import combined, read_limits
+from journeys.data.sheet import Sheet, Wanted
+from journeys.errors import InputError
+from journeys.maths.exploration import draw
+from journeys.worlds.catalogue import log_config
+from journeys.worlds.world import Customers, World
+
+
+class View(NamedTuple):
+    """Customers as a policy meets them."""
+
+    customers: Customers  # with the hidden columns, which only the world's own rule may read
+    sheet: Sheet
+    allowed: np.ndarray
+
+
+class Step(NamedTuple):
+    number: int
+    who: np.ndarray
+    before: View
+    action: np.ndarray
+    propensity: np.ndarray
+    reward: np.ndarray
+    ended: np.ndarray
+    after: View  # of those who have not ended
+
+
+class Trial(NamedTuple):
+    profit: np.ndarray  # discounted, for each customer
+    sent: np.ndarray  # for each action
+
+
+Policy = Callable[[View], np.ndarray]
+"""Gives each customer's chances of each action. [customers, actions]"""
+
+
+def usual_policy(world: World) -> Policy:
+    def chances(view: View) -> np.ndarray:
+        usual = world.usual(view.customers)
+        within_rules = usual * view.allowed
+        within_rules[:, 0] += (usual * ~view.allowed).sum(1)
+        return within_rules
+
+    return chances
+
+
+def as_frame(world: World, customers: Customers) -> pd.DataFrame:
+    """The features, as a log would hold them."""
+    labelled = {
+        name: pd.Categorical.from_codes(customers[name].astype(int), values)
+        for name, values in world.categories.items()
+    }
+    index = pd.RangeIndex(len(next(iter(customers.values()))))
+    return pd.DataFrame({name: customers[name] for name in world.numbers} | labelled, index)
+
+
+def play(world: World, policy: Policy, count: int, rng: np.random.Generator) -> Iterator[Step]:
+    """Yields each step before taking the next, so a policy may learn as it goes."""
+    config = log_config(world)
+    wanted, source = Wanted(config.state_columns), f"the world {type(world).__name__}"
+
+    def view_of(customers: Customers) -> View:
+        sheet = Sheet.of(as_frame(world, customers), wanted, source)
+        allowed = combined(read_limits(sheet, config), sheet.rows, len(world.actions))
+        return View(customers, sheet, allowed)
+
+    who = np.arange(count)
+    view = view_of(_checked(world, "start", world.start(count, rng), count))
+    for number in range(world.steps):
+        chances = policy(view)
+        action = draw(chances, rng)
+        # Copies, so that a world that updates its arrays in place cannot rewrite the past.
+        own = {name: column.copy() for name, column in view.customers.items()}
+        customers, reward, ended = world.respond(own, action, rng)
+        _checked(world, "respond", customers | {"reward": reward, "ended": ended}, len(who))
+        ended = ended.astype(bool)
+        after = view_of({name: column[~ended] for name, column in customers.items()})
+        propensity = np.minimum(chances[np.arange(len(who)), action], 1)
+        yield Step(number, who, view, action, propensity, reward, ended, after)
+        who, view = who[~ended], after
+        if not len(who):
+            return
+
+
+def as_rows(world: World, step: Step) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "customer": step.who,
+            "time": step.number,
+            **step.before.sheet.columns,
+            "action": pd.Categorical.from_codes(step.action, list(world.actions)),
+            "propensity": step.propensity,
+            "reward": step.reward,
+            "ended": step.ended,
+        }
+    )
+
+
+def simulate(world: World, count: int, seed: int, policy: Policy | None = None) -> pd.DataFrame:
+    """The decision table that a policy leaves behind: by default, the world's usual one."""
+    steps = play(world, policy or usual_policy(world), count, np.random.default_rng(seed))
+    table = pd.concat([as_rows(world, step) for step in steps])
+    return table.sort_values(["customer", "time"], ignore_index=True)
+
+
+def trial(world: World, policy: Policy, count: int, seed: int, discount: float) -> Trial:
+    """What a policy earns over the world's `steps` decisions."""
+    profit, sent = np.zeros(count), np.zeros(len(world.actions), int)
+    for step in play(world, policy, count, np.random.default_rng(seed)):
+        profit[step.who] += discount**step.number * (step.reward - world.costs[step.action])
+        sent += np.bincount(step.action, minlength=len(sent))
+    return Trial(profit, sent)
+
+
+def _checked(world: World, method: str, columns: Customers, count: int) -> Customers:
+    for name in (*world.features.names, *columns):
+        if not isinstance(columns.get(name), np.ndarray) or len(columns[name]) != count:
+            raise InputError(
+                f"{type(world).__name__}.{method} gave no {name!r} for its {count} customers. "
+                "Return a NumPy array with one entry a customer."
+            )
+    return columns

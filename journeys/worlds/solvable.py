@@ -1,0 +1,78 @@
+"""Worlds with few enough states to solve by dynamic programming."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from journeys.maths.exploration import draw
+from journeys.worlds.world import Customers, Response, World
+
+
+class Outcome(NamedTuple):
+    chance: np.ndarray
+    reward: np.ndarray | float
+    changes: Customers | None  # None ends the journey
+
+
+class SolvableWorld(World):
+    """Every number is a whole one, and `outcomes` lists all that can follow an action."""
+
+    @abstractmethod
+    def outcomes(self, customers: Customers, action: np.ndarray) -> Sequence[Outcome]: ...
+
+    def respond(
+        self, customers: Customers, action: np.ndarray, rng: np.random.Generator
+    ) -> Response:
+        outcomes = self.outcomes(customers, action)
+        picked = draw(np.column_stack([outcome.chance for outcome in outcomes]), rng)
+        after = dict(customers)
+        reward, ended = np.zeros(len(action)), np.zeros(len(action), bool)
+        for index, outcome in enumerate(outcomes):
+            happened = picked == index
+            reward = np.where(happened, outcome.reward, reward)
+            ended |= happened & (outcome.changes is None)
+            for name, value in (outcome.changes or {}).items():
+                after[name] = np.where(happened, value, after[name])
+        return Response(after, reward, ended)
+
+
+class Solution:
+    """Every state of a world, and the exact value of any policy in it."""
+
+    def __init__(self, world: SolvableWorld) -> None:
+        self._ranges = {name: (int(low), int(high)) for name, (low, high) in world.numbers.items()}
+        self._ranges |= {name: (0, len(values) - 1) for name, values in world.categories.items()}
+        self._shape = [high - low + 1 for low, high in self._ranges.values()]
+        grid = np.indices(self._shape).reshape(len(self._shape), -1)
+        self.states = {
+            name: offsets + low
+            for (name, (low, _)), offsets in zip(self._ranges.items(), grid, strict=True)
+        }
+        count = grid.shape[1]
+        self._profit = np.tile(-world.costs, (count, 1))
+        self._carry = []
+        for action in range(len(world.actions)):
+            carry = sparse.csr_array((count, count))
+            for chance, reward, changes in world.outcomes(self.states, np.full(count, action)):
+                self._profit[:, action] += chance * reward
+                if changes is not None:
+                    moves = np.arange(count), self.index(self.states | changes)
+                    carry += sparse.csr_array((world.discount * chance, moves), carry.shape)
+            self._carry.append(carry)
+
+    def index(self, customers: Customers) -> np.ndarray:
+        """Each customer's position in `states`."""
+        offsets = [customers[name].astype(int) - low for name, (low, _) in self._ranges.items()]
+        return np.asarray(np.ravel_multi_index(offsets, self._shape))
+
+    def q(self, policy: np.ndarray | None = None) -> np.ndarray:
+        """Q of a policy given as chances, or of the best one. [states, actions]"""
+        value = np.zeros(len(self._profit))
+        while True:
+            q = self._profit + np.column_stack([carry @ value for carry in self._carry])
+            value, before = q.max(1) if policy is None else (q * policy).sum(1), value
+            if np.abs(value - before).max() < 1e-9:
+                return q

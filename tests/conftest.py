@@ -1,0 +1,38 @@
+import io
+from contextlib import redirect_stderr, redirect_stdout
+from typing import NamedTuple
+
+import pytest
+
+from journeys.cli import main
+from tests.jobs import LEARNERS, Jobs
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def jobs(tmp_path):
+    return Jobs(tmp_path)
+
+
+@pytest.fixture(params=LEARNERS)
+def learner(request):
+    """Config keys that pick each learner in turn."""
+    return LEARNERS[request.param]
+
+
+@pytest.fixture
+def command():
+    """Runs `journeys ...` in this process."""
+
+    def run(*arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Ran(stop.value.code, out.getvalue(), err.getvalue())
+
+    return run

@@ -1,0 +1,86 @@
+"""Small logs and configs for tests."""
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from journeys import Scorer
+from journeys.config import load_config
+from journeys.data.decisions import read_decisions, read_log
+from journeys.data.encoder import Encoder
+from journeys.learn.train import train
+
+LEARNERS = {"table": {"learner": "table"}, "dqn": {}}
+QUICK = {"dqn": {"steps": 50}}
+ROLES = ("customer", "time", "action", "reward", "propensity", "ended", "allowed")
+
+
+class Jobs:
+    """Writes a log and its config. Columns that are named after roles take those roles."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.model = folder / "model"
+
+    def write(self, log, data=None, numbers=(), categories=(), **keys):
+        log = pd.DataFrame(log)
+        log.to_csv(self.folder / "log.csv", index=False)
+        actions = keys.pop("actions", None) or {name: {} for name in sorted(set(log.action))}
+        roles = {role: role for role in ROLES if role in log}
+        config = {
+            "data": {"decisions": "log.csv", **roles, **(data or {})},
+            "features": {"numbers": list(numbers), "categories": list(categories)},
+            "actions": actions,
+            "default_action": next(iter(actions)),
+            "discount": 0.9,
+            **keys,
+        }
+        return self.config(config)
+
+    def config(self, content):
+        path = self.folder / "job.yaml"
+        text = content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False)
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    def read(self, log, **keys):
+        config = load_config(self.write(log, **keys))
+        sheet = read_log(self.folder / "log.csv", config)
+        encoder = Encoder.fit(config.features, sheet)
+        return read_decisions(sheet, config, encoder), config, encoder
+
+    def train(self, log, **keys):
+        self.summary = train(self.write(log, **keys), self.model)
+        return Scorer.load(self.model)
+
+
+def steady_log(customers, steps, **columns):
+    """Everyone gets `go` at every step, and pays 1."""
+    step = np.tile(np.arange(steps), customers)
+    customer = np.repeat(np.arange(customers), steps)
+    log = pd.DataFrame({"customer": customer, "time": step, "step": step})
+    return log.assign(**({"action": "go", "reward": 1.0, "ended": False} | columns))
+
+
+def mixed_log(rows=600, seed=0):
+    """One-step decisions with numbers, categories and gaps in both."""
+    rng = np.random.default_rng(seed)
+    log = pd.DataFrame(
+        {
+            "age": rng.integers(18, 80, rows).astype(float),
+            "spend": rng.lognormal(4, 1, rows).round(2),
+            "device": rng.choice(["ios", "android", "desktop"], rows),
+            "member": rng.random(rows) < 0.4,
+            "action": rng.choice(["none", "mail"], rows),
+        }
+    )
+    log["reward"] = (log.action == "mail") * (log.age - 45) / 10 + log.member + rng.random(rows)
+    log.loc[::17, "age"], log.loc[::13, "device"] = np.nan, None
+    return log
+
+
+MIXED = {"numbers": ["age", "spend"], "categories": ["device", "member"]}
+
+
+def q_of(scorer, action, **record):
+    return scorer.score(pd.DataFrame([record], index=[0]))[f"q_{action}"].item()

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+import torch
+
+from journeys.learn.double_dqn import double_q_target
+from journeys.learn.dueling import Dueling
+
+
+def test_the_online_network_picks_among_the_allowed_and_the_target_network_values():
+    target = double_q_target(
+        reward=torch.tensor([1.0, 2.0, 3.0, 4.0]),
+        discount=torch.tensor([0.5, 0.5, 0.0, 0.5]),
+        next_online=torch.tensor([[1.0, 9.0, 2.0]] * 4),
+        next_target=torch.tensor([[100.0, 10.0, 20.0]] * 4),
+        next_allowed=torch.tensor([[1, 1, 1], [1, 0, 1], [1, 1, 1], [0, 0, 0]]).bool(),
+    )
+    assert target.tolist() == [1 + 0.5 * 10, 2 + 0.5 * 20, 3, 4]
+
+
+def test_dueling_heads_centre_on_the_supported_actions():
+    network = Dueling(1, [2], np.array([True, True, False]), level=10, scale=2)
+    network.value.bias.data = torch.tensor([1.0])
+    network.advantage.bias.data = torch.tensor([3.0, 5.0, 100.0])
+    assert network(torch.zeros(1, 1))[0, :2].tolist() == [10, 14]
+
+
+def test_the_exported_network_gives_torchs_values():
+    torch.manual_seed(0)
+    network = Dueling(5, [8, 6], np.array([True, False, True]), level=3, scale=7)
+    for parameter in network.parameters():
+        torch.nn.init.normal_(parameter)
+    inputs = torch.randn(20, 5)
+    q = network.export().estimate(inputs.numpy()).q
+    assert q[:, [0, 2]] == pytest.approx(network(inputs)[:, [0, 2]].detach().numpy(), abs=1e-3)
+    assert np.isnan(q[:, 1]).all()

@@ -1,0 +1,91 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from journeys import InputError, Scorer
+from journeys.model.estimate import Estimate, choose
+from tests.jobs import LEARNERS, MIXED, Jobs, mixed_log
+
+
+@pytest.fixture(scope="module", params=LEARNERS)
+def trained(request, tmp_path_factory):
+    jobs = Jobs(tmp_path_factory.mktemp("trained"))
+    log = mixed_log().assign(customer=lambda log: log.index, ended=True)
+    actions = {"none": {}, "mail": {"eligible": {"spend": {"min": 20}}}}
+    jobs.train(log, **MIXED, actions=actions, **LEARNERS[request.param])
+    return jobs
+
+
+@pytest.fixture
+def customers():
+    frame = mixed_log(60, seed=1).drop(columns=["action", "reward"])
+    frame.loc[::7, "device"], frame.loc[::11, "spend"] = "fridge", np.nan
+    return frame.assign(customer=[f"{number:04}" for number in range(60)])
+
+
+def test_a_loaded_model_scores_as_the_trained_one_did(trained, customers):
+    expected = Scorer(trained.summary.model).score(customers)
+    scores = Scorer.load(trained.model).score(customers[customers.columns[::-1]].assign(extra=1))
+    pd.testing.assert_frame_equal(scores, expected, check_exact=True)
+    assert list(scores) == ["customer", "q_none", "q_mail", "action", "cautious"]
+    assert scores.q_none.notna().all()
+    assert (scores.q_mail.notna() == (customers.spend >= 20)).all()
+    assert set(scores.action) == {"none", "mail"}
+
+
+def test_a_frame_a_file_and_json_records_agree(trained, customers, tmp_path):
+    scorer = Scorer.load(trained.model)
+    scores = scorer.score(customers)
+    customers.to_csv(tmp_path / "c.csv", index=False)
+    customers.to_parquet(tmp_path / "c.parquet")
+    for name in ("c.csv", "c.parquet"):
+        pd.testing.assert_frame_equal(scorer.score_file(tmp_path / name), scores)
+    records = json.loads(customers.to_json(orient="records"))
+    assert [scorer.best(record) for record in records] == scores.action.tolist()
+    as_numbers = customers.assign(member=customers.member.astype(float))
+    pd.testing.assert_frame_equal(scorer.score(as_numbers), scores)
+
+
+def test_a_rows_score_does_not_depend_on_the_others(trained, customers):
+    scorer = Scorer.load(trained.model)
+    some = customers.iloc[[40, 3, 3]]
+    pd.testing.assert_frame_equal(scorer.score(some), scorer.score(customers).iloc[[40, 3, 3]])
+    assert list(scorer.score(customers.head(0))) == list(scorer.score(some))
+
+
+def test_an_absent_column_is_an_error(trained, customers):
+    scorer = Scorer.load(trained.model)
+    with pytest.raises(InputError, match="the DataFrame has no column 'age'"):
+        scorer.score(customers.drop(columns="age"))
+    with pytest.raises(InputError, match="the record has no column 'member'"):
+        scorer.best({"age": 1, "spend": 1, "device": "ios"})
+
+
+def test_a_row_of_missing_values_keeps_its_place_where_no_id_could_tell(trained, tmp_path):
+    (tmp_path / "c.csv").write_text("age,spend,device,member\n,,,\n30,5,ios,true\n")
+    assert len(Scorer.load(trained.model).score_file(tmp_path / "c.csv")) == 2
+
+
+def test_serving_imports_no_training_library(trained):
+    script = (
+        "import sys; from journeys import Scorer; import journeys.cli\n"
+        "Scorer.load(sys.argv[1]).best(dict(age=30, spend=50, device='ios', member=True))\n"
+        "print(sorted({'torch', 'lightning', 'sklearn', 'gymnasium'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, trained.model]).strip() == b"[]"
+
+
+def test_the_choice_takes_off_doubt_and_says_when_that_changed_it():
+    estimate = Estimate(
+        q=np.array([[1, 3, 9], [1, 3, 2], [np.nan, np.nan, 5], [4, 4, 4]]),
+        doubt=np.array([[0, 1, 0], [0, 2.5, 0], [0, 0, 0], [0, 0, 0]]),
+    )
+    allowed = np.array([[1, 1, 0], [1, 1, 1], [1, 1, 0], [1, 1, 1]], bool)
+    choice = choose(estimate, allowed, default=1)
+    assert choice.action.tolist() == [1, 2, 1, 1]
+    assert choice.cautious.tolist() == [False, True, True, False]
+    assert np.isnan(choice.q[0, 2])
