@@ -1,5 +1,6 @@
 """The `journeys` command: parse, call one function, print."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -8,6 +9,8 @@ from journeys.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a narrow terminal encoding must not fail a run
     try:
         app(arguments, prog_name="journeys")
     except InputError as error:

@@ -44,11 +44,11 @@ def print_summary(summary: Summary) -> None:
     def say(text: str) -> None:
         console.print(text, soft_wrap=True)
 
-    config = summary.model.config
+    config, decisions = summary.model.config, summary.buffer.decisions
     say(
-        f"\nRead {counted(summary.decisions, 'decision')} in "
-        f"{counted(summary.journeys, 'journey')} from {summary.source}: {summary.ended:,} ended "
-        f"and {summary.journeys - summary.ended:,} were cut off."
+        f"\nRead {counted(len(decisions), 'decision')} in "
+        f"{counted(decisions.first.sum(), 'journey')} from {summary.source}: "
+        f"{decisions.ended.sum():,} ended and {decisions.cut_off.sum():,} were cut off."
     )
     say(f"Left out: {'; '.join(summary.left_out) or 'nothing'}.")
     if summary.resumed_at:

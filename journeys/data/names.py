@@ -1,6 +1,7 @@
 """The one text form of a category, and how logged names meet declared ones."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
@@ -19,7 +20,7 @@ def text_form(value: object) -> str:
             return ""
         if isinstance(value, float | np.floating | Decimal) and value % 1 == 0:
             return str(int(value))
-    text = str(value).strip()
+    text = unicodedata.normalize("NFC", " ".join(str(value).split()))
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
@@ -27,7 +28,7 @@ def text_form(value: object) -> str:
 
 def loose_form(text: str) -> str:
     """What survives another letter case, stray spaces, or a spreadsheet's way with numbers."""
-    text = " ".join(text.split()).casefold()
+    text = unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
     if fraction := _FRACTION.fullmatch(text):
         return f"{fraction[1]}.{fraction[2]}"
     return {"true": "1", "false": "0"}.get(text, text)

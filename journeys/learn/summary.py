@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from journeys.learn import findings
+from journeys.learn.buffer import ReplayBuffer
 from journeys.learn.experience import Experience
 from journeys.model.estimate import choose
 from journeys.model.folder import Model
@@ -32,9 +33,7 @@ class Summary:
     model: Model
     folder: Path
     source: str
-    decisions: int
-    journeys: int
-    ended: int
+    buffer: ReplayBuffer
     left_out: list[str]
     cautions: list[str]
     standings: dict[str, Standing]  # of "log", "table" and, if trained, "dqn"
@@ -69,9 +68,7 @@ def summarise(
         replace(model, metrics=metrics),
         folder,
         experience.sheet.source,
-        decisions=len(buffer),
-        journeys=int(buffer.decisions.first.sum()),
-        ended=int(buffer.decisions.ended.sum()),
+        buffer,
         left_out=list(findings.left_out(experience)),
         cautions=list(findings.cautions(model, experience)),
         standings=standings,

@@ -71,6 +71,7 @@ def test_a_category_has_one_text_form():
     assert {text_form(value) for value in (1, 1.0, "1", " 1.0", np.float32(1), "1,0")} == {"1"}
     assert {text_form(value) for value in (True, np.True_, "TRUE", "true")} == {"true"}
     assert {text_form(value) for value in (None, np.nan, pd.NA, pd.NaT, " ")} == {""}
+    assert text_form("Sa\u0303o\u00a0 Paulo") == "São Paulo"
     kept = ["02134", "1e3", "NA", "1.10", "525e5427", "12345678901234567890"]
     assert [text_form(value) for value in kept] == kept
 
