@@ -12,7 +12,7 @@ from journeys.model.table import States
 
 _ALWAYS_FEW = 32  # distinct values, however few rows each has
 _ROWS_A_DISTINCT_STATE = 10
-_ROWS_AN_ACTION = 30  # a cluster's least size, by default
+_ROWS_AN_ACTION = 10  # a cluster's least size, by default
 _CHANGES_OFTEN = 0.005  # of steps
 _CLUSTERED_ROWS = 20_000
 
@@ -37,7 +37,7 @@ def fit_states(
     least = settings.min_cluster_size or _ROWS_AN_ACTION * len(config.actions)
     if (centres := _distinct(inputs[:, used], settings.max_states)) is None:
         # More data buys both finer clusters and surer values in each.
-        count = min(int(3 * np.sqrt(len(inputs) / least)), len(inputs) // least)
+        count = min(int(1.5 * np.sqrt(len(inputs) / least)), len(inputs) // least)
         sample = inputs[rng.permutation(len(inputs))[:_CLUSTERED_ROWS]][:, used].astype(float)
         count = min(max(count, 1), settings.max_states, len(np.unique(sample, axis=0)))
         clusters = KMeans(count, n_init=1, max_iter=30, random_state=rng.integers(2**31))
