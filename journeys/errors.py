@@ -1,11 +1,25 @@
 """The error that users can cure, and the words that its messages share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
     """Bad input. The message names the place and the cure, and commands exit with 2."""
+
+
+@contextmanager
+def errors_in(source: object) -> Iterator[None]:
+    """Names the file, for errors from code that knows only the key."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def quoted(value: object, limit: int = 60) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from journeys import Scorer
-from journeys.config import schema
+from journeys.config.section import Section
 
 ROOT = Path(__file__).parents[1]
 
@@ -37,9 +37,36 @@ def test_a_world_of_ones_own(command, jobs):
     assert scorer.best({"tiredness": 3, "plan": "free"}) == "none"
 
 
+def sections(kind=Section):
+    return [kind, *(each for child in kind.__subclasses__() for each in sections(child))]
+
+
+def test_every_key_is_documented():
+    text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    keys = {key for section in sections() for key in section.known_keys()}
+    assert {key for key in keys if f"`{key}`" not in text} == set()
+
+
 @pytest.mark.parametrize(
-    "section", [schema.Config, schema.Data, schema.Action, schema.TableSettings, schema.DqnSettings]
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
 )
-def test_every_key_is_documented(section):
-    text = (ROOT / "docs/config.md").read_text(encoding="utf-8")
-    assert [key for key in section.model_fields if f"`{key}`" not in text] == []
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+            assert anchor in [
+                re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings
+            ]
+
+
+def test_the_event_log_example(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("events.csv").write_text(block("docs/events.md", "csv"))
+    Path("customers.csv").write_text("customer_id,age\nann,41\nbob,35\n")
+    Path("shop.yaml").write_text(block("docs/events.md", "yaml"))
+    for line in block("docs/events.md", "sh").splitlines():
+        assert command(*line.split("#")[0].split()[1:]).code == 0
+    assert Path("decisions.csv").read_text() == block("docs/events.md", "csv", 1)
+    assert pd.read_csv("scores.csv").customer_id.tolist() == ["ann", "bob"]

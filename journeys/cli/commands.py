@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from typer import Argument, Option
 
 from journeys.config import Reading, load_config, save_config
+from journeys.config.file import write_text
 from journeys.data.output import check_destination, write_table
 from journeys.errors import InputError
 from journeys.model.scorer import Scorer
@@ -18,12 +19,26 @@ from journeys.model.scorer import Scorer
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+ConfigFile = Annotated[Path, Argument(help="The YAML config.")]
+Encoding = Annotated[str, Option(help="The encoding of the table that is read.")]
 OutTable = Annotated[Path, Option(help="The file to write: .csv, .csv.gz or .parquet.")]
 
 
 class DecimalMark(StrEnum):
     point = "point"
     comma = "comma"
+
+
+def _reading(encoding: str, decimal: DecimalMark | None) -> Reading:
+    try:
+        return Reading.model_validate({"encoding": encoding, "decimal": decimal})
+    except ValidationError as error:
+        raise InputError(f"--encoding: {error.errors()[0]['ctx']['error']}.") from None
+
+
+def _print_notes(notes: list[str]) -> None:
+    for note in notes:
+        print(f"Note: {note}")
 
 
 def _print_version(asked: bool) -> None:
@@ -43,7 +58,7 @@ def journeys(
 
 @app.command()
 def train(
-    config: Annotated[Path, Argument(help="The YAML config.")],
+    config: ConfigFile,
     out: Annotated[Path | None, Option(help="The model folder; by default under models/.")] = None,
     seed: Seed = 0,
 ) -> None:
@@ -66,20 +81,67 @@ def score(
     model: Annotated[Path, Argument(help="The model folder.")],
     customers: Annotated[Path, Argument(help="A table with the model's features.")],
     out: OutTable,
-    encoding: Annotated[str, Option(help="The encoding of CUSTOMERS.")] = "utf-8",
+    events: Annotated[
+        list[Path] | None,
+        Option(help="Events to compute history from: once for each of the config's files."),
+    ] = None,
+    at: Annotated[str | None, Option(help="The time that history is computed as of.")] = None,
+    encoding: Encoding = "utf-8",
     decimal: Annotated[
         DecimalMark | None, Option(help="The decimal mark, where CUSTOMERS leaves it in doubt.")
     ] = None,
 ) -> None:
     """Write each customer's action values and best action."""
-    check_destination(out, [customers])
-    try:
-        reading = Reading.model_validate({"encoding": encoding, "decimal": decimal})
-    except ValidationError as error:
-        raise InputError(f"--encoding: {error.errors()[0]['msg']}.") from None
-    scores = Scorer.load(model).score_file(customers, reading)
-    write_table(scores, out)
-    print(f"Scored {len(scores):,} rows into {out}.")
+    check_destination(out, [customers, *(events or ())])
+    reading = _reading(encoding, decimal)
+    scores, notes = Scorer.load(model).score_file(customers, reading, events or None, at)
+    print(f"Scored {write_table([scores], out):,} rows into {out}.")
+    _print_notes(notes)
+
+
+@app.command()
+def prepare(config: ConfigFile, out: OutTable) -> None:
+    """Turn an event log into a decision table."""
+    from journeys.data.events.prepare import preparing
+
+    settings = load_config(config)
+    sources = filter(None, [*settings.data.events, settings.data.customers])
+    check_destination(out, [config.parent / source.file for source in sources])
+    with preparing(settings, config) as preparation:
+        write_table(preparation.tables(), out)
+        account = preparation.account
+    print(f"{account.headline()} The table is in {out}.")
+    _print_notes([*account.remarks(), *account.warnings()])
+
+
+@app.command()
+def init(
+    file: Annotated[Path, Argument(help="A decision table or an event log.")],
+    out: Annotated[Path | None, Option(help="A new file; by default the draft is printed.")] = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Draft a commented config from a file."""
+    from journeys.advise.draft import draft_config
+
+    if out and out.exists():
+        raise InputError(f"{out} would be overwritten. Remove it, or choose another --out.")
+    text = draft_config(file, out.parent if out else Path(), _reading(encoding, None))
+    if out:
+        write_text(out, text)
+    print(f"Drafted {out}. Read its comments, then run `journeys check` on it." if out else text)
+
+
+@app.command()
+def check(
+    config: ConfigFile,
+    as_json: Annotated[bool, Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Say whether the data can support learning. Exits with 1 where it cannot."""
+    from journeys.advise.check import check_config
+
+    report = check_config(config)
+    print(report.as_json() if as_json else report.as_text())
+    raise typer.Exit(0 if report.can_learn else 1)
 
 
 @app.command()
@@ -107,7 +169,7 @@ def simulate(
         world, folder = named, path.parent
     found = find_world(world, folder)
     table = simulate(found, customers, seed)
-    write_table(table, out)
+    write_table([table], out)
     if config:
         save_config(log_config(found, os.path.relpath(out, config.parent)), config)
     print(f"Simulated {len(table):,} decisions of {customers:,} customers into {out}.")

@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from journeys.learn.findings import counted
+from journeys.errors import counted
 from journeys.learn.progress import Progress
 from journeys.learn.summary import TRIAL_CUSTOMERS, Standing, Summary
 from journeys.model.folder import LOGS

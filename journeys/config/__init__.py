@@ -1,27 +1,22 @@
 """The typed config, and the YAML file that holds it."""
 
+from journeys.config.data import Data
+from journeys.config.features import Features, History
 from journeys.config.file import load_config, save_config, validated
-from journeys.config.schema import (
-    Action,
-    Config,
-    Data,
-    DqnSettings,
-    Features,
-    Range,
-    Reading,
-    TableSettings,
-)
+from journeys.config.schema import Action, Config
+from journeys.config.section import DAY, Range, Reading, microseconds
 
 __all__ = [
+    "DAY",
     "Action",
     "Config",
     "Data",
-    "DqnSettings",
     "Features",
+    "History",
     "Range",
     "Reading",
-    "TableSettings",
     "load_config",
+    "microseconds",
     "save_config",
     "validated",
 ]

@@ -1,24 +1,18 @@
 """Reads and writes the config's YAML, and words its mistakes."""
 
+import inspect
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 import yaml
 from pydantic import ValidationError
 
-from journeys.config import schema
 from journeys.config.schema import Config
+from journeys.config.section import Section
 from journeys.errors import InputError, quoted, suggestion
 
 MAX_BYTES = 1_000_000
 _MERGE = "tag:yaml.org,2002:merge"
-_SECTIONS: dict[str, type[schema.Section]] = {
-    "": Config,
-    "data": schema.Data,
-    "features": schema.Features,
-    "table": schema.TableSettings,
-    "dqn": schema.DqnSettings,
-}
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -72,9 +66,13 @@ def validated(content: dict[str, Any], source: str) -> Config:
 
 def save_config(config: Config, path: Path) -> None:
     content = config.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    write_text(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+
+
+def write_text(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(yaml.safe_dump(content, sort_keys=False, allow_unicode=True), "utf-8")
+        path.write_text(text, "utf-8")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Choose another path.") from None
 
@@ -101,9 +99,20 @@ def _explain(error: Any) -> str:
 
 def _nearest_key(keys: list[str]) -> str:
     *parents, key = keys
-    for name, section in _SECTIONS.items():
-        if key in section.model_fields:
-            return f"It belongs under `{name}`." if name else "It belongs at the top level."
-    if parents[:1] == ["actions"]:
-        return suggestion(key, (schema.Action if len(parents) == 2 else schema.Range).model_fields)
-    return suggestion(key, _SECTIONS[".".join(parents)].model_fields)
+    section: type[Section] = Config
+    for parent in parents:  # positions in lists and users' own names are passed over
+        if parent in section.model_fields:
+            section = _section_in(section.model_fields[parent].annotation) or section
+    if len(parents) <= 1:
+        if key in Config.known_keys():
+            return "It belongs at the top level."
+        for name, field in Config.model_fields.items():
+            if name != "actions" and key in (_section_in(field.annotation) or Section).known_keys():
+                return f"It belongs under `{name}`."
+    return suggestion(key, section.known_keys())
+
+
+def _section_in(annotation: Any) -> type[Section] | None:
+    if inspect.isclass(annotation) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)

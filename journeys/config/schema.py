@@ -1,86 +1,23 @@
-"""Every key of the config, with its default and its limits."""
+"""The config's top level, and the checks that span its sections."""
 
-import codecs
-from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
-    Discriminator,
     Field,
     PositiveFloat,
     PositiveInt,
-    Tag,
     field_validator,
     model_validator,
 )
 
+from journeys.config.data import PREPARED_COLUMNS, Data
+from journeys.config.features import Features
+from journeys.config.section import Chance, Duration, Name, Names, Rule, Section, as_list
 from journeys.errors import quoted, suggestion
 
 MAX_ACTIONS = 1_000
-MAX_FEATURES = 1_000
 DEFAULT_DISCOUNT = 0.9
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _shape(value: Any) -> str:
-    """Picks a union's branch by shape, so that a mistake gets one message and not one a branch."""
-    return "<mapping>" if isinstance(value, dict | BaseModel) else "<plain>"
-
-
-Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_as_list)]
-Chance = Annotated[float, Field(ge=0, le=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_blank_keys(cls, value: Any) -> Any:
-        """`none:` means `none: {}`, and an optional key left blank takes its default."""
-        blanks = ("", "~", "null", None)
-        if value in blanks:
-            return {}
-        if not isinstance(value, dict):
-            return value
-        return {
-            key: item
-            for key, item in value.items()
-            if item not in blanks
-            or key not in cls.model_fields
-            or (key, item) == ("default_action", "null")
-        }
-
-
-class Range(Section):
-    min: float | None = None
-    max: float | None = None
-
-    @model_validator(mode="after")
-    def _holds_something(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("a range needs `min`, `max` or both")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("`min` is above `max`, so nobody would be eligible: swap them")
-        return self
-
-
-Rule = Annotated[
-    Annotated[Range, Tag("<mapping>")] | Annotated[Names, Field(min_length=1), Tag("<plain>")],
-    Discriminator(_shape),
-]
-Propensity = Annotated[
-    Annotated[dict[Name, Annotated[float, Field(gt=0, le=1)]], Tag("<mapping>")]
-    | Annotated[Name, Tag("<plain>")],
-    Discriminator(_shape),
-]
 
 
 class Action(Section):
@@ -88,85 +25,9 @@ class Action(Section):
     eligible: dict[Name, Rule] = {}
 
 
-class Features(Section):
-    numbers: Names = ()
-    categories: Names = ()
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.numbers + self.categories
-
-    @model_validator(mode="after")
-    def _each_once(self) -> Self:
-        if len(self.names) > MAX_FEATURES:
-            raise ValueError(f"there are more than {MAX_FEATURES:,} features: list fewer")
-        for name, count in Counter(self.names).items():
-            if count > 1:
-                raise ValueError(f"{quoted(name)} is listed twice: list each feature once")
-        return self
-
-
-class Reading(Section):
-    """What settles a file that could be read in two ways."""
-
-    encoding: Name = "utf-8"
-    decimal: Literal["point", "comma"] | None = None
-    date_order: Literal["day_first", "month_first"] | None = None
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-            return codecs.lookup(name).name
-        except LookupError:
-            raise ValueError(
-                f"{quoted(name)} is not an encoding: use a name such as cp1252 or utf-16"
-            ) from None
-
-
-class Data(Reading):
-    decisions: Name | None = None
-    world: Name | None = None
-    explore_customers: int = Field(default=10_000, ge=1, le=10_000_000)
-    customer: Name | None = None
-    time: Name | None = None
-    action: Name | None = None
-    reward: Name | None = None
-    propensity: Propensity | None = None
-    ended: Name | None = None
-    allowed: Name | None = None
-    last_rows: Literal["ended", "cut_off"] | None = None
-    blank_rewards: Literal["zero", "unknown"] | None = None
-
-    @property
-    def roles(self) -> dict[str, str]:
-        """The column that each key names."""
-        keys = ("customer", "time", "action", "reward", "propensity", "ended", "allowed")
-        return {key: name for key in keys if isinstance(name := getattr(self, key), str)}
-
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if not self.decisions and not self.world:
-            raise ValueError("add `decisions` (a file) or `world` (a simulation) to learn from")
-        for key in ("action", "reward"):
-            if not self.world and key not in self.roles:
-                raise ValueError(f"add `{key}`: the name of the column that holds it")
-        if self.ended and self.last_rows:
-            raise ValueError("the `ended` column says how journeys stop: remove `last_rows`")
-        if self.last_rows == "cut_off" and not self.customer and not self.world:
-            raise ValueError("`last_rows: cut_off` needs journeys: add `customer` and `time`")
-        keys_by_column: dict[str, str] = {}
-        for key, column in self.roles.items():
-            other = keys_by_column.setdefault(column, key)
-            # A conversion flag may be both the reward and the end.
-            if other != key and (other, key) != ("reward", "ended"):
-                raise ValueError(f"`{other}` and `{key}` both name {quoted(column)}: change one")
-        return self
-
-
 class TableSettings(Section):
     update: Literal["q_learning", "sarsa"] = "q_learning"
+    reward: Literal["profit", "uplift"] = "profit"
     exploration: Literal["epsilon_greedy", "ucb", "softmax"] = "epsilon_greedy"
     epsilon_start: Chance = 1.0
     epsilon_end: Chance = 0.1
@@ -181,7 +42,7 @@ class DqnSettings(Section):
     hidden: Annotated[
         tuple[Annotated[int, Field(ge=1, le=4_096)], ...],
         Field(min_length=1, max_length=8),
-        BeforeValidator(_as_list),
+        BeforeValidator(as_list),
     ] = (64, 64)
     steps: int | None = Field(default=None, ge=1, le=100_000_000)
     batch_size: int = Field(default=256, ge=1, le=1_000_000)
@@ -195,6 +56,7 @@ class Config(Section):
     actions: dict[Name, Action] = Field(default={}, max_length=MAX_ACTIONS)
     default_action: str = ""
     discount: float = DEFAULT_DISCOUNT
+    discount_per: Duration | None = None
     learner: Literal["dqn", "table"] = "dqn"
     table: TableSettings = TableSettings()
     dqn: DqnSettings = DqnSettings()
@@ -217,9 +79,20 @@ class Config(Section):
         }
         return (
             rules
-            | dict.fromkeys(self.features.numbers, "features.numbers")
-            | dict.fromkeys(self.features.categories, "features.categories")
+            | dict.fromkeys(self.features.all_numbers, "features.numbers")
+            | dict.fromkeys(self.features.all_categories, "features.categories")
         )
+
+    @property
+    def derives_history(self) -> bool:
+        return bool(self.data.events) and self.features.history is None
+
+    @property
+    def attribute_columns(self) -> dict[str, str]:
+        """The state's columns that come from the customers' file and not from events."""
+        context = self.data.schedule.context if self.data.schedule else ()
+        from_events = {*self.features.derived, *context}
+        return {name: key for name, key in self.state_columns.items() if name not in from_events}
 
     @field_validator("discount")
     @classmethod
@@ -237,6 +110,14 @@ class Config(Section):
             return self  # checked again once the world has brought its actions
         self._check_catalogue()
         self._check_features()
+        if self.data.events:
+            self._check_event_features()
+        elif self.features.derived:
+            raise ValueError("features: `history` and `calendar` need `data.events`")
+        if self.table.reward == "uplift" and (self.learner != "table" or self.data.world):
+            raise ValueError("table.reward: uplift needs a log and `learner: table`")
+        if self.discount_per and (self.data.world or "time" not in self.data.roles):
+            raise ValueError("`discount_per` needs a log's times: name them in `data.time`")
         if isinstance(self.data.propensity, dict):
             self._check_fixed_chances(self.data.propensity)
         return self
@@ -259,18 +140,51 @@ class Config(Section):
 
     def _check_features(self) -> None:
         taken = {name.casefold(): name for name in self.features.names}
-        for key in ("action", "reward", "ended"):
+        for key in () if self.data.events else ("action", "reward", "ended"):
             if name := taken.get(self.data.roles.get(key, "").casefold()):
                 raise ValueError(
                     f"features: {quoted(name)} is `data.{key}`, which is not known before the "
                     "decision. Remove it from the features"
                 )
         for name in self.table.features or ():
-            if name not in self.features.names:
+            if name not in self.features.names and not self.derives_history:
                 raise ValueError(
                     f"table.features: {quoted(name)} is not under `features`. "
                     + suggestion(name, self.features.names)
                 )
+
+    def _check_event_features(self) -> None:
+        for name in self.state_columns.keys() & set(PREPARED_COLUMNS):
+            raise ValueError(f"features: the decision table has its own {name!r}. Rename this one")
+        if not (self.data.action or any(source.action for source in self.data.events)):
+            for kind in set(self.data.sends) - self.actions.keys():
+                raise ValueError(
+                    f"data.sends: {quoted(kind)} is not under `actions`. Add it there, or name "
+                    "the column that says which action was sent in `data.action`"
+                )
+        context = self.data.schedule.context if self.data.schedule else ()
+        for name in set(context) - self.state_columns.keys():
+            raise ValueError(f"data.schedule.context: list {quoted(name)} under `features` too")
+        history = self.features.history or {}
+        for name, feature in history.items():
+            for action in set(feature.action) - self.actions.keys():
+                raise ValueError(
+                    f"features.history.{name}.action: {quoted(action)} is not under `actions`. "
+                    + suggestion(action, self.actions)
+                )
+        if self.derives_history:
+            return  # checked again once the history is there
+        for name in {name for bonus in self.data.bonuses for name in bonus.when} - history.keys():
+            raise ValueError(
+                f"data.bonuses: {quoted(name)} is not under `features.history`. Add it there"
+            )
+        if self.attribute_columns and not self.data.customers:
+            name = next(iter(self.attribute_columns))
+            raise ValueError(
+                f"{self.attribute_columns[name]}: {quoted(name)} has no file to come from. Add "
+                f"`data.customers`, or take it from past events with `{{last: {name}}}` under "
+                "`features.history`"
+            )
 
     def _check_fixed_chances(self, chances: dict[str, float]) -> None:
         for name in chances:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from journeys.config import Config
-from journeys.data.eligibility import combined, read_allowed, read_limits
+from journeys.config import Config, microseconds
+from journeys.data.eligibility import combined, read_allowed, read_limits, refuse_misspelt_rules
 from journeys.data.encoder import Encoder
 from journeys.data.files import read_sheet
 from journeys.data.journeys import read_sequence
@@ -26,10 +27,11 @@ class Decisions:
     limits: list[np.ndarray]  # [rows, actions] each; an action is allowed where all agree
     action: np.ndarray
     reward: np.ndarray  # before the action's cost
-    propensity: np.ndarray | None
+    propensity: np.ndarray  # NaN where it was not logged
     customer: np.ndarray
     ended: np.ndarray
     next_row: np.ndarray  # -1 where the journey ended or was cut off
+    periods: np.ndarray  # until the next row, in units of `discount_per`; else 1
     source_row: np.ndarray  # the position in the sheet, for messages
 
     def __len__(self) -> int:
@@ -50,9 +52,8 @@ class Decisions:
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         arrays = [self.values, self.action, self.reward, self.customer, self.ended, self.next_row]
-        for array in (*arrays, *self.limits, self.propensity):
-            if array is not None:
-                digest.update(np.ascontiguousarray(array).data)
+        for array in (*arrays, *self.limits, self.propensity, self.periods):
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
 
@@ -61,7 +62,7 @@ def wanted_for_training(config: Config) -> Wanted:
     numbers = [roles[key] for key in ("reward", "propensity") if key in roles]
     return Wanted(
         config.state_columns | {column: f"data.{key}" for key, column in roles.items()},
-        numbers=(*config.features.numbers, *numbers),
+        numbers=(*config.features.all_numbers, *numbers),
     )
 
 
@@ -73,29 +74,51 @@ def read_log(path: Path, config: Config) -> Sheet:
 
 
 def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:
-    action = _read_actions(sheet, config)
+    action = _read_taken_actions(sheet, config)
     reward = _read_rewards(sheet, config)
     propensity = _read_propensities(sheet, config, action)
-    order, customer, ended = read_sequence(sheet, config)
+    values = encoder.read(sheet)
+    content = pd.DataFrame(values, copy=False).assign(
+        action=action, reward=reward, chance=propensity
+    )
+    hashes = pd.util.hash_pandas_object(content, index=False).to_numpy()
+    refuse_misspelt_rules(sheet, config)
+    order, customer, ended, time = read_sequence(sheet, config, reward, hashes)
     # A row with an unknown reward is left out, and so cuts off the row before it.
     known = ~np.isnan(reward[order])
+    if config.discount > 0:
+        _refuse_lost_endings(sheet, ended, known)
     followed = np.append((customer[1:] == customer[:-1]) & known[1:], False) & ~ended
-    rows = order[known]
+    rows, periods = order[known], np.ones(len(order))
+    if config.discount_per:
+        periods[followed] = np.diff(time)[followed[:-1]] / microseconds(config.discount_per)
     return Decisions(
-        values=encoder.read(sheet)[rows],
+        values=values[rows],
         limits=[limit[rows] for limit in read_limits(sheet, config)],
         action=action[rows],
         reward=reward[rows],
-        propensity=None if propensity is None else propensity[rows],
+        propensity=propensity[rows],
         customer=customer[known],
         ended=ended[known],
         next_row=np.where(followed[known], np.arange(len(rows)) + 1, -1),
+        periods=periods[known],
         source_row=rows,
     )
 
 
-def _read_actions(sheet: Sheet, config: Config) -> np.ndarray:
-    name = config.data.roles["action"]
+def _refuse_lost_endings(sheet: Sheet, ended: np.ndarray, known: np.ndarray) -> None:
+    """Leaving rows out is harmless at random, but not if they are the ones that end journeys."""
+    lost, expected = (ended & ~known).sum(), ended.mean() * (~known).sum()
+    if lost - expected > 3 * np.sqrt(expected * (1 - ended.mean())):
+        raise InputError(
+            f"{sheet.source}: {lost:,} rows with a blank reward end a journey, and leaving them "
+            "out would make journeys look longer than they are. Fill those rewards in, or use "
+            "`blank_rewards: zero`."
+        )
+
+
+def read_actions(sheet: Sheet, name: str, config: Config) -> np.ndarray:
+    """Positions in the catalogue."""
     texts = sheet.texts(name)
     action = Lookup(list(config.actions)).find_all(texts)
     sheet.refuse(
@@ -112,6 +135,12 @@ def _read_actions(sheet: Sheet, config: Config) -> np.ndarray:
             "is not in the catalogue. Add it under `actions`, or correct the log. "
             + suggestion(stranger, config.actions),
         )
+    return action
+
+
+def _read_taken_actions(sheet: Sheet, config: Config) -> np.ndarray:
+    name = config.data.roles["action"]
+    action = read_actions(sheet, name, config)
     if config.data.allowed:
         sheet.refuse(
             ~read_allowed(sheet, config)[np.arange(sheet.rows), action],
@@ -138,19 +167,24 @@ def _read_rewards(sheet: Sheet, config: Config) -> np.ndarray:
     return reward
 
 
-def _read_propensities(sheet: Sheet, config: Config, action: np.ndarray) -> np.ndarray | None:
+def _read_propensities(sheet: Sheet, config: Config, action: np.ndarray) -> np.ndarray:
     given = config.data.propensity
     if given is None:
-        return None
+        return np.full(sheet.rows, np.nan)
     if isinstance(given, dict):
         chances = np.array([given.get(name, np.nan) for name in config.actions])[action]
         problem = "was taken, but has no chance under `data.propensity`. Add its chance there."
         sheet.refuse(np.isnan(chances), config.data.roles["action"], problem)
         return chances
-    chances = sheet.numbers(given)
+    # An event log has no row, and so no chance, for sending nothing.
+    return read_chances(sheet, config.data.roles["propensity"], blanks=bool(config.data.events))
+
+
+def read_chances(sheet: Sheet, name: str, blanks: bool) -> np.ndarray:
+    chances = sheet.numbers(name)
     sheet.refuse(
-        ~((chances > 0) & (chances <= 1)),
-        given,
+        ~((chances > 0) & (chances <= 1) | (np.isnan(chances) & blanks)),
+        name,
         "is not a propensity. Give the chance that the action had, above 0 and at most 1, or "
         "remove `data.propensity`.",
     )

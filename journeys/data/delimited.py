@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from journeys.config import Reading
-from journeys.data.sheet import Sheet, Wanted
+from journeys.data.sheet import Batch, Sheet, Wanted
 from journeys.errors import InputError
 
 HEADER_WITHIN = 50  # lines
@@ -69,40 +69,45 @@ class _Layout:
         return next(itertools.islice(lines, row, None))
 
 
-def read_delimited(path: Path, wanted: Wanted, reading: Reading) -> tuple[Sheet, np.ndarray]:
-    """The sheet, and which of its rows are wholly empty."""
-    layout = _find_layout(path, wanted, reading.encoding)
+def read_delimited(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch]:
+    layout = _find_layout(path, wanted, reading.codec)
     positions = wanted.positions(layout.header, str(path))
     names = [str(position) for position in range(len(layout.header))]
-    kept = sorted({names[position] for position in positions.values()})
-    batches, empty, has_line_breaks = [], [np.zeros(0, bool)], False
+    unused = [
+        title for at, title in enumerate(layout.header) if title and at not in positions.values()
+    ]
+
+    def as_batch(texts: pa.RecordBatch, start: int) -> Batch:
+        sheet = Sheet(
+            {name: texts.column(position).to_pandas() for name, position in positions.items()},
+            len(texts),
+            str(path),
+            lambda row: f"line {layout.line_of(start + row)}",
+            decimal_commas_likely=layout.separator != ",",
+            unused_columns=unused,
+        )
+        blank = [pc.equal(pc.utf8_trim_whitespace(column), "") for column in texts.columns]
+        return Batch(sheet, np.logical_and.reduce([np.asarray(flags) for flags in blank]))
+
+    start, checked = 0, False
     try:
-        for batch in _batches(layout, names):
-            blank = [pc.equal(pc.utf8_trim_whitespace(column), "") for column in batch.columns]
-            empty.append(np.logical_and.reduce([np.asarray(flags) for flags in blank]))
-            has_line_breaks = has_line_breaks or any(
-                pc.any(pc.match_substring(column, "\n")).as_py() for column in batch.columns
-            )
-            batches.append(batch.select(kept))
+        for texts in _batches(layout, names):
+            # An unclosed quote swallows the rows below it without an error.
+            if not checked and any(map(_has_line_break, texts.columns)):
+                layout.check_rows()
+                checked = True
+            yield as_batch(texts, start)
+            start += len(texts)
     except pa.ArrowInvalid as error:
         layout.check_rows()
         if any(layout.records()):
             raise InputError(f"{path} cannot be read ({error}). Export it again.") from None
-    if has_line_breaks:  # an unclosed quote swallows the rows below it without an error
-        layout.check_rows()
-    table = pa.Table.from_batches(batches, pa.schema((name, pa.string()) for name in kept))
-    is_empty = np.concatenate(empty)
-    sheet = Sheet(
-        {name: table[names[position]].to_pandas() for name, position in positions.items()},
-        len(is_empty),
-        str(path),
-        lambda row: f"line {layout.line_of(row)}",
-        decimal_commas_likely=layout.separator != ",",
-        unused_columns=[
-            title for at, title in enumerate(layout.header) if title and names[at] not in kept
-        ],
-    )
-    return sheet, is_empty
+    if not start:
+        yield as_batch(pa.record_batch([pa.array([], pa.string())] * len(names), names), 0)
+
+
+def _has_line_break(column: pa.Array) -> bool:
+    return any(pc.any(pc.match_substring(column, end)).as_py() for end in "\n\r")
 
 
 def _batches(layout: _Layout, names: list[str]) -> Iterator[pa.RecordBatch]:

@@ -1,11 +1,13 @@
 """Which actions each row allows."""
 
+import difflib
+
 import numpy as np
 
 from journeys.config import Config, Range
-from journeys.data.names import Lookup, loose_form, text_form
+from journeys.data.names import Lookup, loose_form, plain_form, text_form
 from journeys.data.sheet import Sheet
-from journeys.errors import quoted, suggestion
+from journeys.errors import InputError, quoted, suggestion
 
 
 def read_limits(sheet: Sheet, config: Config) -> list[np.ndarray]:
@@ -15,7 +17,7 @@ def read_limits(sheet: Sheet, config: Config) -> list[np.ndarray]:
         for column, rule in action.eligible.items():
             if column not in masks:
                 masks[column] = np.ones((sheet.rows, len(config.actions)), bool)
-            masks[column][:, position] = _passes(sheet, column, rule)
+            masks[column][:, position] = passes(sheet, column, rule, config)
     logged = [read_allowed(sheet, config)] if config.data.allowed in sheet.columns else []
     return [*masks.values(), *logged]
 
@@ -46,13 +48,33 @@ def read_allowed(sheet: Sheet, config: Config) -> np.ndarray:
     return masks[column.codes]
 
 
-def _passes(sheet: Sheet, column: str, rule: Range | tuple[str, ...]) -> np.ndarray:
+def passes(sheet: Sheet, column: str, rule: Range | tuple[str, ...], config: Config) -> np.ndarray:
     """A missing value never passes."""
     if isinstance(rule, Range):
         values = sheet.numbers(column)
         low = -np.inf if rule.min is None else rule.min
         high = np.inf if rule.max is None else rule.max
         return (values >= low) & (values <= high)
-    texts, accepted = sheet.texts(column), {loose_form(text_form(value)) for value in rule}
-    passes = [bool(text) and loose_form(text) in accepted for text in texts.categories]
-    return np.array(passes, bool)[texts.codes]
+    # As a category, version 4.10 is not version 4.1.
+    form = loose_form if column in config.features.all_numbers else plain_form
+    texts, accepted = sheet.texts(column), {form(text_form(value)) for value in rule}
+    passing = [bool(text) and form(text) in accepted for text in texts.categories]
+    return np.array(passing, bool)[texts.codes]
+
+
+def refuse_misspelt_rules(sheet: Sheet, config: Config) -> None:
+    """A value that no row has, beside a like one that was sent the action against the rule."""
+    taken = Lookup(list(config.actions)).find_all(sheet.texts(config.data.roles["action"]))
+    for position, (name, action) in enumerate(config.actions.items()):
+        for column, rule in action.eligible.items():
+            if isinstance(rule, Range):
+                continue
+            against = (taken == position) & ~passes(sheet, column, rule, config)
+            got_it = [text for text in sheet.texts(column)[against].unique() if not text.isdigit()]
+            for value in rule:
+                near = difflib.get_close_matches(value, got_it[:1000], n=1)
+                if near and not passes(sheet, column, (value,), config).any():
+                    raise InputError(
+                        f"actions.{name}.eligible.{column}: no row of {sheet.source} has "
+                        f"{quoted(value)}. Did you mean {quoted(near[0])}? If not, remove it."
+                    )

@@ -4,6 +4,9 @@ It takes two steps. `read` gives the *values*: one column a feature, numbers as 
 categories as positions. `encode` spreads those into the *inputs*.
 """
 
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -15,6 +18,7 @@ from journeys.data.names import Lookup
 from journeys.data.sheet import Sheet
 
 MAX_LEVELS = 256
+_BLOCK = 8_192
 
 
 class NumberCode(BaseModel):
@@ -45,6 +49,9 @@ class NumberCode(BaseModel):
     def width(self) -> int:
         return 1 + self.flags_missing
 
+    def read(self, sheet: Sheet) -> np.ndarray:
+        return sheet.numbers(self.name)
+
     def encode(self, values: np.ndarray) -> np.ndarray:
         standard = (np.clip(values, self.low, self.high) - self.centre) / self.spread
         columns = [np.nan_to_num(2 * np.arcsinh(standard / 2)), np.isnan(values)]
@@ -73,6 +80,17 @@ class CategoryCode(BaseModel):
     def lookup(self) -> Lookup:
         return Lookup(self.levels)
 
+    def read(self, sheet: Sheet) -> np.ndarray:
+        texts = sheet.texts(self.name)
+        positions = self.lookup.find_all(texts)
+        if (positions < 0).any() and any(re.fullmatch("0[0-9]+", level) for level in self.levels):
+            # Text is taken as written, but a number has had no way to keep 02134's zero.
+            column = sheet.columns[self.name]
+            is_text = np.array([isinstance(value, str) for value in column], bool)
+            unpadded = Lookup([re.sub("^0+(?=[0-9]+$)", "", level) for level in self.levels])
+            positions = np.where((positions < 0) & ~is_text, unpadded.find_all(texts), positions)
+        return positions
+
     def encode(self, values: np.ndarray) -> np.ndarray:
         rows = np.vstack([np.eye(self.width) - self.shares, np.zeros(self.width)])
         return rows.astype(np.float32)[values.astype(int)]
@@ -86,8 +104,10 @@ class Encoder(BaseModel):
     @classmethod
     def fit(cls, features: Features, sheet: Sheet) -> Self:
         return cls(
-            numbers=tuple(NumberCode.fit(name, sheet.numbers(name)) for name in features.numbers),
-            categories=tuple(CategoryCode.fit(name, sheet) for name in features.categories),
+            numbers=tuple(
+                NumberCode.fit(name, sheet.numbers(name)) for name in features.all_numbers
+            ),
+            categories=tuple(CategoryCode.fit(name, sheet) for name in features.all_categories),
         )
 
     @property
@@ -104,12 +124,16 @@ class Encoder(BaseModel):
         """NaN is a missing number, and -1 a category that is not a level. [rows, features]"""
         values = np.empty((sheet.rows, len(self.codes)))
         for position, code in enumerate(self.codes):
-            values[:, position] = (
-                sheet.numbers(code.name)
-                if isinstance(code, NumberCode)
-                else code.lookup.find_all(sheet.texts(code.name))
-            )
+            values[:, position] = code.read(sheet)
         return values
+
+    def unseen_shares(self, values: np.ndarray) -> dict[str, float]:
+        """For each category, how much more of `values` it does not know than in training."""
+        columns = values[:, len(self.numbers) :].T
+        return {
+            code.name: (column < 0).sum() / max(len(column), 1) - (1 - sum(code.shares))
+            for code, column in zip(self.categories, columns, strict=True)
+        }
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """[rows, features] -> [rows, inputs]. Without features there is one constant input."""
@@ -119,3 +143,25 @@ class Encoder(BaseModel):
             inputs[:, start : start + code.width] = code.encode(values[:, position])
             start += code.width
         return inputs
+
+
+@dataclass(frozen=True)
+class LazyInputs:
+    """Encodes rows as they are asked for: a whole log's one-hot columns may not fit in memory."""
+
+    encoder: Encoder
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.encoder.encode(self.values[rows])
+
+
+Inputs = np.ndarray | LazyInputs
+
+
+def blocks(count: int) -> Iterator[slice]:
+    """Runs of rows that are small enough to encode at once."""
+    return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))

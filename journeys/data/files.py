@@ -1,138 +1,153 @@
-"""The one place that reads a table, whatever its format."""
+"""The one place that reads a table, whatever its format: whole, or in batches."""
 
-import json
+import glob
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
 from journeys.config import Reading
-from journeys.data.delimited import HEADER_WITHIN, open_text, read_delimited
-from journeys.data.sheet import Sheet, Wanted
+from journeys.data.delimited import read_delimited
+from journeys.data.formats import read_excel, read_frame, read_json_lines, read_parquet
+from journeys.data.sheet import Batch, Doubtful, Sheet, Wanted
 from journeys.errors import InputError
 
+Table: TypeAlias = Path | pd.DataFrame
+"""A file, a folder of files, a glob, or a DataFrame."""
+
 _PACKED = (".gz", ".bz2", ".zst", ".lz4")
+_READERS = {
+    **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json_lines),
+    ".xlsx": read_excel,
+}
 
 
-def read_sheet(path: Path, wanted: Wanted, reading: Reading, keep_empty: bool = False) -> Sheet:
+def read_sheet(table: Table, wanted: Wanted, reading: Reading, keep_empty: bool = False) -> Sheet:
     """With `keep_empty`, empty rows stay unless an optional column, such as an id, is there."""
-    kind = Path(path.stem if path.suffix.lower() in _PACKED else path.name).suffix.lower()
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Check the path; in a config it starts there.")
-    if path.stat().st_size == 0:
-        raise InputError(f"{path} is empty. Export it again, with a header and its rows.")
-    if kind in (".xls", ".zip", ".ods"):
+    sheets = list(read_batches(table, wanted, reading, keep_empty))
+    first, starts = sheets[0], np.cumsum([0] + [sheet.rows for sheet in sheets])
+    one_file = len({sheet.source for sheet in sheets}) == 1
+    places = [(sheet.source, sheet.locate) for sheet in sheets]
+
+    def locate(row: int) -> str:
+        part = np.searchsorted(starts, row, "right") - 1
+        source, within = places[part][0], places[part][1](row - starts[part])
+        return within if one_file else f"{Path(source).name}, {within}"
+
+    for sheet in sheets:
+        if odd := first.columns.keys() ^ sheet.columns.keys():
+            raise InputError(
+                f"Only one of {first.source} and {sheet.source} has the column {min(odd)!r}. "
+                "Give all the files the same columns."
+            )
+    return replace(
+        first,
+        columns={
+            name: pd.concat([sheet.columns[name] for sheet in sheets], ignore_index=True)
+            for name in first.columns
+        },
+        rows=int(starts[-1]),
+        source=first.source if one_file else str(table),
+        locate=locate,
+        decimal_commas_likely=any(sheet.decimal_commas_likely for sheet in sheets),
+        empty_rows=sum(sheet.empty_rows for sheet in sheets),
+    )
+
+
+def for_each_batch(
+    table: Table, wanted: Wanted, reading: Reading, use: Callable[[Sheet], None]
+) -> None:
+    """A batch that leaves a format in doubt waits until the others have had their say."""
+    settled: dict[str, str] = {}
+    waiting = set()
+    for number, sheet in enumerate(read_batches(table, wanted, reading)):
+        try:
+            use(replace(sheet, settled=settled))
+        except Doubtful:
+            waiting.add(number)
+    for number, sheet in enumerate(read_batches(table, wanted, reading) if waiting else ()):
+        if number in waiting:
+            use(replace(sheet, settled=settled))
+
+
+def read_batches(
+    table: Table, wanted: Wanted, reading: Reading, keep_empty: bool = False
+) -> Iterator[Sheet]:
+    """At least one sheet, which may have no rows."""
+    if isinstance(table, pd.DataFrame):
+        batches = read_frame(table, wanted)
+    else:
+        batches = (batch for path in files_of(table) for batch in _read(path, wanted, reading))
+    for sheet, empty in batches:
+        sheet = replace(sheet, reading=reading, number_columns=wanted.numbers)
+        if not keep_empty or any(name in sheet.columns for name in wanted.optional):
+            sheet = replace(sheet.take(~empty), empty_rows=int(empty.sum()))
+        yield sheet
+
+
+def files_of(table: Path) -> list[Path]:
+    if table.is_file():
+        return [table]
+    if table.is_dir():
+        # Spark and its like leave markers and half-written parts under such names.
+        found = [
+            path
+            for path in table.rglob("*")
+            if _kind(path) in _READERS
+            and not any(part[0] in "._~" for part in path.relative_to(table).parts)
+        ]
+    else:
+        base = next(parent for parent in (*table.parents, Path()) if parent.is_dir())
+        matches = glob.glob(str(table.relative_to(base)), root_dir=base, recursive=True)
+        found = [base / match for match in matches]
+    if files := sorted({path.resolve(): path for path in found if path.is_file()}.values()):
+        return files
+    raise InputError(
+        f"{table} is not a file, or a folder or glob of tables. Check the path; in a config it "
+        "starts at the config's folder."
+    )
+
+
+def _kind(path: Path) -> str:
+    return Path(path.stem if path.suffix.lower() in _PACKED else path.name).suffix.lower()
+
+
+def _read(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch]:
+    if (kind := _kind(path)) in (".xls", ".zip", ".ods", ".xz"):
         raise InputError(f"{path}: {kind} files are not read. Save it as CSV, Parquet or .xlsx.")
+    in_path = _partitions(path, wanted)
+    required = {name: key for name, key in wanted.required.items() if name not in in_path}
+    in_file = replace(wanted, required=required, optional=[*wanted.optional, *in_path])
     try:
-        sheet, empty = _READERS.get(kind, read_delimited)(path, wanted, reading)
+        if path.stat().st_size == 0:
+            raise InputError(f"{path} is empty. Export it again, with a header and its rows.")
+        for sheet, empty in _READERS.get(kind, read_delimited)(path, in_file, reading):
+            fixed = {
+                name: pd.Series(text, range(sheet.rows), str) for name, text in in_path.items()
+            }
+            yield Batch(replace(sheet, columns=fixed | dict(sheet.columns)), empty)
     except UnicodeError:
         raise InputError(
-            f"{path} is not {reading.encoding} text. Save it as UTF-8, or name its encoding, such "
-            "as cp1252 or utf-16, in `data.encoding` (for `score`, --encoding)."
+            f"{path} is not {reading.codec} text. Save it as UTF-8, or name its encoding, such "
+            "as cp1252 or utf-16, in `data.encoding` (for `score` and `init`, --encoding)."
         ) from None
     except (OSError, pa.ArrowException, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path} cannot be read ({error}). Export it again, with the extension of its format."
         ) from None
-    sheet = replace(sheet, reading=reading, number_columns=wanted.numbers)
-    if keep_empty and not any(name in sheet.columns for name in wanted.optional):
-        return sheet
-    return _without(sheet, empty) if empty.any() else sheet
 
 
-def _without(sheet: Sheet, empty: np.ndarray) -> Sheet:
-    kept = np.flatnonzero(~empty)
-    return replace(
-        sheet,
-        columns={name: column.iloc[kept] for name, column in sheet.columns.items()},
-        rows=len(kept),
-        locate=lambda row: sheet.locate(int(kept[row])),
-        empty_rows=int(empty.sum()),
-    )
-
-
-def _read_parquet(path: Path, wanted: Wanted, reading: Reading) -> tuple[Sheet, np.ndarray]:
-    with pyarrow.parquet.ParquetFile(path) as file:
-        header, rows = file.schema_arrow.names, file.metadata.num_rows
-        positions = wanted.positions(header, str(path))
-        table = file.read(sorted({header[at] for at in positions.values()}))
-
-    def exact_integers(kind: pa.DataType) -> pd.ArrowDtype | None:
-        return pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
-
-    columns = {
-        name: table[header[at]].to_pandas(types_mapper=exact_integers)
-        for name, at in positions.items()
-    }
-    unused = [title for title in header if title not in table.column_names]
-    sheet = Sheet(columns, rows, str(path), lambda row: f"row {row + 1}", unused_columns=unused)
-    return sheet, np.zeros(rows, bool)
-
-
-def _read_json_lines(path: Path, wanted: Wanted, reading: Reading) -> tuple[Sheet, np.ndarray]:
-    records, lines = [], []
-    with open_text(path, reading.encoding) as text:
-        for number, line in enumerate(text, 1):
-            if not line.strip():
-                continue
-            try:
-                record = json.loads(line)
-            except (ValueError, RecursionError):
-                record = None
-            if not isinstance(record, dict):
-                raise InputError(
-                    f"{path}, line {number} is not a JSON object. Write one object a line."
-                )
-            records.append(record)
-            lines.append(number)
-    frame = pd.DataFrame(records, dtype=object)
-    return _from_cells(path, wanted, frame, lambda row: f"line {lines[row]}")
-
-
-def _read_excel(path: Path, wanted: Wanted, reading: Reading) -> tuple[Sheet, np.ndarray]:
-    try:
-        tabs = pd.read_excel(
-            path, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl"
-        )
-    except ImportError:
-        raise InputError(
-            f"{path}: reading Excel needs the `excel` extra. Install it, or save the file as CSV."
-        ) from None
-    except (KeyError, ValueError, SyntaxError) as error:
-        raise InputError(f"{path} is not a workbook ({error}). Save it again.") from None
-    fits = [
-        (wanted.matches(cells.iloc[row]), tab, row)
-        for tab, cells in tabs.items()
-        for row in range(min(HEADER_WITHIN, len(cells)))
-    ]
-    if not fits:
-        raise InputError(f"{path} is empty. Export it again, with a header and its rows.")
-    most, tab, header_row = max(fits, key=lambda fit: fit[0])
-    if most and len({name for matches, name, _ in fits if matches == most}) > 1:
-        raise InputError(f"{path} has several tabs with these columns. Save the rows as one tab.")
-    frame = tabs[tab].iloc[header_row + 1 :].set_axis(tabs[tab].iloc[header_row], axis=1)
-    return _from_cells(path, wanted, frame, lambda row: f"row {header_row + row + 2}")
-
-
-def _from_cells(
-    path: Path, wanted: Wanted, frame: pd.DataFrame, locate: Callable[[int], str]
-) -> tuple[Sheet, np.ndarray]:
-    used: Sequence[int] = list(wanted.positions(frame.columns, str(path)).values())
-    unused = [str(title) for at, title in enumerate(frame.columns) if at not in used]
-    sheet = replace(Sheet.of(frame, wanted, str(path)), locate=locate, unused_columns=unused)
-    return sheet, (frame.isna() | (frame == "")).all(axis=1).to_numpy()
-
-
-_READERS = {
-    ".parquet": _read_parquet,
-    ".pq": _read_parquet,
-    ".json": _read_json_lines,
-    ".jsonl": _read_json_lines,
-    ".ndjson": _read_json_lines,
-    ".xlsx": _read_excel,
-}
+def _partitions(path: Path, wanted: Wanted) -> dict[str, str]:
+    """The wanted columns that a partitioned export holds in its folders' names, as `day=5`."""
+    pairs = dict(part.split("=", 1) for part in path.parent.parts if "=" in part)
+    found = replace(wanted, required={}, optional=[*wanted.required, *wanted.optional])
+    values = [unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for value in pairs.values()]
+    return {name: values[at] for name, at in found.positions(pairs, str(path)).items()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from journeys.config import Config
 from journeys.data.sheet import Sheet
-from journeys.data.times import read_times
+from journeys.data.times import read_moments, read_times
 from journeys.errors import InputError, quoted
 
 MANY = 0.05  # of journeys that stop early: above this share, the user must say why
@@ -18,33 +18,41 @@ class Sequence(NamedTuple):
     order: np.ndarray
     customer: np.ndarray
     ended: np.ndarray
+    time: np.ndarray
 
 
-def read_sequence(sheet: Sheet, config: Config) -> Sequence:
-    data, rows = config.data, np.arange(sheet.rows)
-    if not data.customer:
-        return Sequence(rows, rows, np.ones(sheet.rows, bool))
-    ids = sheet.texts(data.customer)
+def read_sequence(
+    sheet: Sheet, config: Config, reward: np.ndarray, content: np.ndarray
+) -> Sequence:
+    """`content` is a hash of each row. It breaks ties, so that the rows' order changes nothing."""
+    data, roles, rows = config.data, config.data.roles, np.arange(sheet.rows)
+    if "customer" not in roles:
+        return Sequence(np.argsort(content), rows, np.ones(sheet.rows, bool), np.zeros(sheet.rows))
+    ids = sheet.texts(roles["customer"])
     sheet.refuse(
-        np.asarray(ids == ""), data.customer, "is no customer. Fill it in, or drop the row."
+        np.asarray(ids == ""), roles["customer"], "is no customer. Fill it in, or drop the row."
     )
-    # Numbered by id and not by first appearance, so that the rows' order changes nothing.
     customer = ids.reorder_categories(ids.categories.sort_values()).codes.astype(np.int64)
-    time = read_times(sheet, data.time) if data.time else np.zeros(sheet.rows)
-    order = np.lexsort((time, customer))
+    if config.discount_per:
+        time = read_moments(sheet, roles["time"], data.time_unit, data.time_zone)
+    elif "time" in roles:
+        time = read_times(sheet, roles["time"], data.time_zone).values
+    else:
+        time = np.zeros(sheet.rows)
+    order = np.lexsort((content, time, customer))
     customer, time = customer[order], time[order]
     last = np.append(customer[1:] != customer[:-1], True)
     if config.discount > 0:
         _refuse_ties(sheet, config, order, ~last[:-1] & (time[1:] == time[:-1]))
-    if data.ended:
-        ended = sheet.flags(data.ended)[order]
-        if config.discount > 0:
-            _refuse_customer_flag(sheet, data.ended, customer, ended, last)
+    if "ended" in roles:
+        ended = sheet.flags(roles["ended"])[order]
+        if config.discount > 0 and not data.events:
+            _refuse_customer_flag(sheet, roles["ended"], customer, ended, last)
     else:
         if config.discount > 0 and not data.last_rows:
-            _refuse_unexplained_stops(sheet, time, last)
+            _refuse_unexplained_stops(sheet, time, last, np.nan_to_num(np.abs(reward[order])))
         ended = last & (data.last_rows == "ended")
-    return Sequence(order, customer, ended)
+    return Sequence(order, customer, ended, time)
 
 
 def _refuse_ties(sheet: Sheet, config: Config, order: np.ndarray, tied: np.ndarray) -> None:
@@ -76,12 +84,19 @@ def _refuse_customer_flag(
         )
 
 
-def _refuse_unexplained_stops(sheet: Sheet, time: np.ndarray, last: np.ndarray) -> None:
+def _refuse_unexplained_stops(
+    sheet: Sheet, time: np.ndarray, last: np.ndarray, paid: np.ndarray
+) -> None:
     gaps = np.diff(time)[~last[:-1]]
     if len(gaps):
         # A customer whose next decision would almost surely have come by the log's end.
         overdue = time.max() - time[last] >= np.quantile(gaps, 0.99, method="lower")
-        if overdue.mean() <= MANY:
+        # Conversions are rare, so a few stops matter if they are where the money is.
+        stops_paid = paid[last][overdue]
+        are_conversions = (
+            stops_paid.sum() > MANY * paid.sum() and stops_paid.mean() > 3 * paid.mean()
+        )
+        if overdue.mean() <= MANY and not are_conversions:
             return
         found = f"{overdue.sum():,} of {last.sum():,} journeys stop well before the log does"
     else:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")
+_PLAIN = r"[\x21-\x2b\x2d\x2f-\x7e]*"  # ASCII without spaces, commas and points
 _FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]([0-9]*[1-9])0*")
 
 
@@ -26,12 +27,16 @@ def text_form(value: object) -> str:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
-def loose_form(text: str) -> str:
-    """What survives another letter case, stray spaces, or a spreadsheet's way with numbers."""
+def plain_form(text: str) -> str:
+    """What survives another letter case, stray spaces, or 1 and 0 for true and false."""
     text = unicodedata.normalize("NFKC", " ".join(text.split())).casefold()
-    if fraction := _FRACTION.fullmatch(text):
-        return f"{fraction[1]}.{fraction[2]}"
     return {"true": "1", "false": "0"}.get(text, text)
+
+
+def loose_form(text: str) -> str:
+    """Also survives a spreadsheet's way with fractions: 2.50 and 2,5 are 2.5."""
+    fraction = _FRACTION.fullmatch(text := plain_form(text))
+    return f"{fraction[1]}.{fraction[2]}" if fraction else text
 
 
 class Lookup:
@@ -61,6 +66,11 @@ def as_categorical(column: pd.Series) -> pd.Categorical:
         # Hashing would merge True with 1, and widening would print 0.1 as 0.10000000149.
         column = pd.Series([text_form(value) for value in column.to_numpy()], dtype=str)
     codes, values = pd.factorize(column, use_na_sentinel=False)
-    forms = pd.Series([text_form(value) for value in values.tolist()], dtype=str)
+    if pd.api.types.is_string_dtype(values) or pd.api.types.is_integer_dtype(values):
+        forms = pd.Series(values).astype(str).where(pd.notna(values), "")
+        unusual = ~forms.str.fullmatch(_PLAIN) | forms.str.lower().isin(["true", "false"])
+        forms[unusual] = [text_form(text) for text in forms[unusual]]
+    else:
+        forms = pd.Series([text_form(value) for value in values.tolist()], dtype=str)
     merged, texts = pd.factorize(forms)
     return pd.Categorical.from_codes(merged[codes], texts)

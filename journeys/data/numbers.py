@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -48,11 +49,10 @@ def parse_number(text: str, decimal: str) -> float:
 def parse_numbers(column: pd.Series, decimal: str) -> np.ndarray:
     """`parse_number` for a whole column of text."""
     texts = pa.array(column.fillna(""), pa.large_string())
-    if decimal == "point":
-        try:
-            plain = pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.float64())
-            return plain.to_numpy(zero_copy_only=False)
-        except pa.ArrowInvalid:
-            pass
+    mark, group = _MARKS[decimal]
+    if not pc.any(pc.match_substring(texts, group)).as_py():
+        plain = pc.if_else(pc.equal(texts, ""), None, pc.replace_substring(texts, mark, "."))
+        with suppress(pa.ArrowInvalid):
+            return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
     codes, values = pd.factorize(texts.to_pandas())
     return np.array([parse_number(text, decimal) for text in values.tolist()], float)[codes]

@@ -1,39 +1,67 @@
 """Writes a table whole or not at all."""
 
+import itertools
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
 from journeys.errors import InputError
 
 _FORMATS = (".csv", ".csv.gz", ".parquet")
-# Plain ids such as +4479460000, -Nx_3 and @ann cannot call anything, so they stay as they are.
-_FORMULA = r"(?s)^\s*(?:=|[-+@].*[(=|!&*/^+])"
+# Ids such as +44-20-7946, -Nx_3, @ann and base64 can call nothing, and must still join.
+_FORMULA = r"(?s)^\s*(?:=|[-+@].*[(|!]|[-+][\d.]+(?:[+*/^][\d.]+)+$)"
 
 
 def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Called before the work, so that a slip in --out costs no time and no input."""
     if not path.name.lower().endswith(_FORMATS) or path.is_dir():
         raise InputError(f"{path}: --out takes a file that ends in .csv, .csv.gz or .parquet.")
-    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
-        raise InputError(f"{path} is also the input, and would be lost. Choose another --out.")
+    for table in inputs:
+        if path.exists() and table.exists() and path.samefile(table):
+            raise InputError(f"{path} is also the input, and would be lost. Choose another --out.")
+        within = table.is_dir() and path.resolve().is_relative_to(table.resolve())
+        if within or (not table.exists() and path.absolute().match(str(table.absolute()))):
+            raise InputError(f"{path} would be read as part of {table}. Choose another --out.")
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
+def write_table(parts: Iterable[pd.DataFrame], path: Path) -> int:
+    """Writes one or more frames with the same columns, and returns their rows."""
     check_destination(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent) as folder:
             draft = Path(folder, path.name)
-            if path.suffix.lower() == ".parquet":
-                frame.to_parquet(draft, index=False)
-            else:
-                _without_formulas(frame).to_csv(draft, index=False)
+            write = _write_parquet if path.suffix.lower() == ".parquet" else _write_csv
+            rows = sum(write(parts, draft))
             draft.replace(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Choose another --out.") from None
+    return rows
+
+
+def _write_parquet(parts: Iterable[pd.DataFrame], path: Path) -> Iterator[int]:
+    tables = (pa.Table.from_pandas(_typed(part), preserve_index=False) for part in parts)
+    first = next(tables)
+    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+            yield len(table)
+
+
+def _typed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Ids from JSON or a spreadsheet may mix numbers and text, and a Parquet column cannot."""
+    mixed = [name for name, kind in frame.dtypes.items() if pd.api.types.is_object_dtype(kind)]
+    return frame.astype(dict.fromkeys(mixed, "string"))
+
+
+def _write_csv(parts: Iterable[pd.DataFrame], path: Path) -> Iterator[int]:
+    for number, part in enumerate(parts):
+        _without_formulas(part).to_csv(path, mode="a", header=number == 0, index=False)
+        yield len(part)
 
 
 def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:

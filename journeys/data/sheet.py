@@ -1,8 +1,9 @@
 """Raw columns that know where they came from, and are cast only as the config declares."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,10 @@ from journeys.errors import InputError, listed, quoted, suggestion
 LARGEST_NUMBER = 1e30
 
 
+class Doubtful(InputError):
+    """These rows could be read in two ways. Other rows of the file may yet settle it."""
+
+
 @dataclass(frozen=True)
 class Wanted:
     """The columns to read."""
@@ -22,8 +27,12 @@ class Wanted:
     required: Mapping[str, str]  # column -> the config key that names it
     optional: Sequence[str] = ()
     numbers: Sequence[str] = ()  # these may settle one another's decimal mark
+    cures: Mapping[str, str] = field(default_factory=dict)  # for an absent column
+    everything: bool = False  # with no config yet, the header is the first line that is full
 
     def matches(self, header: Iterable[object]) -> int:
+        if self.everything:
+            return len({str(title).strip() for title in header} - {""})
         present = {loose_form(str(title)) for title in header}
         return sum(loose_form(name) in present for name in (*self.required, *self.optional))
 
@@ -31,6 +40,8 @@ class Wanted:
         """Where each wanted column is: under its own name, or else in another case or spacing."""
         titles = [str(title) for title in header]
         loose_titles = [loose_form(title) for title in titles]
+        if self.everything:
+            return {title.strip(): at for at, title in enumerate(titles) if title.strip()}
         names = (*self.required, *self.optional)
         found = {}
         for name in names:
@@ -45,9 +56,10 @@ class Wanted:
             if fits:
                 found[name] = fits[0]
             elif name in self.required:
+                cure = f"{suggestion(name, titles)} Add the column, or correct its name."
                 raise InputError(
                     f"{source} has no column {quoted(name)}, which `{self.required[name]}` names. "
-                    f"{suggestion(name, titles)} Add the column, or correct its name."
+                    + self.cures.get(name, cure)
                 )
         return found
 
@@ -61,8 +73,10 @@ class Sheet:
     reading: Reading = field(default_factory=Reading)
     number_columns: Sequence[str] = ()
     decimal_commas_likely: bool = False  # the file is not comma-separated, so 1.234 may be 1234
+    usual_decimal: str | None = None  # the mark of the log that a model learned from
     unused_columns: Sequence[str] = ()
     empty_rows: int = 0
+    settled: dict[str, str] = field(default_factory=dict)  # by column, shared by a file's batches
 
     @classmethod
     def of(cls, frame: pd.DataFrame, wanted: Wanted, source: str) -> "Sheet":
@@ -78,15 +92,29 @@ class Sheet:
     def place(self, row: int) -> str:
         return f"{self.source}, {self.locate(row)}"
 
-    def refuse(self, bad: np.ndarray, name: str, problem: str) -> None:
+    def take(self, rows: np.ndarray) -> "Sheet":
+        """The rows where `rows` is true, each still knowing its place."""
+        if rows.all():
+            return self
+        kept = np.flatnonzero(rows)
+        return replace(
+            self,
+            columns={name: column.iloc[kept] for name, column in self.columns.items()},
+            rows=len(kept),
+            locate=lambda row: self.locate(int(kept[row])),
+        )
+
+    def refuse(
+        self, bad: np.ndarray, name: str, problem: str, error: type[InputError] = InputError
+    ) -> None:
         """Raises for the first bad row, if there is one."""
         if not bad.any():
             return
-        row, count = int(bad.argmax()), int(bad.sum())
+        row = int(bad.argmax())
         value = self.columns[name].iloc[row]
         shown = "a blank" if pd.isna(value) is True or not str(value).strip() else quoted(value)
-        more = f" ({count:,} rows are like this.)" if count > 1 else ""
-        raise InputError(f"{self.place(row)}, column {quoted(name)}: {shown} {problem}{more}")
+        more = " Other rows are like it." if bad.sum() > 1 else ""
+        raise error(f"{self.place(row)}, column {quoted(name)}: {shown} {problem}{more}")
 
     def texts(self, name: str) -> pd.Categorical:
         return as_categorical(self.columns[name])
@@ -125,24 +153,29 @@ class Sheet:
                 name,
                 f"is in a column that mixes {listed(signs)}. Convert it to one currency.",
             )
-        if self.reading.decimal:
-            return parse_numbers(column, self.reading.decimal)
+        if decimal := self.reading.decimal or self.settled.get(name):
+            return parse_numbers(column, decimal)
         point = parse_numbers(column, "point")
-        if not self.decimal_commas_likely and not column.str.contains(",", regex=False).any():
+        commas_likely = self.decimal_commas_likely or self.usual_decimal == "comma"
+        if not commas_likely and not column.str.contains(",", regex=False).any():
+            if column.str.contains(".", regex=False).any():
+                self.settled[name] = "point"
             return point
         readings = {"point": point, "comma": parse_numbers(column, "comma")}
         differ = (point != readings["comma"]) & ~np.isnan(point)
         if not differ.any():
             return point
-        decimal = _better_mark(readings) or self._mark_of_other_columns()
-        if not decimal:
+        if decimal := _better_mark(readings) or self._mark_of_other_columns() or self.usual_decimal:
+            self.settled[name] = decimal
+        else:
             self.refuse(
                 differ,
                 name,
                 "could hold a decimal mark or a thousands mark, and no other number settles it. "
                 "Set `data.decimal` (for `score`, --decimal) to point or comma.",
+                Doubtful,
             )
-        return readings[decimal or "point"]
+        return readings[self.settled[name]]
 
     def _mark_of_other_columns(self) -> str | None:
         texts = [
@@ -153,8 +186,16 @@ class Sheet:
         marks = {
             _better_mark({mark: parse_numbers(text, mark) for mark in ("point", "comma")})
             for text in texts
-        } - {None}
+        } | {self.settled.get(name) for name in self.number_columns}
+        marks &= {"point", "comma"}
         return marks.pop() if len(marks) == 1 else None
+
+
+class Batch(NamedTuple):
+    """Some rows of a file, as its format's reader gives them."""
+
+    sheet: Sheet
+    empty: np.ndarray  # true where a row is blank in every column, wanted or not
 
 
 def _better_mark(readings: Mapping[str, np.ndarray]) -> str | None:

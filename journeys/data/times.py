@@ -1,91 +1,159 @@
-"""A column of times, dates or numbers, as numbers that sort."""
+"""A column of dates, times or numbers, as numbers that sort."""
 
-import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from journeys.config import microseconds
 from journeys.data.numbers import parse_numbers
-from journeys.data.sheet import Sheet
+from journeys.data.sheet import Doubtful, Sheet
 
-_YEAR_LAST = re.compile(r"([0-9]{1,2})[./-] ?([0-9]{1,2})[./-] ?([0-9]{4}|[0-9]{2})(?:[ T,]+(.*))?")
-_YEAR_FIRST = re.compile(r"[0-9]{4}[./-][0-9]{1,2}(?![0-9])")
-_MONTH_NAME = re.compile(r"(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec")
-_ZONE = re.compile(r"(?i):[0-9]{2}(?:[.,][0-9]+)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-][0-9:]{2,5})$")
-_CURE = "Write a date as 2026-03-31 or 2026-03-31T09:30:00, or number the decisions."
+_YEAR_LAST = (
+    r"^(?P<a>\d{1,2})[./-] ?(?P<b>\d{1,2})[./-] ?(?P<year>\d{4}|\d{2})(?:[ T,]+(?P<clock>.*))?$"
+)
+_NUMERIC_DAY = r"^\d{4}[./-]\d{1,2}(?:\D|$)"
+_MONTH = r"(?i)(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_WHOLE_DATE = r"\d{4}|\d+\W+\w+\W+\d+"
+_ZONE = r"(?i):\d{2}(?:[.,]\d+)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-][\d:]{2,5})$"
+_CLOCKS = ("ISO8601", "%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p")
+_EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100: no two units overlap in this span
+_LATEST = 9e18
 
 
-def read_times(sheet: Sheet, name: str) -> np.ndarray:
-    """Numbers as they are; dates and times as microseconds from the earliest."""
+class Times(NamedTuple):
+    values: np.ndarray  # NaN where blank
+    are_dates: bool  # then the values are microseconds since 1970; else the column's own numbers
+
+
+def read_times(sheet: Sheet, name: str, zone: str | None = None, blanks: bool = False) -> Times:
+    """A time with no offset is in `zone`, or in UTC."""
     column = sheet.columns[name]
-    if pd.api.types.is_datetime64_any_dtype(column) or pd.api.types.is_timedelta64_dtype(column):
-        times = _microseconds(column)
+    if pd.api.types.is_timedelta64_dtype(column):
+        times = Times(_microseconds(column + pd.Timestamp(0), None), are_dates=True)
+    elif pd.api.types.is_datetime64_any_dtype(column):
+        times = Times(_microseconds(column, zone), are_dates=True)
     elif pd.api.types.is_numeric_dtype(column):
-        times = column.to_numpy(float, na_value=np.nan)
+        times = Times(sheet.numbers(name), are_dates=False)
     else:
-        texts = sheet.texts(name)
-        distinct = pd.Series(texts.categories)
-        first = distinct[distinct != ""].head(1)
+        codes, distinct = pd.factorize(column.astype(str).where(column.notna(), ""))
+        texts = pd.Series(distinct, dtype=str).str.replace("[\\s\u00a0\u202f]+", " ", regex=True)
+        texts = texts.str.strip()
+        first = texts[texts != ""].head(1)
         if any(np.isfinite(parse_numbers(first, mark)).all() for mark in ("point", "comma")):
-            times = sheet.numbers(name, largest=np.finfo(float).max)
+            times = Times(sheet.numbers(name), are_dates=False)
         else:
-            times = _parse_dates(sheet, name, distinct, texts.codes)[texts.codes]
-    sheet.refuse(np.isnan(times), name, f"is not a time. {_CURE}")
+            times = Times(_parse_dates(sheet, name, texts, codes, zone)[codes], are_dates=True)
+    unread = np.isnan(times.values)
+    sheet.refuse(
+        unread & np.asarray(sheet.texts(name) != "") if blanks else unread,
+        name,
+        "is not a time. Write a date as 2026-03-31 or 2026-03-31T09:30:00.",
+    )
     return times
 
 
-def _microseconds(times: pd.Series) -> np.ndarray:
-    return ((times - times.min()) / pd.Timedelta(microseconds=1)).to_numpy(float, na_value=np.nan)
+def read_moments(
+    sheet: Sheet, name: str, unit: str | None, zone: str | None, blanks: bool = False
+) -> np.ndarray:
+    """Microseconds since 1970. Numbers need a `unit`, unless they can only be one kind of date."""
+    values, are_dates = read_times(sheet, name, zone, blanks)
+    if are_dates:
+        return values
+    if unit:
+        moments = (values * microseconds(unit)).round()
+        sheet.refuse(np.abs(moments) > _LATEST, name, "is too far off. Check `data.time_unit`.")
+        return moments
+    unknown = ~np.isnan(values)
+    for size in (1e6, 1e3, 1, 1e-3):
+        seconds = values[unknown] * size / 1e6
+        if ((seconds >= _EPOCH_SECONDS[0]) & (seconds < _EPOCH_SECONDS[1])).all():
+            return (values * size).round()
+    if ((values >= 1900_00_00) & (values < 2200_00_00) & (values % 1 == 0))[unknown].all():
+        digits = pd.Series(values).astype("Int64").astype(str)
+        values = _microseconds(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"), zone)
+        unknown &= np.isnan(values)
+    sheet.refuse(unknown, name, "is a number. Say how long 1 is in `data.time_unit`, such as 1d.")
+    return values
 
 
-def _parse_dates(sheet: Sheet, name: str, distinct: pd.Series, codes: np.ndarray) -> np.ndarray:
-    texts = distinct.tolist()
-    zoned = np.array([bool(_ZONE.search(text)) for text in texts])
-    if zoned.any():
+def local(moments: np.ndarray, zone: str | None) -> pd.Series:
+    """Microseconds since 1970 as times in the zone; with none, as plain times."""
+    times = pd.Series(moments.astype("datetime64[us]"))
+    return times.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else times
+
+
+def in_zone(times: pd.Series, zone: str | None) -> pd.Series:
+    """An hour that the clocks repeat is its first pass; one that they skip moves forward."""
+    if times.dt.tz is not None:
+        return times
+    return times.dt.tz_localize(
+        zone or "UTC", ambiguous=np.ones(len(times), bool), nonexistent="shift_forward"
+    )
+
+
+def _microseconds(times: pd.Series, zone: str | None) -> np.ndarray:
+    since = in_zone(times, zone).dt.as_unit("us") - pd.Timestamp(0, tz="UTC").as_unit("us")
+    return (since / pd.Timedelta(microseconds=1)).to_numpy(float, na_value=np.nan).round()
+
+
+def _parse_dates(
+    sheet: Sheet, name: str, texts: pd.Series, codes: np.ndarray, zone: str | None
+) -> np.ndarray:
+    zoned = texts.str.contains(_ZONE).to_numpy(bool)
+    style = sheet.settled.setdefault(f"{name}: offsets", str(zoned.any()))
+    if not zone:
         sheet.refuse(
-            (~zoned & (distinct != "").to_numpy())[codes],
+            ((zoned != (style == "True")) & (texts != "").to_numpy())[codes],
             name,
-            "has no UTC offset, and other times have one. Give all of them one, or none.",
+            "is among times with a UTC offset and times with no UTC offset. Say in "
+            "`data.time_zone` where those without one are.",
         )
-    parts = [_YEAR_LAST.fullmatch(text) for text in texts]
-    day_first = _is_day_first(sheet, name, [part for part in parts if part])
-    pairs = zip(texts, parts, strict=True)
-    dates = pd.Series([_year_first(part, day_first) if part else _dated(t) for t, part in pairs])
-    times = pd.to_datetime(dates, format="ISO8601", utc=True, errors="coerce")
-    if times.isna().any():
-        # The general parser would read month 13 as a day, so it gets names and clocks only.
-        worded = dates.str.contains(f"{_MONTH_NAME.pattern}|[ap]m|utc|gmt", na=False)
-        numeric_day = dates.str.extract(r"^([0-9]{4}[./-][0-9]{1,2}[./-][0-9]{1,2})")[0]
-        valid_day = pd.to_datetime(numeric_day, format="ISO8601", errors="coerce").notna()
-        retry = times.notna() | valid_day | (worded & numeric_day.isna())
-        times = pd.to_datetime(dates.where(retry), format="mixed", utc=True, errors="coerce")
-    return _microseconds(times)
+    texts = _year_first(sheet, name, texts, codes)
+    texts = texts.str.replace(r"(?i) ?(?:utc|gmt)$", "Z", regex=True)
+    moments = np.full(len(texts), np.nan)
+
+    def parse(rows: np.ndarray, layout: str) -> None:
+        for with_offset in (False, True):
+            if (part := rows & (zoned == with_offset) & np.isnan(moments)).any():
+                times = pd.to_datetime(texts[part], format=layout, utc=with_offset, errors="coerce")
+                moments[part] = _microseconds(times, zone)
+
+    for layout in _CLOCKS:
+        parse(texts.str.contains(_NUMERIC_DAY).to_numpy(bool), layout)
+    # The general parser takes month 13 for a day, and a bare clock for today, so it gets only
+    # whole dates that name their month.
+    parse((texts.str.contains(_MONTH) & texts.str.contains(_WHOLE_DATE)).to_numpy(bool), "mixed")
+    return moments
 
 
-def _dated(text: str) -> str:
-    """Text that holds no date, such as `9:30` or `now`, must not be read as today."""
-    named_month = _MONTH_NAME.search(text) and re.search(r"[0-9]{4}|[0-9]+\W+\w+\W+[0-9]+", text)
-    return text if _YEAR_FIRST.match(text) or named_month else ""
-
-
-def _year_first(part: re.Match[str], day_first: bool) -> str:
-    day, month = (part[1], part[2]) if day_first else (part[2], part[1])
-    year = part[3] if len(part[3]) == 4 else ("19" if part[3] >= "69" else "20") + part[3]
-    return f"{year}-{month:0>2}-{day:0>2} {part[4] or ''}".rstrip()
-
-
-def _is_day_first(sheet: Sheet, name: str, parts: list[re.Match[str]]) -> bool:
-    if sheet.reading.date_order:
-        return sheet.reading.date_order == "day_first"
-    for part in parts:
-        if max(int(part[1]), int(part[2])) > 12:
-            return int(part[1]) > 12
-    for part in parts:
-        if int(part[1]) != int(part[2]):
-            sheet.refuse(
-                np.asarray(sheet.texts(name) == part[0]),
-                name,
-                "could have the day or the month first, and no date in the column settles it. "
-                "Set `data.date_order` to day_first or month_first.",
-            )
-    return True
+def _year_first(sheet: Sheet, name: str, texts: pd.Series, codes: np.ndarray) -> pd.Series:
+    """Rewrites `31/03/26` and `03/31/2026` as `2026-03-31`."""
+    matches = pc.extract_regex(pa.array(texts, pa.string()), _YEAR_LAST)
+    found = np.asarray(matches.is_valid())
+    if not found.any():
+        return texts
+    a, b, year, clock = (field.to_pandas().astype(str) for field in matches.drop_null().flatten())
+    first, second = a.astype(int).to_numpy(), b.astype(int).to_numpy()
+    if (telling := np.maximum(first, second) > 12).any():
+        shown = "day_first" if first[telling.argmax()] > 12 else "month_first"
+        sheet.settled.setdefault(f"{name}: order", shown)
+    order = sheet.reading.date_order or sheet.settled.get(f"{name}: order")
+    if not order:
+        doubtful = found.copy()
+        doubtful[found] = first != second
+        sheet.refuse(
+            doubtful[codes],
+            name,
+            "could have the day or the month first, and no date in the column settles it. "
+            "Set `data.date_order` to day_first or month_first.",
+            Doubtful,
+        )
+    day, month = (b, a) if order == "month_first" else (a, b)
+    year = year.where(year.str.len() == 4, ("20" + year).where(year < "69", "19" + year))
+    dates = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + " " + clock
+    texts = texts.copy()
+    texts[found] = dates.str.rstrip().to_numpy()
+    return texts

@@ -8,7 +8,8 @@ from sklearn.metrics import pairwise_distances_argmin
 from journeys.config import Config
 from journeys.data.decisions import Decisions
 from journeys.data.eligibility import combined
-from journeys.data.encoder import Encoder
+from journeys.data.encoder import Encoder, LazyInputs, blocks
+from journeys.learn.propensity import with_estimates
 
 _MAX_DONORS = 4_000  # an action; keeps the search linear in the log's size
 _FIXED_FEATURE_WEIGHT = 0.1
@@ -19,10 +20,11 @@ class ReplayBuffer:
     """Transition i leaves state i. The states beyond those are the futures of cut-off rows."""
 
     decisions: Decisions
-    inputs: np.ndarray  # [states, the encoder's inputs]
+    inputs: LazyInputs  # [states]
     allowed: np.ndarray  # [states, actions]
     profit: np.ndarray  # [transitions]: the reward less the action's cost
     discount: np.ndarray  # [transitions]: 0 where the journey ended
+    propensity: np.ndarray  # [transitions]: estimated where `decisions` has none
     next_state: np.ndarray  # [transitions]
     next_action: np.ndarray  # [transitions]
 
@@ -41,8 +43,9 @@ class ReplayBuffer:
         """Each journey's discounted profit, as far as the log goes."""
         first = self.decisions.first
         journey = np.cumsum(first) - 1
-        step = np.arange(len(self)) - np.flatnonzero(first)[journey]
-        return np.bincount(journey, discount**step * self.profit)
+        elapsed = np.cumsum(self.decisions.periods) - self.decisions.periods
+        elapsed -= elapsed[first][journey]
+        return np.bincount(journey, discount**elapsed * self.profit)
 
 
 def differs(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -66,9 +69,9 @@ def fill_buffer(
     journeys that end.
     """
     rows, actions = np.arange(len(decisions)), len(config.actions)
-    inputs = encoder.encode(decisions.values)
+    inputs = LazyInputs(encoder, decisions.values)
     cut_off = rows[decisions.cut_off & (config.discount > 0)]
-    donor = _like_rows(cut_off, decisions, inputs, encoder, rng)
+    donor = _like_rows(cut_off, decisions, inputs, rng)
     donor_next = np.where(decisions.next_row[donor] < 0, donor, decisions.next_row[donor])
 
     def moved(columns: np.ndarray) -> np.ndarray:
@@ -80,12 +83,15 @@ def fill_buffer(
     next_action = decisions.action[next_state]
     next_state[cut_off] = len(rows) + np.arange(len(cut_off))
     next_action[cut_off] = decisions.action[donor_next]
+    periods = decisions.periods.copy()
+    periods[cut_off] = periods[donor]
     return ReplayBuffer(
         decisions,
-        inputs=np.vstack([inputs, encoder.encode(moved(decisions.values))]),
+        inputs=LazyInputs(encoder, np.vstack([decisions.values, moved(decisions.values)])),
         allowed=np.vstack([decisions.allowed(actions), future_allowed]),
         profit=decisions.reward - np.array(config.costs)[decisions.action],
-        discount=np.where(decisions.ended, 0.0, config.discount),
+        discount=np.where(decisions.ended | (config.discount == 0), 0.0, config.discount**periods),
+        propensity=with_estimates(decisions, inputs, actions),
         next_state=next_state,
         next_action=next_action,
     )
@@ -94,24 +100,30 @@ def fill_buffer(
 def _like_rows(
     rows: np.ndarray,
     decisions: Decisions,
-    inputs: np.ndarray,
-    encoder: Encoder,
+    inputs: LazyInputs,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """For each row, the nearest with the same action and a next row; itself if the log has none."""
     followed = np.flatnonzero(decisions.next_row >= 0)
     if not len(rows) or not len(followed):
         return rows
-    weights = np.where(change_rates(decisions) > 0, 1.0, _FIXED_FEATURE_WEIGHT)[encoder.owners]
+    weights = np.where(change_rates(decisions) > 0, 1.0, _FIXED_FEATURE_WEIGHT)[
+        inputs.encoder.owners
+    ]
 
     def points(of: np.ndarray) -> np.ndarray:
         # A little noise spreads equal rows over their equally near donors.
-        return np.column_stack([inputs[of, : len(weights)] * weights, 1e-2 * rng.random(len(of))])
+        return np.column_stack(
+            [inputs[of][:, : len(weights)] * weights, 1e-2 * rng.random(len(of))]
+        )
 
     donor = rows.copy()
     for action in np.unique(decisions.action[rows]):
-        theirs = decisions.action[rows] == action
+        theirs = np.flatnonzero(decisions.action[rows] == action)
         pool = followed[decisions.action[followed] == action]
         pool = rng.permutation(pool if len(pool) else followed)[:_MAX_DONORS]
-        donor[theirs] = pool[pairwise_distances_argmin(points(rows[theirs]), points(pool))]
+        known = points(pool)
+        for block in blocks(len(theirs)):
+            some = theirs[block]
+            donor[some] = pool[pairwise_distances_argmin(points(rows[some]), known)]
     return donor

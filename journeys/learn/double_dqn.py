@@ -48,13 +48,14 @@ class DoubleDqn(RoundTrained):
         table_value = np.nan_to_num(np.fmax.reduce(table_q, axis=1))
         table_target = buffer.profit + buffer.discount * table_value[buffer.next_state]
 
+        inputs = buffer.inputs[:]
         level = float(table_target.mean())
         scale = float(table_target.std()) or abs(level) * 1e-3 or 1.0
-        self.online = Dueling(buffer.inputs.shape[1], settings.hidden, supported, level, scale)
+        self.online = Dueling(inputs.shape[1], settings.hidden, supported, level, scale)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self._buffer = buffer
         self.hold(
-            inputs=buffer.inputs,
+            inputs=inputs,
             allowed=allowed,
             action=buffer.action,
             profit=buffer.profit,

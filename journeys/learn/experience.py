@@ -9,6 +9,8 @@ import pandas as pd
 from journeys.config import Config
 from journeys.data.decisions import Decisions, read_decisions, read_log, wanted_for_training
 from journeys.data.encoder import Encoder
+from journeys.data.events.account import Account
+from journeys.data.log import Log
 from journeys.data.sheet import Sheet
 from journeys.learn.board import Board
 from journeys.learn.buffer import ReplayBuffer, fill_buffer
@@ -29,13 +31,15 @@ class Experience:
     encoder: Encoder
     states: States
     buffer: ReplayBuffer
+    account: Account | None = None  # of an event log
 
 
-def from_sheet(sheet: Sheet, config: Config, rng: np.random.Generator) -> Experience:
+def from_log(log: Log, rng: np.random.Generator) -> Experience:
+    config, sheet, account = log
     encoder = Encoder.fit(config.features, sheet)
     decisions = read_decisions(sheet, config, encoder)
     states = fit_states(decisions, config, encoder, rng)
-    return Experience(sheet, encoder, states, fill_buffer(decisions, config, encoder, rng))
+    return Experience(sheet, encoder, states, fill_buffer(decisions, config, encoder, rng), account)
 
 
 def from_world(
@@ -53,14 +57,14 @@ def from_world(
     surveyed = min(config.data.explore_customers, _SURVEYED_CUSTOMERS)
     seed = int(rng.integers(2**31))
     walk = simulate(world, surveyed, seed, lambda view: view.allowed / view.allowed.sum(1)[:, None])
-    survey = from_sheet(as_sheet(walk), config, rng)
+    survey = from_log(Log(config, as_sheet(walk), None), rng)
     encoder, states, frames = survey.encoder, survey.states, []
 
     explorer = Explorer(config, encoder, states)
     if config.data.decisions:
         log = read_log(folder / config.data.decisions, config)
         history = read_decisions(log, config, encoder)
-        table = replay(fill_buffer(history, config, encoder, rng), states, config.table.update)
+        table = replay(fill_buffer(history, config, encoder, rng), states, config)
         explorer = Explorer(config, encoder, table)
         frames.append(_history_rows(log, history, config))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from journeys.data.encoder import CategoryCode
-from journeys.errors import listed
+from journeys.errors import counted, listed
 from journeys.learn.experience import Experience
 from journeys.model.folder import Model
 
@@ -24,14 +24,12 @@ def left_out(experience: Experience) -> Iterator[str]:
 
 
 def cautions(model: Model, experience: Experience) -> Iterator[str]:
+    if account := experience.account:
+        yield from (*account.remarks(), *account.warnings())
     yield from _about_rewards(experience)
     yield from _about_actions(model, experience)
     yield from _about_journeys(model, experience)
     yield from _about_features(experience)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _about_rewards(experience: Experience) -> Iterator[str]:
@@ -59,15 +57,24 @@ def _about_actions(model: Model, experience: Experience) -> Iterator[str]:
         yield f"Never logged, so given no value: {listed(names[never])}."
     if (thin := (counts > 0) & (counts < _THIN)).any():
         yield f"Logged fewer than {_THIN} times, so their values are rough: {listed(names[thin])}."
+    decisions = experience.buffer.decisions
+    against = ~experience.buffer.allowed[np.arange(len(decisions)), decisions.action]
+    if against.any():
+        yield (
+            f"{counted(against.sum(), 'logged decision')} broke today's `eligible` rules "
+            f"({listed(names[np.unique(decisions.action[against])])}). They are learned from; "
+            "check that the rules say what you mean."
+        )
     propensity = experience.buffer.decisions.propensity
     if model.config.data.world:
         return
-    if propensity is None:
+    if (unlogged := np.isnan(propensity)).any():
         yield (
-            "No propensities were given. If past actions were chosen on something that is not "
-            "among the features, the values mistake that choice for the actions' effect."
+            f"The propensities of {unlogged.mean():.0%} of decisions were not logged, and are "
+            "estimates from the features. If past actions were chosen on something else, the "
+            "values mistake that choice for the actions' effect."
         )
-    elif (propensity > 0.999).mean() > 0.95:
+    if (experience.buffer.propensity > 0.98).mean() > 0.95:
         yield "The log hardly ever explored, so it says little about any other choice."
 
 

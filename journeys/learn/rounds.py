@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from journeys.config import DqnSettings
+from journeys.config.schema import DqnSettings
 from journeys.model.network import Network
 
 STEPS_A_ROUND = 25

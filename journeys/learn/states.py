@@ -6,7 +6,7 @@ from sklearn.cluster import KMeans
 
 from journeys.config import Config
 from journeys.data.decisions import Decisions
-from journeys.data.encoder import Encoder
+from journeys.data.encoder import Encoder, LazyInputs
 from journeys.learn.buffer import change_rates
 from journeys.model.table import States
 
@@ -20,44 +20,43 @@ _CLUSTERED_ROWS = 20_000
 def fit_states(
     decisions: Decisions, config: Config, encoder: Encoder, rng: np.random.Generator
 ) -> States:
-    settings, names = config.table, config.features.names
-    inputs = encoder.encode(decisions.values)
+    settings, inputs = config.table, LazyInputs(encoder, decisions.values)
     if settings.features is None:
-        used = np.arange(len(encoder.owners))
+        everything = np.ones(len(encoder.codes), bool)
         chosen = change_rates(decisions) > _CHANGES_OFTEN
-        chosen = chosen if chosen.any() else ~chosen
+        chosen = chosen if chosen.any() else everything
     else:
-        chosen = np.isin(names, settings.features)
-        used = np.flatnonzero(chosen[encoder.owners])
+        everything = chosen = np.isin(config.features.names, settings.features)
     few = min(max(_ALWAYS_FEW, len(inputs) // _ROWS_A_DISTINCT_STATE), settings.max_states)
-    if (centres := _distinct(inputs[:, used], few)) is not None:
-        return States(used, centres)
+    if states := _distinct(inputs, everything, few):
+        return states
 
-    used = np.flatnonzero(chosen[encoder.owners])
     least = settings.min_cluster_size or _ROWS_AN_ACTION * len(config.actions)
-    if (centres := _distinct(inputs[:, used], settings.max_states)) is None:
+    if not (states := _distinct(inputs, chosen, settings.max_states)):
         # More data buys both finer clusters and surer values in each.
         count = min(int(1.5 * np.sqrt(len(inputs) / least)), len(inputs) // least)
+        used = np.flatnonzero(chosen[encoder.owners])
         sample = inputs[rng.permutation(len(inputs))[:_CLUSTERED_ROWS]][:, used].astype(float)
         count = min(max(count, 1), settings.max_states, len(np.unique(sample, axis=0)))
         clusters = KMeans(count, n_init=1, max_iter=30, random_state=rng.integers(2**31))
-        centres = clusters.fit(sample).cluster_centers_
-    return _without_small(States(used, centres), inputs, least)
+        states = States(used, clusters.fit(sample).cluster_centers_)
+    return _without_small(states, inputs, least)
 
 
-def _distinct(points: np.ndarray, most: int) -> np.ndarray | None:
-    """The distinct rows in sorted order, or None if there are more than `most`."""
-    group = np.zeros(len(points), np.int64)
-    for column in points.T:
-        codes, values = pd.factorize(column)
+def _distinct(inputs: LazyInputs, features: np.ndarray, most: int) -> States | None:
+    """A state for each combination of these features, unless there are more than `most`."""
+    group = np.zeros(len(inputs), np.int64)
+    for feature in np.flatnonzero(features):
+        codes, values = pd.factorize(inputs.values[:, feature], use_na_sentinel=False)
         group, groups = pd.factorize(group * len(values) + codes)
         if len(groups) > most:
             return None
-    centres = points[np.unique(group, return_index=True)[1]].astype(float)
-    return centres[np.lexsort(centres.T[::-1])] if centres.size else centres
+    used = np.flatnonzero(features[inputs.encoder.owners])
+    centres = inputs[np.unique(group, return_index=True)[1]][:, used].astype(float)
+    return States(used, np.unique(centres, axis=0) if centres.size else centres)
 
 
-def _without_small(states: States, inputs: np.ndarray, least: int) -> States:
+def _without_small(states: States, inputs: LazyInputs, least: int) -> States:
     """Gives the smallest state's rows to their next nearest states, until none is small."""
     state = states.of(inputs)
     while len(states) > 1:

@@ -57,6 +57,7 @@ def summarise(
         standings = {"log": Standing(buffer.action_counts / len(buffer))}
         standings |= {name: _standing(learner, experience) for name, learner in learners.items()}
     metrics = {"decisions": float(len(buffer)), "table_states": float(len(model.table.states))}
+    metrics["share_of_propensities_estimated"] = float(np.isnan(buffer.decisions.propensity).mean())
     for name, standing in standings.items():
         figures = {
             "coverage": standing.coverage,

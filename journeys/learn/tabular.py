@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from journeys.config import Config
+from journeys.errors import InputError
 from journeys.learn.buffer import ReplayBuffer
 from journeys.maths.caution import doubt
 from journeys.model.table import States, Table
@@ -17,7 +19,7 @@ _PRIOR_VISITS = 4  # how many visits' worth of the pooled variance a cell starts
 def replay(
     buffer: ReplayBuffer,
     states: States,
-    update: str,
+    config: Config,
     on_sweep: Callable[[int, float], None] = lambda sweep, change: None,
 ) -> Table:
     """Each sweep moves every cell to the mean of its transitions' targets.
@@ -29,11 +31,16 @@ def replay(
     size = shape[0] * shape[1]
     cell = state[: len(buffer)] * shape[1] + buffer.action
     visits = np.bincount(cell, minlength=size).reshape(shape)
-    share = _shares(cell, buffer.decisions.propensity)
+    share = _shares(cell, buffer.propensity)
+    profit, valued = buffer.profit, visits > 0
+    if config.table.reward == "uplift":
+        untreated = np.bincount(cell, share * profit, size).reshape(shape)[:, config.default_index]
+        profit = profit - untreated[state[: len(buffer)]]
+        valued &= valued[:, [config.default_index]]  # with nobody untreated, uplift is unknown
 
-    future, future_state, options = _futures(buffer, state, visits > 0, update)
+    future, future_state, options = _futures(buffer, state, valued, config.table.update)
     carry = sparse.csr_array((share * buffer.discount, (cell, future)), (size, len(options)))
-    mean_profit = np.bincount(cell, share * buffer.profit, size)
+    mean_profit = np.bincount(cell, share * profit, size)
 
     def future_values(q: np.ndarray) -> np.ndarray:
         best = np.where(options, q[future_state], -np.inf).max(1)
@@ -46,20 +53,22 @@ def replay(
         on_sweep(sweep, change)
         if change <= 1e-9 * np.abs(q).max():
             break
+    else:
+        raise InputError("The table does not settle with so long a view. Lower `discount`.")
 
-    errors = buffer.profit + buffer.discount * future_values(q)[future] - q.ravel()[cell]
+    errors = profit + buffer.discount * future_values(q)[future] - q.ravel()[cell]
     usual = visits / np.maximum(visits.sum(1, keepdims=True), 1)
     variance = _variance_of_means(cell, share, errors, size).reshape(shape)
-    return Table(states, np.where(visits > 0, q, np.nan), doubt(variance, usual), visits)
+    return Table(states, np.where(valued, q, np.nan), doubt(variance, usual), visits)
 
 
-def _shares(cell: np.ndarray, propensity: np.ndarray | None) -> np.ndarray:
+def _shares(cell: np.ndarray, propensity: np.ndarray) -> np.ndarray:
     """Each transition's weight in its cell.
 
     A state mixes unlike customers. Without inverse propensities, an action that the log gave to
     the best of them would get the credit for who they are.
     """
-    weight = np.ones(len(cell)) if propensity is None else 1 / np.maximum(propensity, 1e-12)
+    weight = 1 / np.maximum(propensity, 1e-12)
     return weight / np.bincount(cell, weight)[cell]
 
 

@@ -12,12 +12,14 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from journeys.config import Config, load_config
-from journeys.data.decisions import read_log
-from journeys.errors import InputError
+from journeys.data.events.prepare import Events
+from journeys.data.files import Table
+from journeys.data.log import load_log
+from journeys.errors import InputError, errors_in
 from journeys.learn.board import Board
 from journeys.learn.buffer import ReplayBuffer
 from journeys.learn.double_dqn import DoubleDqn
-from journeys.learn.experience import from_sheet, from_world
+from journeys.learn.experience import from_log, from_world
 from journeys.learn.fit import fit, pick_accelerator
 from journeys.learn.progress import Progress, silent
 from journeys.learn.summary import Summary, summarise
@@ -34,6 +36,8 @@ def train(
     out: str | Path | None = None,
     seed: int = 0,
     progress: Progress = silent,
+    events: Events | None = None,
+    customers: Table | None = None,
 ) -> Summary:
     """Writes the model to `out`, by default under `models/`. An interrupted run resumes."""
     path = Path(config_path)
@@ -46,15 +50,15 @@ def train(
                 experience = from_world(world, config, path.parent, rng, board, progress)
             else:
                 progress("Reading the log", 0, 1)
-                log = read_log(path.parent / str(config.data.decisions), config)
-                experience = from_sheet(log, config, rng)
+                log = load_log(config, path, events, customers)
+                config, experience = log.config, from_log(log, rng)
                 progress("Reading the log", 1, 1)
             buffer = experience.buffer
             progress("Filling the table", 0, 1)
             model = Model(
                 config,
                 experience.encoder,
-                replay(buffer, experience.states, config.table.update, board.sweep),
+                replay(buffer, experience.states, config, board.sweep),
                 network=None,
                 fingerprint=buffer.decisions.fingerprint(),
                 seed=seed,
@@ -75,11 +79,9 @@ def train(
 
 def _load(path: Path) -> tuple[Config, World | None]:
     config = load_config(path)
-    try:
+    with errors_in(path):
         pick_accelerator(config)
         world = find_world(config.data.world, path.parent) if config.data.world else None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     return (with_world(config, world, str(path)) if world else config), world
 
 

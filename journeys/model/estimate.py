@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from journeys.data.encoder import Inputs
+
 
 class Estimate(NamedTuple):
     q: np.ndarray  # [states, actions]; NaN where nothing supports a value
@@ -11,7 +13,7 @@ class Estimate(NamedTuple):
 
 
 class Estimator(Protocol):
-    def estimate(self, inputs: np.ndarray) -> Estimate: ...
+    def estimate(self, inputs: Inputs) -> Estimate: ...
 
     def tensors(self) -> dict[str, np.ndarray]: ...
 

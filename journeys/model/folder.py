@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -103,7 +104,7 @@ def check_replaceable(folder: Path) -> None:
     if not folder.is_dir():
         raise InputError(f"{folder} is a file, and a model is a folder. Choose another --out.")
     names = sorted(entry.name for entry in folder.iterdir())
-    if names and not (WEIGHTS in names and {MANIFEST, LOGS} & set(names)) and not _is_ours(folder):
+    if names and not _is_ours(folder):
         raise InputError(
             f"{folder} holds {listed(names, 3)} and no model. Choose a new or empty folder for "
             "--out, so that nothing is lost."
@@ -143,10 +144,13 @@ def _set_aside(folder: Path) -> Path:
 
 
 def _is_ours(folder: Path) -> bool:
-    try:
-        return "data_fingerprint" in _read_manifest(folder)
-    except InputError:
-        return False
+    """Either file can tell, so a damaged model may still be trained again."""
+    marks = {MANIFEST: b'"written_by": "journeys ', WEIGHTS: b'"table.visits"'}
+    for name, mark in marks.items():
+        with suppress(OSError), (folder / name).open("rb") as file:
+            if mark in file.read(16_384):
+                return True
+    return False
 
 
 def _read(path: Path) -> bytes:

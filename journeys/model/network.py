@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from journeys.data.encoder import Inputs, blocks
 from journeys.model.estimate import Estimate
-
-_ROWS_AT_ONCE = 8_192
 
 
 @dataclass(frozen=True)
@@ -21,10 +20,9 @@ class Network:
     biases: tuple[np.ndarray, ...]
     supported: np.ndarray  # [actions]; false where nothing supports a value
 
-    def estimate(self, inputs: np.ndarray) -> Estimate:
+    def estimate(self, inputs: Inputs) -> Estimate:
         outputs = np.empty((len(inputs), len(self.biases[-1])))
-        for start in range(0, len(inputs), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
+        for rows in blocks(len(inputs)):
             hidden = inputs[rows]
             for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
                 hidden = np.maximum(hidden @ weight + bias, 0)

@@ -2,20 +2,33 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from journeys.config import Reading
 from journeys.data.eligibility import combined, read_limits
+from journeys.data.encoder import LazyInputs
 from journeys.data.files import read_sheet
 from journeys.data.sheet import Sheet, Wanted
+from journeys.errors import InputError, listed
 from journeys.model.estimate import Choice, choose
 from journeys.model.folder import Model, load_model
 
-_ROWS_AT_ONCE = 50_000
+if TYPE_CHECKING:
+    from journeys.data.events.as_of import Moment
+    from journeys.data.events.prepare import Events
+
+_MANY_UNSEEN = 0.05  # of rows
+_STALE_DAYS = 2
+
+
+class Scored(NamedTuple):
+    scores: pd.DataFrame
+    notes: list[str]  # what the input may have got wrong
 
 
 class Scorer:
@@ -25,45 +38,99 @@ class Scorer:
         self.model = model
         self.actions = list(model.config.actions)
         data = model.config.data
-        self._wanted = Wanted(
-            model.config.state_columns,
-            optional=[name for name in (data.customer, data.allowed) if name],
-            numbers=model.config.features.numbers,
-        )
+        sources = [data.customers, data, *data.events] if data.events else [data]
+        ids = [source.customer for source in sources if source] + [data.roles.get("customer")]
+        self._ids = list(dict.fromkeys(filter(None, ids)))
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         return cls(load_model(Path(folder)))
 
-    def score(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """A row for each of the frame's, on its index: `q_<action>`, `action` and `cautious`."""
-        return self._scores(Sheet.of(frame, self._wanted, "the DataFrame")).set_axis(frame.index)
+    def score(
+        self, frame: pd.DataFrame, events: "Events | None" = None, at: "Moment | None" = None
+    ) -> pd.DataFrame:
+        """A row for each of the frame's, on its index: `q_<action>`, `action` and `cautious`.
 
-    def score_file(self, path: Path, reading: Reading | None = None) -> pd.DataFrame:
-        return self._scores(read_sheet(path, self._wanted, reading or Reading(), keep_empty=True))
+        A model from an event log computes its history from `events`, as of `at`.
+        """
+        sheet = Sheet.of(frame, self._wanted(events, at), "the DataFrame")
+        return self._scored(sheet, events, at).scores.set_axis(frame.index)
+
+    def score_file(
+        self,
+        path: str | os.PathLike[str],
+        reading: Reading | None = None,
+        events: "Events | None" = None,
+        at: "Moment | None" = None,
+    ) -> Scored:
+        wanted = self._wanted(events, at)
+        sheet = read_sheet(Path(path), wanted, reading or Reading(), keep_empty=True)
+        return self._scored(sheet, events, at)
 
     def best(self, record: Mapping[str, object]) -> str:
         """The name of the action for one raw record."""
         frame = pd.DataFrame([dict(record)], dtype=object)
-        choice = self.choose(Sheet.of(frame, self._wanted, "the record"))
+        choice = self.choose(Sheet.of(frame, self._wanted(None, None), "the record"))
         return self.actions[choice.action[0]]
 
     def choose(self, sheet: Sheet) -> Choice:
-        config, encoder = self.model.config, self.model.encoder
-        values = encoder.read(sheet)
-        allowed = combined(read_limits(sheet, config), sheet.rows, len(self.actions))
-        parts = []
-        for start in range(0, max(sheet.rows, 1), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            estimate = self.model.estimator.estimate(encoder.encode(values[rows]))
-            parts.append(choose(estimate, allowed[rows], config.default_index))
-        return Choice(*map(np.concatenate, zip(*parts, strict=True)))
+        return self._choose(*self._read(sheet))
 
-    def _scores(self, sheet: Sheet) -> pd.DataFrame:
-        choice = self.choose(sheet)
+    def _wanted(self, events: "Events | None", at: "Moment | None") -> Wanted:
+        config = self.model.config
+        if (events is None) != (at is None):
+            raise InputError("History needs both the events and a time. Give --events and --at.")
+        if events is not None and not config.data.events:
+            raise InputError("This model learned from a decision table. Leave --events out.")
+        required, derived = config.state_columns, config.features.derived
+        if events is not None:
+            required = {name: key for name, key in required.items() if name not in derived}
+        cure = "It comes from events: give --events and --at (in Python, `events` and `at`)."
+        return Wanted(
+            required,
+            optional=[*self._ids, *filter(None, [config.data.allowed])],
+            numbers=config.features.numbers,
+            cures=dict.fromkeys(derived, cure),
+        )
+
+    def _read(self, sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
+        config = self.model.config
+        sheet = replace(sheet, usual_decimal=config.data.decimal)
+        allowed = combined(read_limits(sheet, config), sheet.rows, len(self.actions))
+        return self.model.encoder.read(sheet), allowed
+
+    def _choose(self, values: np.ndarray, allowed: np.ndarray) -> Choice:
+        estimate = self.model.estimator.estimate(LazyInputs(self.model.encoder, values))
+        return choose(estimate, allowed, self.model.config.default_index)
+
+    def _scored(self, sheet: Sheet, events: "Events | None", at: "Moment | None") -> Scored:
+        config, notes = self.model.config, []
+        customer = next((name for name in self._ids if name in sheet.columns), None)
+        ended = np.zeros(sheet.rows, bool)
+        if events is not None and at is not None:
+            from journeys.data.events.as_of import history_as_of  # loads DuckDB
+
+            if not customer:
+                raise InputError(f"{sheet.source} needs a column of ids: {listed(self._ids)}.")
+            ids = sheet.texts(customer)
+            sheet.refuse(np.asarray(ids == ""), customer, "is no customer. Fill it in.")
+            features, ended, days_stale = history_as_of(config, ids, events, at)
+            sheet = replace(sheet, columns={**sheet.columns, **features})
+            if days_stale > _STALE_DAYS:
+                notes.append(f"The latest event is {days_stale:,.0f} days before --at.")
+            if ended.any():
+                notes.append(f"Customers who have ended, and get the default: {ended.sum():,}.")
+        values, allowed = self._read(sheet)
+        allowed[ended] = False
+        choice = self._choose(values, allowed)
         scores = pd.DataFrame(choice.q, columns=[f"q_{name}" for name in self.actions])
         scores["action"] = np.array(self.actions, object)[choice.action]
-        scores["cautious"] = choice.cautious
-        if (customer := self.model.config.data.customer) and customer in sheet.columns:
+        scores["cautious"] = choice.cautious & ~ended
+        if customer:
             scores.insert(0, customer, sheet.columns[customer].array)
-        return scores
+        notes += [
+            f"{share:.0%} of rows have a {name!r} that the model does not know."
+            for name, share in self.model.encoder.unseen_shares(values).items()
+            if share > _MANY_UNSEEN
+        ]
+        return Scored(scores, notes)

@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from journeys.data.encoder import Inputs, blocks
 from journeys.model.estimate import Estimate
-
-_ROWS_AT_ONCE = 8_192
 
 
 @dataclass(frozen=True)
@@ -18,13 +17,12 @@ class States:
     def __len__(self) -> int:
         return len(self.centres)
 
-    def of(self, inputs: np.ndarray) -> np.ndarray:
+    def of(self, inputs: Inputs) -> np.ndarray:
         """[rows, the encoder's inputs] -> [rows]"""
         lengths = (self.centres**2).sum(1)
         state = np.empty(len(inputs), np.int64)
-        for start in range(0, len(inputs), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            distance = lengths - 2 * inputs[rows, self.inputs] @ self.centres.T
+        for rows in blocks(len(inputs)):
+            distance = lengths - 2 * inputs[rows][:, self.inputs] @ self.centres.T
             # Rounding differs with the batch's size, and must not break a tie.
             state[rows] = (distance <= distance.min(1, keepdims=True) + 1e-11).argmax(1)
         return state
@@ -37,7 +35,7 @@ class Table:
     doubt: np.ndarray
     visits: np.ndarray
 
-    def estimate(self, inputs: np.ndarray) -> Estimate:
+    def estimate(self, inputs: Inputs) -> Estimate:
         state = self.states.of(inputs)
         return Estimate(self.q[state], self.doubt[state])
 

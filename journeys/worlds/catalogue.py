@@ -5,7 +5,7 @@ import inspect
 import sys
 from pathlib import Path
 
-from journeys.config import Config, validated
+from journeys.config import Action, Config, validated
 from journeys.errors import InputError, quoted, suggestion
 from journeys.worlds.creatives import Creatives
 from journeys.worlds.email_timing import EmailTiming
@@ -47,6 +47,9 @@ def find_world(name: str, folder: Path) -> World:
             f"{quoted(name)} is not a world. Name a subclass of journeys.worlds.World that has "
             "`actions`, `start` and `respond`."
         )
+    actions = getattr(found, "actions", {})
+    if not actions or not all(isinstance(action, Action) for action in actions.values()):
+        raise InputError(f"{quoted(name)} needs `actions`, such as {{'none': Action(cost=0)}}.")
     if clashes := ROLES.keys() & {*found.numbers, *found.categories}:
         raise InputError(f"{quoted(name)}: a feature cannot be called {min(clashes)!r}. Rename it.")
     return found()

@@ -45,6 +45,7 @@ Policy = Callable[[View], np.ndarray]
 def usual_policy(world: World) -> Policy:
     def chances(view: View) -> np.ndarray:
         usual = world.usual(view.customers)
+        usual = usual / usual.sum(1, keepdims=True)
         within_rules = usual * view.allowed
         within_rules[:, 0] += (usual * ~view.allowed).sum(1)
         return within_rules
@@ -95,7 +96,7 @@ def as_rows(world: World, step: Step) -> pd.DataFrame:
         {
             "customer": step.who,
             "time": step.number,
-            **step.before.sheet.columns,
+            **{name: step.before.sheet.columns[name] for name in world.features.names},
             "action": pd.Categorical.from_codes(step.action, list(world.actions)),
             "propensity": step.propensity,
             "reward": step.reward,
@@ -126,5 +127,11 @@ def _checked(world: World, method: str, columns: Customers, count: int) -> Custo
             raise InputError(
                 f"{type(world).__name__}.{method} gave no {name!r} for its {count} customers. "
                 "Return a NumPy array with one entry a customer."
+            )
+    for name, values in world.categories.items():
+        if not np.isin(columns[name], range(len(values))).all():
+            raise InputError(
+                f"{type(world).__name__}.{method} gave a {name!r} that is not a position in its "
+                f"values. Use 0 to {len(values) - 1}."
             )
     return columns

@@ -55,7 +55,11 @@ def test_blank_rewards_need_a_word(jobs):
 def test_fixed_chances_become_propensities(jobs):
     log = {"action": ["a", "b", "a"], "reward": 1}
     decisions, _, _ = jobs.read(log, data={"propensity": {"a": 0.4, "b": 0.6}})
-    assert decisions.propensity.tolist() == [0.4, 0.6, 0.4]
+    assert sorted(zip(decisions.action, decisions.propensity, strict=True)) == [
+        (0, 0.4),
+        (0, 0.4),
+        (1, 0.6),
+    ]
 
 
 def test_rules_and_the_logged_column_both_limit_and_a_missing_value_never_passes(jobs):
@@ -96,3 +100,30 @@ def test_the_fingerprint_follows_the_content_and_not_the_order(jobs):
     log = steady_log(5, 3, reward=np.arange(15))
     prints = [jobs.read(each)[0].fingerprint() for each in (log, log[::-1], log.assign(reward=0))]
     assert prints[0] == prints[1] != prints[2]
+
+
+def test_a_few_early_stops_are_refused_if_they_hold_the_money(jobs):
+    log = steady_log(200, 6, reward=0.0).drop(columns="ended")
+    log = log[(log.customer >= 6) | (log.step <= 1)]
+    assert jobs.read(log.assign(reward=1))[0].cut_off.sum() == 200
+    with pytest.raises(InputError, match="6 of 200 journeys stop"):
+        jobs.read(log.assign(reward=100 * ((log.customer < 6) & (log.step == 1))))
+
+
+def test_leaving_out_the_rows_that_end_journeys_is_refused(jobs):
+    log = steady_log(50, 3, ended=lambda log: log.step == 2)
+    with pytest.raises(InputError, match="50 rows with a blank reward end a journey"):
+        jobs.read(log.assign(reward=log.reward.mask(log.ended)), data={"blank_rewards": "unknown"})
+
+
+def test_a_misspelt_rule_is_refused_and_versions_are_not_fractions(jobs):
+    log = {"action": "push", "reward": 1, "device": ["ios", "tv"], "version": ["4.10", "4.1"]}
+    with pytest.raises(InputError, match=r"eligible\.device.*'iso'. Did you mean 'ios'"):
+        jobs.read(log, actions={"none": {}, "push": {"eligible": {"device": "iso"}}})
+    decisions = jobs.read(log, actions={"none": {}, "push": {"eligible": {"version": "4.10"}}})[0]
+    assert decisions.source_row[decisions.allowed(2)[:, 1]].tolist() == [0]
+
+
+def test_without_customers_the_order_of_rows_changes_nothing(jobs):
+    log = pd.DataFrame({"action": ["a", "b"] * 10, "reward": range(20)})
+    assert jobs.read(log)[0].fingerprint() == jobs.read(log[::-1])[0].fingerprint()

@@ -111,11 +111,22 @@ def test_a_doubtful_decimal_mark_is_settled_by_a_key_or_another_column(tmp_path)
 
 
 def test_text_that_a_spreadsheet_would_run_is_written_inert(tmp_path):
-    ids = ["=1+1", "+SUM(A1)", "-2+3", "@cmd|x", "+447946", "-Nx_3-a", "@ann", "a=b"]
+    ids = [
+        "=1+1",
+        "+SUM(A1)",
+        "-2+3",
+        "@cmd|x",
+        "+447946",
+        "-Nx_3-a",
+        "@ann",
+        "a=b",
+        "+a/b+c=",
+        "+10% a/week",
+    ]
     frame = pd.DataFrame({"=id": ids, "q": -1.5})
-    write_table(frame, tmp_path / "t.csv")
+    write_table([frame], tmp_path / "t.csv")
     written = pd.read_csv(tmp_path / "t.csv")
     assert written["'=id"].tolist() == ["'" + text for text in ids[:4]] + ids[4:]
     assert set(written.q) == {-1.5}
-    write_table(frame, tmp_path / "t.parquet")
+    write_table([frame], tmp_path / "t.parquet")
     assert pd.read_parquet(tmp_path / "t.parquet")["=id"].tolist() == ids

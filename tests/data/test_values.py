@@ -106,11 +106,16 @@ def test_flags():
     ],
 )
 def test_times_as_people_write_them(values, hours):
-    assert (read_times(sheet_of(values), "x") / HOUR).tolist() == hours
+    times = read_times(sheet_of(values), "x").values
+    assert ((times - times.min()) / HOUR).tolist() == hours
 
 
 def test_numbered_times_sort_as_numbers():
-    assert read_times(sheet_of(["10", "9", "1767225600"]), "x").tolist() == [10, 9, 1767225600]
+    assert read_times(sheet_of(["10", "9", "1767225600"]), "x").values.tolist() == [
+        10,
+        9,
+        1767225600,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -132,8 +137,8 @@ def test_a_doubtful_time_is_refused(values, message):
 
 def test_a_key_settles_the_date_order():
     dates = ["03/04/2026", "04/03/2026"]
-    assert read_times(sheet_of(dates, date_order="day_first"), "x").argmin() == 1
-    assert read_times(sheet_of(dates, date_order="month_first"), "x").argmin() == 0
+    assert read_times(sheet_of(dates, date_order="day_first"), "x").values.argmin() == 1
+    assert read_times(sheet_of(dates, date_order="month_first"), "x").values.argmin() == 0
 
 
 def encoded(features, trained_on, values):

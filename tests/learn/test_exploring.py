@@ -8,8 +8,9 @@ import pytest
 from journeys import InputError
 from journeys.config import validated
 from journeys.data.decisions import wanted_for_training
+from journeys.data.log import Log
 from journeys.data.sheet import Sheet
-from journeys.learn.experience import from_sheet
+from journeys.learn.experience import from_log
 from journeys.learn.explore import Explorer
 from journeys.learn.summary import model_policy
 from journeys.learn.train import train
@@ -41,7 +42,7 @@ def explorer_on_ladder(**table):
     keys = {"data": {"world": "ladder", "explore_customers": 40_000}, "table": table}
     config = with_world(validated(keys, "test"), world, "test")
     sheet = Sheet.of(simulate(world, 500, 0), wanted_for_training(config), "test")
-    seen = from_sheet(sheet, config, rng)
+    seen = from_log(Log(config, sheet, None), rng)
     explorer = Explorer(config, seen.encoder, seen.states)
     return explorer, list(explorer.explore(world, rng))
 

@@ -22,6 +22,6 @@ def test_mean_q_is_each_arms_rate(jobs, learner, trial, tolerance):
         jobs.config(config | {"data": data | {"decisions": str(log)}, "discount": 0} | learner),
         jobs.model,
     )
-    scores = Scorer.load(jobs.model).score_file(log)
+    scores = Scorer.load(jobs.model).score_file(log).scores
     for arm, rate in pd.read_csv(log).groupby(data["action"])[data["reward"]].mean().items():
         assert scores[f"q_{arm}"].mean() == pytest.approx(rate, abs=tolerance)

@@ -43,7 +43,7 @@ def test_a_frame_a_file_and_json_records_agree(trained, customers, tmp_path):
     customers.to_csv(tmp_path / "c.csv", index=False)
     customers.to_parquet(tmp_path / "c.parquet")
     for name in ("c.csv", "c.parquet"):
-        pd.testing.assert_frame_equal(scorer.score_file(tmp_path / name), scores)
+        pd.testing.assert_frame_equal(scorer.score_file(tmp_path / name).scores, scores)
     records = json.loads(customers.to_json(orient="records"))
     assert [scorer.best(record) for record in records] == scores.action.tolist()
     as_numbers = customers.assign(member=customers.member.astype(float))
@@ -67,7 +67,7 @@ def test_an_absent_column_is_an_error(trained, customers):
 
 def test_a_row_of_missing_values_keeps_its_place_where_no_id_could_tell(trained, tmp_path):
     (tmp_path / "c.csv").write_text("age,spend,device,member\n,,,\n30,5,ios,true\n")
-    assert len(Scorer.load(trained.model).score_file(tmp_path / "c.csv")) == 2
+    assert len(Scorer.load(trained.model).score_file(tmp_path / "c.csv").scores) == 2
 
 
 def test_serving_imports_no_training_library(trained):
@@ -89,3 +89,25 @@ def test_the_choice_takes_off_doubt_and_says_when_that_changed_it():
     assert choice.action.tolist() == [1, 2, 1, 1]
     assert choice.cautious.tolist() == [False, True, True, False]
     assert np.isnan(choice.q[0, 2])
+
+
+def test_the_logs_decimal_mark_settles_a_doubtful_number(jobs):
+    log = pd.DataFrame({"spend": ["900", "1.200"] * 20, "action": ["a", "a", "b", "b"] * 10})
+    log["reward"] = 1 * ((log.spend == "900") == (log.action == "a"))
+    scorer = jobs.train(log, numbers=["spend"], data={"decimal": "comma"}, learner="table")
+    assert scorer.score_file(str(jobs.folder / "log.csv")).scores.action[:2].tolist() == ["a", "b"]
+    assert [scorer.best({"spend": spend}) for spend in ("1.200", 1.2, "1200.5")] == ["b", "a", "b"]
+
+
+def test_a_postcode_that_became_a_number_is_still_known_and_strangers_are_noted(jobs):
+    log = pd.DataFrame({"zip": ["02134", "10001", "10001"] * 10, "action": "go"})
+    scorer = jobs.train(
+        log.assign(reward=1 * (log.zip == "02134")), categories=["zip"], learner="table"
+    )
+    assert scorer.score(pd.read_csv(jobs.folder / "log.csv")).q_go[:2].tolist() == pytest.approx(
+        [1, 0]
+    )
+    (jobs.folder / "c.csv").write_text("zip\n2134\n10001\n")
+    assert scorer.score_file(jobs.folder / "c.csv").notes == [
+        "50% of rows have a 'zip' that the model does not know."
+    ]

@@ -97,3 +97,11 @@ def test_a_world_that_forgets_a_feature_is_told_so():
 
     with pytest.raises(InputError, match=r"Forgetful\.start gave no 'warm'"):
         simulate(Forgetful(), 5, 0)
+
+
+def test_a_usual_policy_given_as_weights_logs_true_chances():
+    class Weighted(Coin):
+        def usual(self, customers):
+            return np.tile([1, 3], (len(customers["warm"]), 1))
+
+    assert set(simulate(Weighted(), 50, 0).propensity) == {0.25, 0.75}

@@ -1,0 +1,99 @@
+"""Time and peak memory of `journeys prepare` on simulated event logs, beside a bare DuckDB sort."""
+
+import argparse
+import math
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+WEEKS, EVENTS_A_CUSTOMER = 26, 40
+CONFIG = """
+data:
+  events: events.{extension}
+  customer: customer
+  time: time
+  event: event
+  sends: [sent]
+  action: offer
+  rewards: {{purchase: amount}}
+  schedule: {{every: 7d, from: 2026-01-05, until: 2026-07-06}}
+actions: {{none: {{}}, mail: {{}}, push: {{}}, voucher: {{}}}}
+default_action: none
+"""
+SORT = """
+import duckdb, sys
+settings = dict(memory_limit="600MB", autoinstall_known_extensions=False)
+duckdb.connect(config=settings).execute(
+    f"COPY (FROM '{sys.argv[1]}' ORDER BY customer, time) TO 'sorted.parquet'"
+)
+"""
+
+
+def write_events(count, path):
+    """In no order, which is the worst case."""
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    rng = np.random.default_rng(0)
+    kind = rng.choice(3, count, p=[0.4, 0.45, 0.15])
+    within_week = np.where(kind == 0, 9 * 3600, rng.integers(0, 7 * 86_400, count))
+    seconds = rng.integers(0, WEEKS, count) * 7 * 86_400 + within_week
+    ids = pa.array([f"customer-{number:08x}" for number in range(count // EVENTS_A_CUSTOMER)])
+    offer = pa.array(rng.integers(0, 3, count), mask=kind != 0)
+    events = pa.table(
+        {
+            "customer": ids.take(rng.integers(0, len(ids), count)),
+            "time": np.datetime64("2026-01-05", "s") + seconds,
+            "event": pa.array(["sent", "click", "purchase"]).take(kind),
+            "offer": pa.array(["mail", "push", "voucher"]).take(offer),
+            "amount": pa.array(rng.lognormal(3, 1, count).round(2), mask=kind != 2),
+        }
+    )
+    (pyarrow.csv.write_csv if path.suffix == ".csv" else pyarrow.parquet.write_table)(events, path)
+
+
+def measure(arguments, folder):
+    """Wall seconds, CPU seconds and peak gigabytes of a child process, on Linux."""
+    start = time.perf_counter()
+    child = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments[:3]} failed")
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024e-9
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--format", choices=["csv", "parquet"], default="csv")
+    options = parser.parse_args()
+    seconds = []
+    for count in options.events:
+        with tempfile.TemporaryDirectory() as folder:
+            events = Path(folder, f"events.{options.format}")
+            # A child starts with its parent's peak memory, so this process must stay small.
+            writer = multiprocessing.Process(target=write_events, args=(count, events))
+            writer.start()
+            writer.join()
+            Path(folder, "job.yaml").write_text(CONFIG.format(extension=options.format))
+            command = ["-m", "journeys", "prepare", "job.yaml", "--out", "table.parquet"]
+            wall, cpu, peak = measure(command, folder)
+            sort = measure(["-c", SORT, events.name], folder)[0]
+        seconds.append(wall)
+        print(
+            f"{count:,} events: {wall:.1f} s ({cpu:.1f} CPU s), {peak:.2f} GB, "
+            f"{wall / sort:.1f} times a bare sort"
+        )
+    least, most = options.events[0], options.events[-1]
+    bound = most * math.log(most) / (least * math.log(least))
+    print(f"Time grew {seconds[-1] / seconds[0]:.1f} times; n log n would be {bound:.1f}.")
+
+
+if __name__ == "__main__":
+    main()

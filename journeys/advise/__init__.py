@@ -1,0 +1,1 @@
+"""Help before training: a first config, and a check of the data."""

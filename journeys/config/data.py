@@ -1,0 +1,125 @@
+"""The `data` section: a decision table, a world, or an event log."""
+
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+
+from journeys.config.events import Bonus, Customers, EventSources, Moneys, Schedule
+from journeys.config.section import Duration, Name, Names, Reading, shape
+from journeys.errors import quoted
+
+PREPARED_COLUMNS = ("customer", "time", "action", "reward", "propensity", "ended", "allowed")
+_TABLE_KEYS = ("reward", "ended", "allowed", "last_rows", "decisions", "world")
+_EVENT_KEYS = (
+    *("customers", "event", "sends", "rewards", "costs", "refunds", "bonuses", "endings"),
+    *("schedule", "attribution_window", "order", "event_id", "ignore_customers"),
+)
+
+Propensity = Annotated[
+    Annotated[dict[Name, Annotated[float, Field(gt=0, le=1)]], Tag("<mapping>")]
+    | Annotated[Name, Tag("<plain>")],
+    Discriminator(shape),
+]
+
+
+class Data(Reading):
+    decisions: Name | None = None
+    world: Name | None = None
+    explore_customers: int = Field(default=10_000, ge=1, le=10_000_000)
+    customer: Name | None = None
+    time: Name | None = None
+    time_unit: Duration | None = None
+    time_zone: Name | None = None
+    action: Name | None = None
+    reward: Name | None = None
+    propensity: Propensity | None = None
+    ended: Name | None = None
+    allowed: Name | None = None
+    last_rows: Literal["ended", "cut_off"] | None = None
+    blank_rewards: Literal["zero", "unknown"] | None = None
+
+    events: EventSources = ()
+    customers: Customers | None = None
+    event: Name | None = None
+    sends: Names = ()
+    rewards: Moneys = {}
+    costs: Moneys = {}
+    refunds: Moneys = {}
+    bonuses: tuple[Bonus, ...] = ()
+    endings: Names = ()
+    schedule: Schedule | None = None
+    attribution_window: Duration | None = None
+    order: Name | None = None
+    event_id: Name | None = None
+    ignore_customers: Names = ()
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The decision table's column for each role."""
+        named = {
+            key: name for key in PREPARED_COLUMNS if isinstance(name := getattr(self, key), str)
+        }
+        if not self.events:
+            return named
+        prepared = ["customer", "time", "action", "reward", "ended"]
+        return {key: key for key in prepared + ["propensity"] * ("propensity" in named)}
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            return ZoneInfo(name).key
+        except (LookupError, ValueError, OSError):
+            raise ValueError(
+                f"{quoted(name)} is not a time zone: use a name such as Europe/Paris"
+            ) from None
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not (self.decisions or self.events or self.world):
+            raise ValueError("add `decisions`, `events` or `world`: the data to learn from")
+        for key in _TABLE_KEYS if self.events else _EVENT_KEYS:
+            if getattr(self, key):
+                raise ValueError(
+                    f"`{key}` {'does not go' if self.events else 'only goes'} with `events`: "
+                    "remove it"
+                )
+        if self.events:
+            self._check_events()
+        else:
+            self._check_table()
+        return self
+
+    def _check_table(self) -> None:
+        for key in ("action", "reward"):
+            if not self.world and key not in self.roles:
+                raise ValueError(f"add `{key}`: the name of the column that holds it")
+        if self.ended and self.last_rows:
+            raise ValueError("the `ended` column says how journeys stop: remove `last_rows`")
+        if self.last_rows == "cut_off" and not self.customer and not self.world:
+            raise ValueError("`last_rows: cut_off` needs journeys: add `customer` and `time`")
+        keys_by_column: dict[str, str] = {}
+        for key, column in self.roles.items():
+            other = keys_by_column.setdefault(column, key)
+            # A conversion flag may be both the reward and the end.
+            if other != key and (other, key) != ("reward", "ended"):
+                raise ValueError(f"`{other}` and `{key}` both name {quoted(column)}: change one")
+
+    def _check_events(self) -> None:
+        if not self.schedule:
+            raise ValueError("add `schedule`, such as `{every: 7d, from: DATE, until: DATE}`")
+        if not self.sends:
+            raise ValueError("add `sends`: the kinds of event that are your own actions")
+        if not (self.rewards or self.costs or self.bonuses):
+            raise ValueError("add `rewards`, such as `{purchase: amount}`")
+        if self.blank_rewards == "unknown":
+            raise ValueError("with `events`, `blank_rewards` can only be `zero`")
+        for source in self.events:
+            for key in ("customer", "time") if source.kind else ("customer", "time", "event"):
+                if not (getattr(source, key) or getattr(self, key)):
+                    raise ValueError(f"add `{key}`: the name of its column in {source.file}")
+        if self.customers and not (self.customers.customer or self.customer):
+            raise ValueError(f"add `customer`: the name of its column in {self.customers.file}")
+        if both := self.refunds.keys() & {*self.rewards, *self.costs}:
+            raise ValueError(f"{quoted(min(both))} is under `refunds`, so list it nowhere else")

@@ -1,0 +1,86 @@
+"""The `features` section: what a model may know of a customer."""
+
+from collections import Counter
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from journeys.config.section import Duration, Name, Names, Section, as_list
+from journeys.errors import quoted
+
+MAX_FEATURES = 1_000
+_MEASURES = ("count", "days_since", "sum", "mean", "last")
+
+
+class History(Section):
+    """One measure of a customer's events before the decision."""
+
+    count: Names = ()
+    days_since: Names = ()
+    sum: Name | None = None
+    mean: Name | None = None
+    last: Name | None = None
+    of: Names = ()
+    action: Names = ()
+    over: Duration | None = None
+    read_as: Literal["number", "category"] = Field(default="number", alias="as")
+
+    @property
+    def measure(self) -> str:
+        return next(measure for measure in _MEASURES if getattr(self, measure))
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """Empty for every kind."""
+        return self.count or self.days_since or self.of
+
+    @property
+    def column(self) -> str | None:
+        return self.sum or self.mean or self.last
+
+    @model_validator(mode="after")
+    def _has_one_measure(self) -> Self:
+        if len([measure for measure in _MEASURES if getattr(self, measure)]) != 1:
+            raise ValueError(f"give exactly one of {', '.join(_MEASURES)}")
+        if self.of and not self.column:
+            raise ValueError(f"`{self.measure}` names the kinds of event itself: remove `of`")
+        if self.read_as == "category" and not self.last:
+            raise ValueError("only `last` can be a category: remove `as`")
+        return self
+
+
+class Features(Section):
+    numbers: Names = ()
+    categories: Names = ()
+    history: dict[Name, History] | None = None
+    calendar: Annotated[tuple[Literal["weekday", "hour"], ...], BeforeValidator(as_list)] = ()
+
+    @property
+    def derived(self) -> dict[str, str]:
+        """The features that are computed from events, each a "number" or a "category"."""
+        history = {name: feature.read_as for name, feature in (self.history or {}).items()}
+        return history | {
+            name: "number" if name == "hour" else "category" for name in self.calendar
+        }
+
+    @property
+    def all_numbers(self) -> tuple[str, ...]:
+        return self.numbers + tuple(name for name, of in self.derived.items() if of == "number")
+
+    @property
+    def all_categories(self) -> tuple[str, ...]:
+        return self.categories + tuple(name for name, of in self.derived.items() if of != "number")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.all_numbers + self.all_categories
+
+    @model_validator(mode="after")
+    def _each_once(self) -> Self:
+        listed = (*self.numbers, *self.categories, *(self.history or ()), *self.calendar)
+        if len(listed) > MAX_FEATURES:
+            raise ValueError(f"there are more than {MAX_FEATURES:,} features: list fewer")
+        for name, count in Counter(listed).items():
+            if count > 1:
+                raise ValueError(f"{quoted(name)} is listed twice: list each feature once")
+        return self

@@ -1,0 +1,1 @@
+"""An event log in, a decision table out."""

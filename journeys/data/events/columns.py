@@ -1,0 +1,74 @@
+"""Which columns of the exports the config asks for, and where the store keeps them."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from journeys.config import Config, History, Range
+
+MONEY = ("rewards", "costs", "refunds")
+
+
+class Column(NamedTuple):
+    """A column that events of some kinds must have. With no kinds, some file must have it."""
+
+    name: str
+    kinds: tuple[str, ...]
+    is_number: bool = True
+
+    @property
+    def stored(self) -> str:
+        """A name that holds none of the user's text, and that equal columns share."""
+        return "value_" + hashlib.sha256(repr(tuple(self)).encode()).hexdigest()[:16]
+
+
+def history_column(config: Config, feature: History) -> Column | None:
+    if not feature.column or is_last_action(config, feature):
+        return None
+    return Column(feature.column, feature.kinds, feature.read_as == "number")
+
+
+def is_last_action(config: Config, feature: History) -> bool:
+    return feature.last is not None and feature.last in ("action", config.data.action)
+
+
+def context_columns(config: Config) -> list[Column]:
+    schedule = config.data.schedule
+    if not schedule:
+        return []
+    return [
+        Column(name, schedule.triggers, holds_numbers(config, name)) for name in schedule.context
+    ]
+
+
+def holds_numbers(config: Config, name: str) -> bool:
+    ranged = any(isinstance(action.eligible.get(name), Range) for action in config.actions.values())
+    return name in config.features.numbers or (ranged and name not in config.features.categories)
+
+
+def value_columns(config: Config, scoring: bool) -> dict[Column, str]:
+    """The columns that features read, each with the key that asks for it."""
+    history = {
+        column: f"features.history.{name}"
+        for name, feature in (config.features.history or {}).items()
+        if (column := history_column(config, feature))
+    }
+    context = [] if scoring else context_columns(config)
+    return history | dict.fromkeys(context, "data.schedule.context")
+
+
+def all_columns(config: Config, scoring: bool) -> Iterator[tuple[Column, str]]:
+    data = config.data
+    yield from value_columns(config, scoring).items()
+    if data.event_id:
+        yield Column(data.event_id, (), is_number=False), "data.event_id"
+    if scoring:
+        return
+    for key in MONEY:
+        for kind, money in getattr(data, key).items():
+            if isinstance(money.amount, str):
+                yield Column(money.amount, (kind,)), f"data.{key}.{kind}"
+    if data.order:
+        yield Column(data.order, (), is_number=False), "data.order"
+    if isinstance(data.propensity, str):
+        yield Column(data.propensity, ()), "data.propensity"

@@ -1,0 +1,103 @@
+"""Features as of a moment, from the events strictly before it. Training and scoring share this."""
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import DAY, Config, History, microseconds
+from journeys.data.events.cast import NO_ACTION, OTHER_ACTION
+from journeys.data.events.columns import history_column, is_last_action
+from journeys.data.events.kinds import Kinds
+from journeys.data.times import local
+
+_WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], object)
+_DECIMALS = 9  # hides the rounding that a difference of running totals leaves
+
+
+class Ordered:
+    """Moments that are sorted by customer and time."""
+
+    def __init__(self, who: np.ndarray, time: np.ndarray) -> None:
+        self.who, self.time = who, time
+        self._distinct = np.unique(time)
+        self._keys = self._key(who, time)
+
+    def _key(self, who: np.ndarray, time: np.ndarray | int) -> np.ndarray:
+        return who * (len(self._distinct) + 1) + np.searchsorted(self._distinct, time)
+
+    def position(self, who: np.ndarray, time: np.ndarray | int) -> np.ndarray:
+        """How many moments belong to earlier customers, or to this one strictly before `time`."""
+        return np.searchsorted(self._keys, self._key(who, time))
+
+    def latest_by(self, who: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """The customer's last moment at or before `time`, or -1."""
+        found = self.position(who, time + 1) - 1
+        return np.where(np.append(self.who, -1)[found] == who, found, -1)
+
+
+def without_repeats(events: pd.DataFrame) -> pd.DataFrame:
+    """Equal rows may be separate events, so only a repeated `event_id` marks a copy."""
+    if "event_id" not in events:
+        return events
+    return events[events.event_id.isna() | ~events.duplicated(["who", "kind", "event_id"])]
+
+
+def derive(
+    config: Config, kinds: Kinds, events: pd.DataFrame, who: np.ndarray, time: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each history and calendar feature, for these customers at these moments."""
+    features = {
+        name: measure(config, kinds, feature, events, who, time)
+        for name, feature in (config.features.history or {}).items()
+    }
+    for name in config.features.calendar:
+        clock = local(time, config.data.time_zone).dt
+        features[name] = clock.hour.to_numpy() if name == "hour" else _WEEKDAYS[clock.day_of_week]
+    return features
+
+
+def measure(
+    config: Config,
+    kinds: Kinds,
+    feature: History,
+    events: pd.DataFrame,
+    who: np.ndarray,
+    time: np.ndarray,
+) -> np.ndarray:
+    """With no events in the window, a count or a sum is 0 and the other measures are missing."""
+    counted, values = _events_of(config, kinds, feature, events)
+    order = Ordered(events.who.to_numpy()[counted], events.time.to_numpy()[counted])
+    start, end = np.searchsorted(order.who, who), order.position(who, time)
+    first = order.position(who, time - microseconds(feature.over)) if feature.over else start
+    count, last = end - first, np.where(end > first, end - 1, -1)
+    if feature.count:
+        return count
+    if feature.days_since:
+        return np.where(count > 0, (time - np.append(order.time, 0)[last]) / DAY, np.nan)
+    if feature.last:
+        return np.append(values, np.nan)[last]
+    # Totals run within each customer, so that nobody else's events touch even the rounding.
+    running = np.insert(pd.Series(values).groupby(order.who).cumsum().to_numpy(), 0, 0)
+    total = running[end] * (end > start) - running[first] * (first > start)
+    total = total.round(_DECIMALS) + 0.0
+    return total if feature.sum else total / np.where(count > 0, count, np.nan)
+
+
+def _events_of(
+    config: Config, kinds: Kinds, feature: History, events: pd.DataFrame
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which events the feature counts, and their values."""
+    counted, action = np.ones(len(events), bool), events.action.to_numpy()
+    if feature.kinds:
+        counted &= np.isin(events.kind, kinds.codes(feature.kinds))
+    if feature.action:
+        counted &= np.isin(action, [list(config.actions).index(name) for name in feature.action])
+    if is_last_action(config, feature):
+        counted &= action != NO_ACTION
+        names = np.array([*config.actions, "(another)"], object)
+        return counted, names[np.where(action == OTHER_ACTION, -1, action)[counted]]
+    if column := history_column(config, feature):
+        counted &= events[column.stored].notna().to_numpy()
+        return counted, events[column.stored][counted].to_numpy(
+            float if column.is_number else object
+        )
+    return counted, np.zeros(0)

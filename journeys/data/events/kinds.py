@@ -1,0 +1,83 @@
+"""The kinds of event: those that the config names, and the others that the log holds."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from journeys.config import Config
+from journeys.data.names import loose_form, text_form
+from journeys.errors import InputError, listed, quoted
+
+MAX_KINDS = 2_000
+_SURE_OF_ABSENCE = 100  # events
+
+
+def named_kinds(config: Config) -> dict[str, str]:
+    """Each kind in the config, with a key that names it."""
+    data = config.data
+    by_key: dict[str, Iterable[str]] = {
+        f"features.history.{name}": feature.kinds
+        for name, feature in (config.features.history or {}).items()
+    }
+    by_key["data.schedule.triggers"] = data.schedule.triggers if data.schedule else ()
+    for key in ("endings", "refunds", "costs", "rewards", "sends"):
+        by_key[f"data.{key}"] = getattr(data, key)
+    return {kind: key for key, kinds in by_key.items() for kind in kinds}
+
+
+class Kinds:
+    """Numbers each kind, in any letter case, and counts its events."""
+
+    def __init__(self, config: Config) -> None:
+        self._named = named_kinds(config)
+        self._codes: dict[str, int] = {}
+        self.names: list[str] = []
+        self.counts: Counter[int] = Counter()
+        self.codes(self._named)
+
+    def codes(self, names: Iterable[str]) -> np.ndarray:
+        return np.array([self._code(name) for name in names], np.int32)
+
+    def _code(self, name: str) -> int:
+        code = self._codes.setdefault(loose_form(text_form(name)), len(self.names))
+        if code == len(self.names):
+            self.names.append(name)
+        if code >= MAX_KINDS:
+            raise InputError(
+                f"The log has over {MAX_KINDS:,} kinds of event, such as {quoted(name)}. Check "
+                "that `data.event` names the right column."
+            )
+        return code
+
+    def absent(self) -> list[str]:
+        return [kind for kind in self._named if not self.counts[self._code(kind)]]
+
+    def others(self) -> list[str]:
+        """The log's kinds that the config does not name, most common first."""
+        named = set(self.codes(self._named))
+        codes = [code for code, count in self.counts.items() if count and code not in named]
+        codes.sort(key=lambda code: (-self.counts[code], self.names[code]))
+        return [self.names[code] for code in codes]
+
+    def refuse_slips(self, essential: Iterable[Iterable[str]] = ()) -> None:
+        """A misspelt kind would quietly count as never happening. A rare one may just be absent."""
+        absent, others = self.absent(), self.others()
+        for kind in absent:
+            for near in difflib.get_close_matches(kind, others, n=1, cutoff=0.8):
+                raise InputError(
+                    f"{self._named[kind]}: no event is of the kind {quoted(kind)}. Did you mean "
+                    f"{quoted(near)}? If not, remove it from the config."
+                )
+        for kinds in map(list, essential):
+            if (
+                kinds
+                and others
+                and set(kinds) <= set(absent)
+                and self.counts.total() >= _SURE_OF_ABSENCE
+            ):
+                raise InputError(
+                    f"{self._named[kinds[0]]}: no event is of the kind {listed(kinds)}. The log's "
+                    f"other kinds are {listed(others)}: name the right one."
+                )

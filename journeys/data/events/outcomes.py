@@ -1,0 +1,116 @@
+"""What was sent at each decision, and what it earned."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import Config, microseconds
+from journeys.data.eligibility import passes
+from journeys.data.events.clock import LONG_AGO, Clock
+from journeys.data.events.history import measure
+from journeys.data.events.kinds import Kinds
+from journeys.data.events.periods import Periods
+from journeys.data.sheet import Sheet, Wanted
+
+
+class Sent(NamedTuple):
+    action: np.ndarray
+    propensity: np.ndarray  # NaN where it was not logged
+    time: np.ndarray  # long ago, where nothing was sent
+
+
+def find_sends(
+    config: Config, kinds: Kinds, events: pd.DataFrame, periods: Periods, tally: Counter[str]
+) -> Sent:
+    """The first send in the window is the action; at one instant, the first in the catalogue."""
+    clock = Clock.of(config.data)
+    sends = events[events.kind.isin(kinds.codes(config.data.sends)) & (events.time >= clock.start)]
+    period, delay = periods.holding(sends.who.to_numpy(), sends.time.to_numpy())
+    prompt = (period >= 0) & (delay < microseconds(clock.schedule.send_within))
+    first = sends.assign(period=period)[prompt].sort_values(["time", "action"], kind="stable")
+    first = first.drop_duplicates("period")
+    sent = Sent(
+        np.full(len(periods), config.default_index),
+        np.full(len(periods), np.nan),
+        np.full(len(periods), LONG_AGO),
+    )
+    for name, column in sent._asdict().items():
+        column[first.period] = first[name]
+    tally.update(
+        sends_taken=len(first),
+        sends_extra=int(prompt.sum()) - len(first),
+        sends_late=int(((period >= 0) & ~prompt).sum()),
+        sends_outside=int((period < 0).sum()),
+    )
+    if isinstance(fixed := config.data.propensity, dict):
+        chances = np.array([fixed.get(name, np.nan) for name in config.actions])
+        return sent._replace(propensity=chances[sent.action])
+    return sent
+
+
+def find_rewards(
+    config: Config,
+    kinds: Kinds,
+    events: pd.DataFrame,
+    periods: Periods,
+    sent: Sent,
+    tally: Counter[str],
+) -> np.ndarray:
+    """Each amount goes to at most one decision: the one in whose period it falls."""
+    data, total = config.data, np.zeros(len(periods))
+    for key, sign in (("rewards", 1), ("costs", -1), ("refunds", -1)):
+        for kind, money in getattr(data, key).items():
+            paid = events[events.kind.isin(kinds.codes([kind]))]
+            amount, time = paid[key].to_numpy(), paid.time.to_numpy()
+            if key == "refunds":
+                amount = np.abs(amount)  # exports write them with either sign
+                time = _order_times(config, kinds, events, paid, tally) if data.order else time
+            period, delay = periods.holding(paid.who.to_numpy(), time)
+            counted = period >= 0
+            if data.attribution_window:
+                within = delay < microseconds(data.attribution_window)
+                tally["unattributed"] += int((counted & ~within).sum())
+                counted &= within
+            if money.once:
+                counted &= ~pd.Series(np.where(counted, period, -1)).duplicated().to_numpy()
+            total += sign * np.bincount(period[counted], amount[counted], len(periods))
+            if key == "rewards":
+                send_time = sent.time[period[counted]]
+                tally["rewards_of_sends"] += int((send_time > LONG_AGO).sum())
+                tally["rewards_before_send"] += int((time[counted] < send_time).sum())
+    return (total + _bonuses(config, kinds, events, periods)).round(9) + 0.0
+
+
+def _order_times(
+    config: Config, kinds: Kinds, events: pd.DataFrame, refunds: pd.DataFrame, tally: Counter[str]
+) -> np.ndarray:
+    """A refund undoes its own order. One whose order is not in the log stays where it falls."""
+    keys = ["who", "order_id"]
+    orders = events.loc[events.kind.isin(kinds.codes(config.data.rewards)), [*keys, "time"]]
+    orders = orders.dropna().drop_duplicates(keys).astype({"time": "Int64"})
+    found = refunds[keys].merge(orders, "left", on=keys).time
+    tally["refunds_unmatched"] += int(found.isna().sum())
+    return np.where(found.isna(), refunds.time, found.fillna(0).to_numpy(np.int64))
+
+
+def _bonuses(config: Config, kinds: Kinds, events: pd.DataFrame, periods: Periods) -> np.ndarray:
+    """Paid once, for the period in which a customer who was never in the segment reaches it."""
+    total, history = np.zeros(len(periods)), config.features.history or {}
+    for bonus in config.data.bonuses:
+        inside = []
+        for time in (periods.time, periods.end):
+            state = pd.DataFrame(
+                {
+                    name: measure(config, kinds, history[name], events, periods.who, time)
+                    for name in bonus.when
+                }
+            )
+            sheet = Sheet.of(state, Wanted({}, list(bonus.when)), "data.bonuses")
+            rules = [passes(sheet, name, rule, config) for name, rule in bonus.when.items()]
+            inside.append(np.logical_and.reduce(rules))
+        before, after = inside
+        times_inside = pd.Series(before | after).groupby(periods.who).cumsum().to_numpy()
+        total += bonus.amount * (after & ~before & (times_inside == 1))
+    return total

@@ -1,0 +1,144 @@
+"""The decision table of an event log, a run of customers at a time."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import DAY, Config
+from journeys.data.eligibility import combined, read_limits
+from journeys.data.events.account import Account
+from journeys.data.events.columns import context_columns
+from journeys.data.events.defaults import with_history
+from journeys.data.events.history import derive, without_repeats
+from journeys.data.events.load import Loader
+from journeys.data.events.outcomes import find_rewards, find_sends
+from journeys.data.events.periods import find_periods
+from journeys.data.events.store import Store, Timelines, open_store
+from journeys.data.files import Table
+from journeys.data.sheet import Sheet, Wanted
+from journeys.errors import InputError, errors_in
+
+Events: TypeAlias = Table | str | Sequence[Table | str]
+"""One table, or one for each of the config's files of events."""
+
+
+def as_tables(events: Events) -> list[Table]:
+    given = [events] if isinstance(events, str | Path | pd.DataFrame) else events
+    return [Path(each) if isinstance(each, str) else each for each in given]
+
+
+class Preparation:
+    """`config` has its history spelt out. `account` is whole once `tables` is exhausted."""
+
+    def __init__(self, config: Config, loader: Loader, store: Store, source: str) -> None:
+        self.config, self._loader, self._store, self._source = config, loader, store, source
+        self._tally: Counter[str] = Counter(loader.tally)
+
+    @property
+    def account(self) -> Account:
+        loader = self._loader
+        return Account(
+            self.config,
+            self._tally,
+            loader.earliest,
+            loader.latest,
+            loader.kinds.absent(),
+            *self._store.busiest(),
+        )
+
+    def tables(self) -> Iterator[pd.DataFrame]:
+        for timelines in self._store.timelines(len(self._loader.clock.bounds)):
+            events = without_repeats(timelines.events)
+            self._tally["repeats"] += len(timelines.events) - len(events)
+            yield self._table(replace(timelines, events=events))
+        with errors_in(self._source):
+            self.account.refuse_unusable()
+
+    def _table(self, timelines: Timelines) -> pd.DataFrame:
+        config, clock, kinds = self.config, self._loader.clock, self._loader.kinds
+        people, events = timelines.people, timelines.events
+        periods = find_periods(config, clock, kinds, timelines)
+        self._loader.refuse_leaking_dates(np.unique(periods.time))
+        sent = find_sends(config, kinds, events, periods, self._tally)
+        self._tally.update(decisions=len(periods), customers=len(np.unique(periods.who)))
+        if config.data.customers:
+            self._tally["unlisted"] += int(
+                people.listed.isna().to_numpy()[np.unique(periods.who)].sum()
+            )
+
+        state = derive(config, kinds, events, periods.who, periods.time)
+        for position, name in enumerate(config.attribute_columns):
+            state[name] = people[f"attribute_{position}"].array[periods.who]
+        for column in context_columns(config):
+            state[column.name] = events[column.stored].array[periods.trigger]
+        table = pd.DataFrame(
+            {
+                "customer": people.customer.array[periods.who],
+                "time": clock.shown(periods.time),
+                "action": np.array(list(config.actions), object)[sent.action],
+                "reward": find_rewards(config, kinds, events, periods, sent, self._tally),
+                "ended": periods.ended,
+                **{name: state[name] for name in (*config.features.names, *config.state_columns)},
+            }
+        )
+        if config.data.propensity:
+            table["propensity"] = sent.propensity
+        if any(action.eligible for action in config.actions.values()):
+            table["allowed"] = _allowed(config, table, sent.action)
+        return table
+
+
+@contextmanager
+def preparing(
+    config: Config, path: Path, events: Events | None = None, customers: Table | None = None
+) -> Iterator[Preparation]:
+    """`path` is the config's. `events` and `customers` stand in for the files that it names."""
+    data, source = config.data, str(path)
+    if not data.events:
+        raise InputError(f"{path} has no `data.events`, so there is nothing to prepare. Add it.")
+    if customers is not None and not data.customers:
+        raise InputError(f"{path}: customers were given. Add `data.customers` to describe them.")
+    if customers is None and data.customers:
+        customers = path.parent / data.customers.file
+    files = [path.parent / each.file for each in data.events]
+    with open_store() as store:
+        # Kinds that only the log knows add no column to read, so they can wait until it is read.
+        spelt_out = with_history(config, config.derives_history, [], source)
+        with errors_in(source):
+            loader = Loader(spelt_out, store)
+            loader.clock.check()
+        loader.load_customers(customers)
+        loader.load_events(files if events is None else as_tables(events))
+        with errors_in(source):
+            triggers = loader.clock.schedule.triggers
+            loader.kinds.refuse_slips([data.sends, data.rewards, triggers])
+            _refuse_distant_schedule(loader)
+        spelt_out = with_history(config, config.derives_history, loader.kinds.others(), source)
+        yield Preparation(spelt_out, loader, store, source)
+
+
+def _refuse_distant_schedule(loader: Loader) -> None:
+    clock = loader.clock
+    if loader.earliest > loader.latest:
+        raise InputError("the files hold no events with a customer. Export them again.")
+    if loader.earliest >= clock.until or loader.latest < clock.start - 365 * DAY:
+        raise InputError(
+            f"the events run from {clock.text(loader.earliest)} to {clock.text(loader.latest)}, "
+            "outside the schedule. Check `data.schedule` and `data.time_unit`."
+        )
+
+
+def _allowed(config: Config, table: pd.DataFrame, action: np.ndarray) -> np.ndarray:
+    """What today's rules allow, and what was sent, which must have been open then."""
+    sheet = Sheet.of(table, Wanted(config.state_columns), "the decision table")
+    allowed = combined(read_limits(sheet, config), len(table), len(config.actions))
+    allowed[np.arange(len(table)), action] = True
+    masks, which = np.unique(allowed, axis=0, return_inverse=True)
+    names = np.array(list(config.actions), object)
+    return np.array(["|".join(names[mask]) for mask in masks], object)[which]

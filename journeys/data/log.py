@@ -1,0 +1,54 @@
+"""A config's decision table, whether it is a file or comes from events."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from journeys.config import Config
+from journeys.data.decisions import read_log, wanted_for_training
+from journeys.data.events.account import Account
+from journeys.data.events.prepare import Events, preparing
+from journeys.data.files import Table
+from journeys.data.sheet import Sheet
+from journeys.errors import InputError
+
+MAX_PREPARED_DECISIONS = 50_000_000
+
+
+class Log(NamedTuple):
+    config: Config  # with any default history spelt out
+    sheet: Sheet
+    account: Account | None
+
+
+def load_log(
+    config: Config, path: Path, events: Events | None = None, customers: Table | None = None
+) -> Log:
+    """`path` is the config's."""
+    if not config.data.events and events is None and customers is None:
+        return Log(config, read_log(path.parent / str(config.data.decisions), config), None)
+    table, account = prepare_in_memory(config, path, events, customers)
+    sheet = Sheet.of(table, wanted_for_training(account.config), "the event log")
+
+    def locate(row: int) -> str:
+        return f"customer {table.customer[row]!r} at {table.time[row]}"
+
+    return Log(account.config, replace(sheet, locate=locate), account)
+
+
+def prepare_in_memory(
+    config: Config, path: Path, events: Events | None, customers: Table | None
+) -> tuple[pd.DataFrame, Account]:
+    with preparing(config, path, events, customers) as preparation:
+        parts, rows = [], 0
+        for part in preparation.tables():
+            parts.append(part)
+            if (rows := rows + len(part)) > MAX_PREPARED_DECISIONS:
+                raise InputError(
+                    f"{path} gives over {MAX_PREPARED_DECISIONS:,} decisions, too many to hold in "
+                    "memory. Shorten the schedule, or export a sample of the customers."
+                )
+        filled = [part for part in parts if len(part)]
+        return pd.concat(filled, ignore_index=True), preparation.account
