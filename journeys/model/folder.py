@@ -35,6 +35,7 @@ class Model:
     fingerprint: str  # of the data that it learned from
     seed: int
     metrics: dict[str, float]
+    version: str = ""  # of a saved model: the start of its checksum
 
     @property
     def estimator(self) -> Estimator:
@@ -78,7 +79,8 @@ def load_model(folder: Path) -> Model:
         )
     manifest = _read_manifest(folder)
     weights = _read(folder / WEIGHTS)
-    if manifest.pop("checksum", None) != _checksum(manifest, weights):
+    checksum = manifest.pop("checksum", None)
+    if checksum != _checksum(manifest, weights):
         raise InputError(
             f"{folder} is damaged: {WEIGHTS} or {MANIFEST} has changed since training. {_RESTORE}"
         )
@@ -94,6 +96,7 @@ def load_model(folder: Path) -> Model:
         manifest["data_fingerprint"],
         manifest["seed"],
         manifest["metrics"],
+        version=checksum[:12],
     )
 
 
