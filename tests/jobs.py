@@ -10,7 +10,7 @@ from journeys.data.decisions import read_decisions, read_log
 from journeys.data.encoder import Encoder
 from journeys.learn.train import train
 
-LEARNERS = {"table": {"learner": "table"}, "dqn": {}}
+LEARNERS = {"table": {"learner": "table"}, "dqn": {}, "double_dqn": {"learner": "double_dqn"}}
 QUICK = {"dqn": {"steps": 50}}
 ROLES = ("customer", "time", "action", "reward", "propensity", "ended", "allowed")
 

@@ -17,12 +17,14 @@ from journeys.config.section import Chance, Duration, Name, Names, Rule, Section
 from journeys.errors import quoted, suggestion
 
 MAX_ACTIONS = 1_000
+MAX_ATTRIBUTES = 20
 DEFAULT_DISCOUNT = 0.9
 
 
 class Action(Section):
     cost: float = Field(default=0.0, ge=0, le=1e15)
     eligible: dict[Name, Rule] = {}
+    attributes: dict[Name, Name] = Field(default={}, max_length=MAX_ATTRIBUTES)
 
 
 class TableSettings(Section):
@@ -43,10 +45,10 @@ class DqnSettings(Section):
         tuple[Annotated[int, Field(ge=1, le=4_096)], ...],
         Field(min_length=1, max_length=8),
         BeforeValidator(as_list),
-    ] = (64, 64)
+    ] = (64, 64, 64)
     steps: int | None = Field(default=None, ge=1, le=100_000_000)
-    batch_size: int = Field(default=256, ge=1, le=1_000_000)
-    learning_rate: float = Field(default=3e-3, gt=0, le=1)
+    batch_size: int | None = Field(default=None, ge=1, le=1_000_000)
+    learning_rate: float | None = Field(default=None, gt=0, le=1)
     device: Literal["auto", "cpu", "gpu"] = "auto"
 
 
@@ -57,7 +59,7 @@ class Config(Section):
     default_action: str = ""
     discount: float = DEFAULT_DISCOUNT
     discount_per: Duration | None = None
-    learner: Literal["dqn", "table"] = "dqn"
+    learner: Literal["dqn", "double_dqn", "table"] = "dqn"
     table: TableSettings = TableSettings()
     dqn: DqnSettings = DqnSettings()
 

@@ -1,4 +1,4 @@
-"""Phase 2: Double DQN (van Hasselt et al., 2016) on the logged transitions."""
+"""The plain learner: Double DQN (van Hasselt et al., 2016) on the logged transitions."""
 
 import copy
 from dataclasses import replace
@@ -10,12 +10,11 @@ from torch import Tensor
 from journeys.config import Config
 from journeys.learn.buffer import ReplayBuffer
 from journeys.learn.dueling import Dueling
-from journeys.learn.rounds import RoundTrained
+from journeys.learn.rounds import Pace, RoundTrained
 from journeys.model.network import Network
 from journeys.model.table import Table
 
 _TABLE_LEADS = 0.1  # for this share of training the table values next states, for a warm start
-_WEIGHT_DECAY = 0.05
 
 
 def double_q_target(
@@ -40,8 +39,9 @@ class DoubleDqn(RoundTrained):
 
     def __init__(self, buffer: ReplayBuffer, table: Table, config: Config, seed: int) -> None:
         settings = config.dqn
-        steps = settings.steps or int(np.clip(10 * len(buffer) / settings.batch_size, 1500, 6000))
-        super().__init__(settings, steps, len(buffer), seed, _WEIGHT_DECAY)
+        steps = int(np.clip(len(buffer) / 25, 1500, 6000))
+        pace = Pace(steps, batch_size=256, learning_rate=0.003, weight_decay=0.05)
+        super().__init__(pace.unless(settings), len(buffer), seed)
         supported = buffer.action_counts > 0
         allowed = buffer.allowed & supported
         table_q = np.where(allowed, table.estimate(buffer.inputs).q, np.nan)

@@ -30,7 +30,7 @@ class Dueling(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         for layer in self.trunk:
-            inputs = torch.relu(layer(inputs))
+            inputs = nn.functional.silu(layer(inputs))
         return self.level + self.scale * self._joined(self.value(inputs), self.advantage(inputs))
 
     def _joined(self, value: Tensor, advantage: Tensor) -> Tensor:

@@ -53,8 +53,11 @@ def _about_rewards(experience: Experience) -> Iterator[str]:
 
 def _about_actions(model: Model, experience: Experience) -> Iterator[str]:
     names, counts = np.array(list(model.config.actions), object), experience.buffer.action_counts
-    if (never := counts == 0).any():
-        yield f"Never logged, so given no value: {listed(names[never])}."
+    valued = model.network.supported if model.network else counts > 0
+    if not valued.all():
+        yield f"Never logged, so given no value: {listed(names[~valued])}."
+    if (new := valued & (counts == 0)).any():
+        yield f"Never logged, so valued by their attributes alone: {listed(names[new])}."
     if (thin := (counts > 0) & (counts < _THIN)).any():
         yield f"Logged fewer than {_THIN} times, so their values are rough: {listed(names[thin])}."
     decisions = experience.buffer.decisions

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from typing import NamedTuple, Self
 
 import lightning
 import numpy as np
@@ -14,6 +15,17 @@ from journeys.model.network import Network
 STEPS_A_ROUND = 25
 
 
+class Pace(NamedTuple):
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+
+    def unless(self, settings: DqnSettings) -> Self:
+        """A learner's own choices, but for those that the config makes."""
+        return self._replace(**settings.model_dump(include=set(self._fields), exclude_none=True))
+
+
 class RoundTrained(lightning.LightningModule, ABC):
     """One Lightning step is a round, since its overhead would outweigh so small a network's step.
 
@@ -23,13 +35,11 @@ class RoundTrained(lightning.LightningModule, ABC):
 
     rounds_done: Tensor
 
-    def __init__(
-        self, settings: DqnSettings, steps: int, rows: int, seed: int, weight_decay: float
-    ) -> None:
+    def __init__(self, pace: Pace, rows: int, seed: int) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.settings, self.rounds = settings, math.ceil(steps / STEPS_A_ROUND)
-        self._rows, self._seed, self._weight_decay = rows, seed, weight_decay
+        self.pace, self.rounds = pace, math.ceil(pace.steps / STEPS_A_ROUND)
+        self._rows, self._seed = rows, seed
         self.progress = 0.0
         self.register_buffer("rounds_done", torch.tensor(0))
 
@@ -57,16 +67,18 @@ class RoundTrained(lightning.LightningModule, ABC):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        return torch.optim.AdamW(trained, weight_decay=self._weight_decay, fused=True)
+        return torch.optim.AdamW(
+            trained, betas=(0.9, 0.99), weight_decay=self.pace.weight_decay, fused=True
+        )
 
     def training_step(self, _: int) -> dict[str, Tensor]:
         number = int(self.rounds_done)
         self.progress = number / self.rounds
         optimizer = self.trainer.optimizers[0]
         for group in optimizer.param_groups:
-            group["lr"] = self.settings.learning_rate * (1 + math.cos(math.pi * self.progress)) / 2
+            group["lr"] = self.pace.learning_rate * (1 + math.cos(math.pi * self.progress)) / 2
         rng = np.random.default_rng([self._seed, number])
-        batches = rng.integers(self._rows, size=(STEPS_A_ROUND, self.settings.batch_size))
+        batches = rng.integers(self._rows, size=(STEPS_A_ROUND, self.pace.batch_size))
         self.begin_round()
         losses, errors = [], []
         for rows in torch.from_numpy(batches).to(self.device):

@@ -19,9 +19,13 @@ from journeys.errors import InputError, errors_in
 from journeys.learn.board import Board
 from journeys.learn.buffer import ReplayBuffer
 from journeys.learn.double_dqn import DoubleDqn
+from journeys.learn.expected_dqn import ExpectedDqn
+from journeys.learn.expected_replay import expected_replay
 from journeys.learn.experience import from_log, from_world
 from journeys.learn.fit import fit, pick_accelerator
 from journeys.learn.progress import Progress, silent
+from journeys.learn.response.past import Past
+from journeys.learn.rounds import RoundTrained
 from journeys.learn.summary import Summary, summarise
 from journeys.learn.tabular import replay
 from journeys.learn.workspace import Workspace, workspace_for
@@ -68,7 +72,7 @@ def train(
             checkpoint = workspace.checkpoint(_run_name(model))
             _show_table(board, model, buffer, with_returns=world is None)
             resumed_at = 0
-            if config.learner == "dqn":
+            if config.learner != "table":
                 model, resumed_at = _with_dqn(model, buffer, checkpoint, workspace, progress)
             summary = summarise(model, experience, world, folder, resumed_at)
             board.settings(config, seed, summary.model.metrics)
@@ -109,7 +113,14 @@ def _show_table(board: Board, model: Model, buffer: ReplayBuffer, with_returns: 
 def _with_dqn(
     model: Model, buffer: ReplayBuffer, checkpoint: Path, workspace: Workspace, progress: Progress
 ) -> tuple[Model, int]:
-    module = DoubleDqn(buffer, model.table, model.config, model.seed)
+    module: RoundTrained
+    if model.config.learner == "double_dqn":
+        module = DoubleDqn(buffer, model.table, model.config, model.seed)
+    else:
+        progress("Learning the response", 0, 1)
+        expected = expected_replay(Past.of(buffer, model.config), model.encoder, model.seed)
+        module = ExpectedDqn(expected, model.config.dqn, model.seed)
+        progress("Learning the response", 1, 1)
     resumed_at = fit(module, buffer, model.config, checkpoint, workspace.logs("dqn"), progress)
     network = module.finished()
     if not all(np.isfinite(tensor).all() for tensor in network.tensors().values()):

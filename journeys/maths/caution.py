@@ -2,6 +2,9 @@
 
 import numpy as np
 
+_OVERALL_GAIN = (1.5, 8.0)  # in standard errors: from doubtful to certain
+_CAUTION = (2.0, 0.75)  # standard errors by which an action must then beat the logging policy
+
 
 def doubt(variance: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """The standard error of each action's gain over the logging policy.
@@ -13,3 +16,23 @@ def doubt(variance: np.ndarray, usual: np.ndarray) -> np.ndarray:
     shared = usual**2 * variance
     others = shared.sum(1, keepdims=True) - shared
     return np.sqrt((1 - usual) ** 2 * variance + np.maximum(others, 0))
+
+
+def doubt_from_draws(
+    values: np.ndarray, usual: np.ndarray, allowed: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """Some standard errors of each action's gain over the logging policy, by a posterior's draws.
+
+    Where the gain of the best actions is doubtful even over all states together, most gains that
+    show are luck, so more is asked of each.
+    [states, actions, the best estimate and then the draws], [states, actions] twice, [states]
+    """
+    gain = values - np.einsum("sa,sad->sd", usual, values)[:, None]
+    best = np.where(allowed, gain[..., 0], -np.inf).argmax(1)
+    overall = weight @ gain[np.arange(len(best)), best]
+    sureness = overall[0] / max(_spread(overall), 1e-30)
+    return np.interp(sureness, _OVERALL_GAIN, _CAUTION) * _spread(gain)
+
+
+def _spread(draws: np.ndarray) -> np.ndarray:
+    return np.sqrt(((draws[..., 1:] - draws[..., :1]) ** 2).mean(-1))

@@ -11,7 +11,7 @@ from journeys.model.estimate import Estimate
 
 @dataclass(frozen=True)
 class Network:
-    """Linear layers with ReLU between them. The last gives each action's q, then its doubt.
+    """Linear layers with SiLU between them. The last gives each action's q, then its doubt.
 
     They are held in float64, so that a row's score does not depend on the batch around it.
     """
@@ -25,7 +25,8 @@ class Network:
         for rows in blocks(len(inputs)):
             hidden = inputs[rows]
             for weight, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
-                hidden = np.maximum(hidden @ weight + bias, 0)
+                half = (hidden @ weight + bias) / 2
+                hidden = half + half * np.tanh(half)  # x * sigmoid(x), with nothing to overflow
             outputs[rows] = hidden @ self.weights[-1] + self.biases[-1]
         q, doubt = np.hsplit(outputs, 2)
         return Estimate(np.where(self.supported, q, np.nan), np.maximum(doubt, 0))

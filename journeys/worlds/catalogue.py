@@ -7,14 +7,20 @@ from pathlib import Path
 
 from journeys.config import Action, Config, validated
 from journeys.errors import InputError, quoted, suggestion
+from journeys.worlds.campaign_library import CampaignLibrary
 from journeys.worlds.creatives import Creatives
 from journeys.worlds.email_timing import EmailTiming
+from journeys.worlds.onboarding import Onboarding
+from journeys.worlds.repeat_purchases import RepeatPurchases
 from journeys.worlds.retail_offers import RetailOffers
 from journeys.worlds.world import World
 
 BUILT_IN: dict[str, type[World]] = {
+    "campaign_library": CampaignLibrary,
     "creatives": Creatives,
     "email_timing": EmailTiming,
+    "onboarding": Onboarding,
+    "repeat_purchases": RepeatPurchases,
     "retail_offers": RetailOffers,
 }
 ROLES = {key: key for key in ("customer", "time", "action", "reward", "propensity", "ended")}

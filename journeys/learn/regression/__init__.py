@@ -1,0 +1,1 @@
+"""A sparse regression that finds its own terms, and knows how sure it is."""

@@ -1,0 +1,54 @@
+"""The replay buffer and the catalogue, as the response model reads them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from journeys.config import Config
+from journeys.learn.buffer import ReplayBuffer
+from journeys.learn.response.attributes import attribute_table
+
+
+@dataclass(frozen=True)
+class Past:
+    """N decisions, F features, A actions and K columns of attributes."""
+
+    values: np.ndarray  # [N, F], as `Encoder.read` gives them
+    levels: np.ndarray  # [F] how many a category has; 0 for a number
+    action: np.ndarray
+    reward: np.ndarray  # before the action's cost
+    ended: np.ndarray
+    next_row: np.ndarray  # -1 where the journey ended or was cut off
+    periods: np.ndarray
+    customer: np.ndarray
+    allowed: np.ndarray  # [N, A]
+    propensity: np.ndarray | None  # None where it can hold nothing that the features do not
+    costs: np.ndarray  # [A]
+    attributes: np.ndarray  # [A, K]
+    valued: np.ndarray  # [A] logged, or described by attributes that were
+    discount: float
+
+    @classmethod
+    def of(cls, buffer: ReplayBuffer, config: Config) -> Self:
+        decisions, encoder = buffer.decisions, buffer.inputs.encoder
+        attributes, valued = attribute_table(config, buffer.action_counts > 0)
+        informative = not config.data.world and not np.isnan(decisions.propensity).all()
+        return cls(
+            values=decisions.values,
+            levels=np.array(
+                [0] * len(encoder.numbers) + [code.width for code in encoder.categories], int
+            ),
+            action=decisions.action,
+            reward=decisions.reward,
+            ended=decisions.ended,
+            next_row=decisions.next_row,
+            periods=decisions.periods,
+            customer=decisions.customer,
+            allowed=buffer.allowed[: len(buffer)],
+            propensity=buffer.propensity if informative else None,
+            costs=np.array(config.costs),
+            attributes=attributes,
+            valued=valued,
+            discount=config.discount,
+        )

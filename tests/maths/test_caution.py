@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from journeys.maths.caution import doubt_from_draws
+
+
+def doubts(second_action, allowed=(True, True)):
+    """One state, where the log took the first action three times in four."""
+    values = np.array([[[5.0, 5.0, 5.0], second_action]])
+    return doubt_from_draws(values, np.array([[0.75, 0.25]]), np.array([allowed]), np.ones(1))[0]
+
+
+def test_a_doubtful_gain_must_clear_two_standard_errors():
+    # The difference is 1 ± 4. The usual action's gain is -1/4 of it, and the other's 3/4.
+    assert doubts([6.0, 2.0, 10.0]) == pytest.approx([2 * 1, 2 * 3])
+
+
+def test_less_is_asked_where_the_overall_gain_is_certain():
+    assert doubts([105.0, 101.0, 109.0]) == pytest.approx([0.75 * 1, 0.75 * 3])
+
+
+def test_a_closed_actions_gain_makes_nothing_certain():
+    assert doubts([105.0, 101.0, 109.0], allowed=(True, False)) == pytest.approx([2, 6])
+
+
+def test_luck_that_all_actions_share_is_no_doubt():
+    values = np.array([[[5.0, 0.0, 10.0], [6.0, 1.0, 11.0]]])
+    assert not doubt_from_draws(
+        values, np.ones((1, 2)) / 2, np.ones((1, 2), bool), np.ones(1)
+    ).any()
