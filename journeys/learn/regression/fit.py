@@ -197,6 +197,7 @@ def _climb(
         covariance = np.linalg.inv(_firm(curvature, precision))
         step = covariance @ slope
         if step @ slope < 0.02:
+            estimate = estimate + step
             break
         before = likelihood.loss(linear) / noise + precision @ estimate**2 / 2
         change = design.predict(step)
