@@ -65,6 +65,10 @@ class Data(Reading):
         prepared = ["customer", "time", "action", "reward", "ended"]
         return {key: key for key in prepared + ["propensity"] * ("propensity" in named)}
 
+    @property
+    def names_decisions(self) -> bool:
+        return {"customer", "time"} <= self.roles.keys()
+
     @field_validator("time_zone")
     @classmethod
     def _known_zone(cls, name: str) -> str:

@@ -60,6 +60,7 @@ class Config(Section):
     discount: float = DEFAULT_DISCOUNT
     discount_per: Duration | None = None
     learner: Literal["dqn", "double_dqn", "table"] = "dqn"
+    keep_aside: float = Field(default=0.2, ge=0, le=0.9)
     table: TableSettings = TableSettings()
     dqn: DqnSettings = DqnSettings()
 

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,8 @@ class Decisions:
     next_row: np.ndarray  # -1 where the journey ended or was cut off
     periods: np.ndarray  # until the next row, in units of `discount_per`; else 1
     source_row: np.ndarray  # the position in the sheet, for messages
+    who: np.ndarray  # a hash of the customer's id; 0 where there is none
+    key: np.ndarray  # a hash of the customer and the time; lacking either, of all that the row says
 
     def __len__(self) -> int:
         return len(self.action)
@@ -48,6 +51,15 @@ class Decisions:
 
     def allowed(self, actions: int) -> np.ndarray:
         return combined(self.limits, len(self), actions)
+
+    def take(self, kept: np.ndarray) -> Self:
+        """The rows where `kept` is true. One whose next row goes is cut off."""
+        if kept.all():
+            return self
+        followed = ((self.next_row >= 0) & kept[self.next_row])[kept]
+        columns = {name: part[kept] for name, part in vars(self).items() if name != "limits"}
+        columns["next_row"] = np.where(followed, np.arange(len(followed)) + 1, -1)
+        return type(self)(limits=[limit[kept] for limit in self.limits], **columns)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -90,6 +102,12 @@ def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:
         _refuse_lost_endings(sheet, ended, known)
     followed = np.append((customer[1:] == customer[:-1]) & known[1:], False) & ~ended
     rows, periods = order[known], np.ones(len(order))
+    who = _hashed_ids(sheet, config)[order]
+    if config.data.names_decisions:
+        what = pd.DataFrame({"time": time})
+    else:
+        what = content.drop(columns="chance").iloc[order]
+    key = pd.util.hash_pandas_object(what.assign(who=who), index=False).to_numpy()
     if config.discount_per:
         periods[followed] = np.diff(time)[followed[:-1]] / microseconds(config.discount_per)
     return Decisions(
@@ -103,7 +121,16 @@ def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:
         next_row=np.where(followed[known], np.arange(len(rows)) + 1, -1),
         periods=periods[known],
         source_row=rows,
+        who=who[known],
+        key=key[known],
     )
+
+
+def _hashed_ids(sheet: Sheet, config: Config) -> np.ndarray:
+    if "customer" not in config.data.roles:
+        return np.zeros(sheet.rows, np.uint64)
+    ids = sheet.texts(config.data.roles["customer"])
+    return pd.util.hash_array(ids.categories.to_numpy(object))[ids.codes]
 
 
 def _refuse_lost_endings(sheet: Sheet, ended: np.ndarray, known: np.ndarray) -> None:

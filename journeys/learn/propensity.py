@@ -60,6 +60,12 @@ def estimate_policy(decisions: Decisions, inputs: LazyInputs, actions: int) -> n
     return best
 
 
+def for_trees(values: np.ndarray) -> np.ndarray:
+    """Finite float32, with at least one column."""
+    squashed = np.nan_to_num(np.arcsinh(values), nan=-1e3)
+    return np.pad(squashed, ((0, 0), (0, 1))).astype(np.float32)
+
+
 def _predict(
     model: Any, inputs: np.ndarray, action: np.ndarray, asked: LazyInputs, actions: int
 ) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from journeys.learn.propensity import for_trees
 from journeys.learn.response.past import Past
 from journeys.maths.samples import some_rows
 
@@ -14,21 +15,15 @@ _SURPRISE = 1.5  # a propensity this many times off what the features suggest is
 _MOST_WEIGHT = 20.0
 
 
-def _for_trees(values: np.ndarray) -> np.ndarray:
-    """Finite float32, with at least one column."""
-    squashed = np.nan_to_num(np.arcsinh(values), nan=-1e3)
-    return np.pad(squashed, ((0, 0), (0, 1))).astype(np.float32)
-
-
 def fit_usual(past: Past, features: list[int]) -> Callable[[np.ndarray], np.ndarray]:
     """A function from states to each action's chance in the log. [n, F or more] -> [n, A]"""
     rows = some_rows(len(past.action), _SAMPLE)
     tree = DecisionTreeClassifier(min_samples_leaf=_LEAF, max_leaf_nodes=64, random_state=0)
-    tree.fit(_for_trees(past.values[rows][:, features]), past.action[rows])
+    tree.fit(for_trees(past.values[rows][:, features]), past.action[rows])
 
     def usual(states: np.ndarray) -> np.ndarray:
         chances = np.zeros((len(states), len(past.costs)), np.float32)
-        chances[:, tree.classes_] = tree.predict_proba(_for_trees(states[:, features]))
+        chances[:, tree.classes_] = tree.predict_proba(for_trees(states[:, features]))
         return chances
 
     return usual
@@ -54,7 +49,7 @@ def balancing_weights(past: Past) -> np.ndarray:
     inverse, expected = 1 / past.propensity, ones.copy()
     for action in np.unique(past.action):
         rows = np.flatnonzero(past.action == action)
-        values = _for_trees(past.values[rows])
+        values = for_trees(past.values[rows])
         some = some_rows(len(rows), _SAMPLE // 4)
         tree = DecisionTreeRegressor(min_samples_leaf=10, max_leaf_nodes=32, random_state=0)
         expected[rows] = tree.fit(values[some], inverse[rows[some]]).predict(values)

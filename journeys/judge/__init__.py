@@ -1,0 +1,1 @@
+"""Judges a policy on a log that it did not learn from."""

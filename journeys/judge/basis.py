@@ -1,0 +1,93 @@
+"""The functions of a customer's state in which values and weights are fitted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import signal
+
+from journeys.judge.sample import Sample
+from journeys.learn.buffer import change_rates
+from journeys.maths.samples import some_rows
+from journeys.model.estimate import Estimator, choose
+
+_MOST_COLUMNS = 160
+_ROWS_A_COLUMN = 60
+_KNOTS = 16
+_BINS = 8
+_TRACED_ACTIONS = 8
+_FADE = 0.6  # of a trace, at each decision
+
+
+class Basis:
+    """The step, the model's own view, the features, and traces of the journey so far.
+
+    The traces stand in for what the features miss of the past, such as being tired of mail.
+    Columns come in order of use, and a small sample gets only the first.
+    """
+
+    def __init__(self, sample: Sample, guide: Estimator) -> None:
+        self._sample, self._guide = sample, guide
+        decisions, some = sample.decisions, some_rows(len(sample), 20_000)
+        step = sample.paths.step[some]
+        knots = np.quantile(step, np.linspace(0, 1, _KNOTS), method="nearest")
+        few = sample.horizon <= 1.5 * _KNOTS
+        self._knots = np.arange(sample.horizon) if few else np.union1d(knots, [0, 1])
+        self._common = np.argsort(-np.bincount(decisions.action))[:_TRACED_ACTIONS]
+        rates = change_rates(decisions)
+        moving = [feature for feature in np.argsort(-rates) if rates[feature] > 0]
+        numbers = len(sample.encoder.numbers)
+        self._moving_inputs = np.flatnonzero(np.isin(sample.encoder.owners, moving))
+        self._edges = {f: _edges(decisions.values[some, f]) for f in moving if f < numbers}
+        self._traces = self._trace()
+
+        columns = self._columns(some)
+        self._centre, spread = columns.mean(0), columns.std(0)
+        varies = spread > 1e-9 * (np.abs(self._centre) + 1e-30)
+        common = (columns != np.median(columns, 0)).sum(0) >= 5
+        room = len(self._knots) + min(_MOST_COLUMNS, len(sample) // _ROWS_A_COLUMN)
+        self._kept = np.flatnonzero(varies & common)[:room]
+        self._centre, self._spread = self._centre[self._kept], spread[self._kept]
+        self.ridge = np.append(0, np.where(self._kept < len(self._knots), 0.01, 1.0))
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        scaled = (self._columns(rows)[:, self._kept] - self._centre) / self._spread
+        return np.column_stack([np.ones(len(rows)), scaled])
+
+    def _columns(self, rows: np.ndarray) -> np.ndarray:
+        return np.column_stack(list(self._groups(rows))).astype(float)
+
+    def _groups(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        sample = self._sample
+        step, inputs = sample.paths.step[rows], sample.inputs[rows]
+        yield from (np.interp(step, self._knots, peak) for peak in np.eye(len(self._knots)))
+        estimate = self._guide.estimate(inputs)
+        action = choose(estimate, sample.allowed[rows], sample.config.default_index).action
+        q = np.nan_to_num(estimate.q)
+        value = q[np.arange(len(rows)), action]
+        yield value
+        yield q[:, self._common] - value[:, None]
+        yield action[:, None] == self._common
+        yield inputs[:, self._moving_inputs[: _MOST_COLUMNS // 4]]
+        yield self._traces[rows]
+        bins = [sample.decisions.values[rows, f, None] > edges for f, edges in self._edges.items()]
+        yield np.hstack([inputs[:, :0], *bins])[:, : _MOST_COLUMNS // 3]
+        yield np.delete(inputs, self._moving_inputs, axis=1)[:, :_MOST_COLUMNS]
+
+    def _trace(self) -> np.ndarray:
+        """Fading counts of earlier actions and of earlier rewards. [rows, traces]"""
+        decisions, step = self._sample.decisions, self._sample.paths.step
+        events = [decisions.reward != 0, *(decisions.action == each for each in self._common)]
+        traces = np.empty((len(step), len(events)), np.float32)
+        for column, happened in enumerate(events):
+            running = signal.lfilter([0, 1], [1, -_FADE], happened)
+            # What had built up by a journey's first row belongs to the journeys before it.
+            traces[:, column] = (running - running[np.arange(len(step)) - step] * _FADE**step).round(6)
+        return traces
+
+
+def _edges(column: np.ndarray) -> np.ndarray:
+    """Between all values if they are few; else finer in the tails, where a policy may lead."""
+    known = np.sort(column[~np.isnan(column)])
+    if len(distinct := np.unique(known)) <= _BINS:
+        return distinct[1:-1]
+    return np.unique(np.quantile(known, [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98], method="lower"))

@@ -1,0 +1,46 @@
+"""The policies that can be judged, as what each would have done in a sample's rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from journeys.data.encoder import blocks
+from journeys.judge.sample import Sample
+from journeys.model.estimate import Estimator, choose
+
+LOG, RANDOM = "the log's policy", "random"
+
+
+class Policy(NamedTuple):
+    name: str
+    ratio: np.ndarray  # its chance of the logged action, over the propensity
+    action: np.ndarray | None  # None where it draws at random
+
+
+def the_logs(sample: Sample) -> Policy:
+    return Policy(LOG, np.ones(len(sample)), sample.decisions.action)
+
+
+def taking(name: str, action: np.ndarray, sample: Sample) -> Policy:
+    return Policy(name, (action == sample.decisions.action) / sample.propensity, action)
+
+
+def choices(estimator: Estimator, sample: Sample) -> np.ndarray:
+    default = sample.config.default_index
+    return np.concatenate(
+        [
+            choose(estimator.estimate(sample.inputs[rows]), sample.allowed[rows], default).action
+            for rows in blocks(len(sample))
+        ]
+    )
+
+
+def always(position: int, sample: Sample) -> Policy:
+    """Where the action is not allowed, the default."""
+    action = np.where(sample.allowed[:, position], position, sample.config.default_index)
+    return taking(f"always {list(sample.config.actions)[position]!r}", action, sample)
+
+
+def at_random(sample: Sample) -> Policy:
+    chance = sample.allowed[np.arange(len(sample)), sample.decisions.action] / sample.allowed.sum(1)
+    return Policy("a random action", chance / sample.propensity, None)

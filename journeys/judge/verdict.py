@@ -1,0 +1,170 @@
+"""One policy against another: the lift, its interval, and what may be concluded."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import stdtrit
+
+from journeys.judge.sample import Sample
+from journeys.judge.support import Support, support_of
+from journeys.judge.valuation import DOUBLY_ROBUST, FITTED_Q, MARGINAL, Valuation
+from journeys.maths.intervals import Interval, Z, pilot_size, standard_error
+
+Word = Literal["better", "worse", "inconclusive", "not_identifiable"]
+
+MOST_UNSUPPORTED = 0.02  # of states
+LEAST_EVIDENCE = 30  # customers, and effective decisions
+EXPLORATION = 0.1
+_AFFORDABLE = 4.0  # times the variance, for weights that assume nothing about the features
+_DISAGREEMENT = 3.3  # standard errors
+
+
+@dataclass(frozen=True)
+class Side:
+    """How much the log says about one of the two policies."""
+
+    name: str
+    value: float | None
+    effective_decisions: float
+    largest_weights: list[float]
+    unsupported_share: float
+    unsupported_actions: list[str]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    verdict: Word
+    lift: Interval | None  # discounted profit a customer, over the first `horizon` decisions
+    horizon: int
+    policy: Side
+    against: Side
+    headline: str  # the estimator that `lift` comes from
+    estimators: dict[str, dict[str, float | None]]
+    customers: int
+    decisions: int
+    propensities: Literal["logged", "estimated"]
+    pilot: dict[str, float] | None = None  # where inconclusive
+    randomisation: dict[str, float] | None = None  # where not identifiable
+    notes: list[str] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"lift": self.lift and self.lift._asdict()}
+
+
+def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
+    supports = [support_of(each.policy, sample) for each in (ours, theirs)]
+    same = np.array_equal(ours.policy.ratio, theirs.policy.ratio) and np.array_equal(
+        np.asarray(ours.policy.action), np.asarray(theirs.policy.action)
+    )
+    missing = 0 if same else max(support.missing for support in supports)
+    headline = DOUBLY_ROBUST if _paths_are_affordable(ours, theirs, sample) else MARGINAL
+    sides = [_side(*pair, headline) for pair in zip((ours, theirs), supports, strict=True)]
+    facts: dict[str, Any] = {
+        "horizon": sample.horizon,
+        "policy": sides[0],
+        "against": sides[1],
+        "headline": headline,
+        "customers": sample.customers,
+        "decisions": len(sample),
+        "propensities": "estimated" if sample.estimated.any() else "logged",
+    }
+    if missing > MOST_UNSUPPORTED:
+        cure = _randomisation(sample)
+        return Verdict("not_identifiable", None, estimators={}, randomisation=cure, **facts)
+
+    lifts = {name: ours.terms[name] - theirs.terms[name] for name in ours.terms}
+    evidence = min(sample.customers, ours.effective_decisions, theirs.effective_decisions)
+    rare = 0 if same else math.hypot(ours.one_more_reward, theirs.one_more_reward)
+    intervals = {name: _interval(terms, sample, evidence, rare) for name, terms in lifts.items()}
+    lift, notes = intervals[headline], []
+    if headline == MARGINAL and _disagree(lifts[MARGINAL], lifts[DOUBLY_ROBUST], sample):
+        other = intervals[DOUBLY_ROBUST]
+        lift = lift._replace(low=min(lift.low, other.low), high=max(lift.high, other.high))
+        notes.append(
+            "Weighting whole paths gives another answer, so the features seem to miss something "
+            "that actions change. The interval covers both answers."
+        )
+    # The few states with no evidence may be worth twice what was assumed, or nothing.
+    unknown = missing * max(abs(side.value or 0) for side in sides)
+    lift = lift._replace(low=lift.low - unknown, high=lift.high + unknown)
+    if evidence < LEAST_EVIDENCE:
+        notes.append("Too few customers or like decisions stand behind this to trust the interval.")
+    if same:
+        notes.append("The two policies take the same action in every row.")
+
+    word: Word = "better" if lift.low > 0 else "worse" if lift.high < 0 else "inconclusive"
+    word = word if evidence >= LEAST_EVIDENCE else "inconclusive"
+    return Verdict(
+        word,
+        lift,
+        estimators={name: _row(name, ours, interval) for name, interval in intervals.items()},
+        pilot=_pilot(lift, sample) if word == "inconclusive" and not same else None,
+        notes=notes,
+        **facts,
+    )
+
+
+def _side(valuation: Valuation, support: Support, headline: str) -> Side:
+    known = support.missing <= MOST_UNSUPPORTED
+    return Side(
+        valuation.policy.name,
+        float(valuation.terms[headline].mean()) if known else None,
+        valuation.effective_decisions,
+        valuation.largest_weights,
+        support.missing,
+        support.actions,
+    )
+
+
+def _paths_are_affordable(ours: Valuation, theirs: Valuation, sample: Sample) -> bool:
+    """Judged by the ratios alone, so that no outcome has a say in which estimator leads."""
+    growth = max(np.mean(each.policy.ratio**2) for each in (ours, theirs))
+    by_step = np.bincount(sample.paths.step, sample.paths.worth**2)
+    compounded = np.exp(np.minimum(np.log(max(growth, 1)) * np.arange(len(by_step)), 100))
+    return bool(by_step @ compounded <= _AFFORDABLE * by_step.sum())
+
+
+def _interval(terms: np.ndarray, sample: Sample, evidence: float, rare: float) -> Interval:
+    """Rows that happened to earn nothing look precise, so one more rare reward is allowed for."""
+    error = math.hypot(standard_error(terms, sample.customer[sample.paths.first]), rare)
+    estimate = float(terms.mean())
+    margin = float(stdtrit(max(evidence - 1, 1), 0.975)) * error + 1e-9 * abs(estimate)
+    return Interval(estimate, estimate - margin, estimate + margin)
+
+
+def _disagree(one: np.ndarray, other: np.ndarray, sample: Sample) -> bool:
+    error = standard_error(one - other, sample.customer[sample.paths.first])
+    return bool(abs((one - other).mean()) > _DISAGREEMENT * error + 1e-3 * abs(one.mean()))
+
+
+def _row(name: str, ours: Valuation, lift: Interval) -> dict[str, float | None]:
+    """A model's spread over customers says nothing of its error, so it gets no interval."""
+    row = {"value": float(ours.terms[name].mean()), **lift._asdict()}
+    row |= {"low": math.nan, "high": math.nan} if name == FITTED_Q else {}
+    return {key: number if math.isfinite(number) else None for key, number in row.items()}
+
+
+def _returns(sample: Sample) -> np.ndarray:
+    return sample.paths.totals(sample.paths.worth * sample.paths.profit)
+
+
+def _pilot(lift: Interval, sample: Sample) -> dict[str, float] | None:
+    """Sized for the estimate, but for no less than 2% of today's profit nor more than half."""
+    returns = _returns(sample)
+    scale = float(np.abs(returns).mean())
+    if not scale or not returns.std():
+        return None
+    sought = float(np.clip(abs(lift.estimate), 0.02 * scale, 0.5 * scale))
+    return {"lift": sought, "customers_an_arm": pilot_size(float(returns.std()), sought)}
+
+
+def _randomisation(sample: Sample) -> dict[str, float]:
+    """The customers for a margin of a tenth of today's profit, were exploration the only source."""
+    paths, chance = sample.paths, EXPLORATION / sample.allowed.sum(1).mean()
+    margin = 0.1 * float(np.abs(_returns(sample)).mean())
+    variance = paths.profit.var() * paths.totals(paths.worth**2).mean() / chance
+    customers = math.ceil(Z**2 * variance / margin**2) if margin else 0
+    least = math.ceil(LEAST_EVIDENCE / chance)
+    return {"epsilon": EXPLORATION, "customers": max(customers, least), "margin": margin}

@@ -1,0 +1,99 @@
+"""A policy's value by importance sampling along journeys.
+
+Each estimator gives a term for each journey, and their mean is the estimate. `ratio` is a row's
+chance under the policy over its logged propensity.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+_LARGEST_WEIGHT = 1e60  # its square must stay finite
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Rows in the order of their journeys. A last row that has not ended was cut off."""
+
+    first: np.ndarray
+    ended: np.ndarray
+    profit: np.ndarray
+    discount: np.ndarray  # from this row to the next
+
+    @cached_property
+    def journey(self) -> np.ndarray:
+        return np.cumsum(self.first) - 1
+
+    @cached_property
+    def step(self) -> np.ndarray:
+        return np.arange(len(self.first)) - np.flatnonzero(self.first)[self.journey]
+
+    @cached_property
+    def followed(self) -> np.ndarray:
+        return np.append(~self.first[1:], False)
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """Of the journeys that went on after this row's step, the share that the log follows."""
+        going_on = np.bincount(self.step, ~self.ended)
+        share = np.bincount(self.step, self.followed) / np.maximum(going_on, 1)
+        return np.where(going_on > 0, share, 1)[self.step]
+
+    @cached_property
+    def stands_for(self) -> np.ndarray:
+        """How many journeys a row counts as, to make up for those cut off (Kaplan-Meier)."""
+        return self.product_before(1 / np.where(self.followed, self.seen, 1))
+
+    @cached_property
+    def worth(self) -> np.ndarray:
+        """What a row's profit adds to its journey's term, under the logging policy."""
+        return self.stands_for * self.product_before(self.discount)
+
+    def product_before(self, factors: np.ndarray) -> np.ndarray:
+        """For each row, the product over the earlier rows of its journey."""
+        product, rows = np.ones(len(factors)), np.flatnonzero(self.first)
+        while len(rows := rows[self.followed[rows]] + 1):
+            product[rows] = np.minimum(product[rows - 1] * factors[rows - 1], _LARGEST_WEIGHT)
+        return product
+
+    def totals(self, by_row: np.ndarray) -> np.ndarray:
+        return np.bincount(self.journey, by_row)
+
+
+def cumulative_ratio(paths: Paths, ratio: np.ndarray) -> np.ndarray:
+    return paths.product_before(ratio) * ratio
+
+
+def per_decision(paths: Paths, ratio: np.ndarray) -> np.ndarray:
+    """Each profit, weighted by the ratios up to it (Precup, Sutton and Singh, 2000)."""
+    return paths.totals(paths.worth * cumulative_ratio(paths, ratio) * paths.profit)
+
+
+def self_normalised(paths: Paths, ratio: np.ndarray) -> np.ndarray:
+    """As `per_decision`, with each step's weights scaled to a mean of 1.
+
+    A journey that has ended keeps its weight and earns 0. The terms spread as the estimate does,
+    to first order. They are NaN if at some step no journey has any weight left.
+    """
+    cumulative = cumulative_ratio(paths, ratio)
+    weight, earned = paths.stands_for * cumulative, paths.worth * cumulative * paths.profit
+    retired = np.bincount(paths.step, weight * paths.ended)
+    total = np.bincount(paths.step, weight) + np.cumsum(retired) - retired
+    if not total.all():
+        return np.full(paths.first.sum(), np.nan)
+    value = np.bincount(paths.step, earned) / total
+    later = np.cumsum((value / total)[::-1])[::-1] - value / total
+    surprise = (earned - weight * value[paths.step]) / total[paths.step]
+    surprise -= weight * paths.ended * later[paths.step]
+    return value.sum() + paths.first.sum() * paths.totals(surprise)
+
+
+def doubly_robust(paths: Paths, ratio: np.ndarray, value: np.ndarray) -> np.ndarray:
+    """A model's value of the start, plus its weighted errors (Jiang and Li, 2016).
+
+    `value` is the policy's value of each row's state, over the decisions left. It may be wrong:
+    that costs precision and adds no bias.
+    """
+    credited = ratio * (paths.profit - value) + value
+    return paths.totals(paths.worth * paths.product_before(ratio) * credited)

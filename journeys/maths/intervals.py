@@ -1,0 +1,38 @@
+"""Intervals that treat the customer as the unit, and the size of a pilot."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+Z = 1.959964  # 95%, two-sided
+_Z_POWER = 0.841621  # 80%
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+def standard_error(terms: np.ndarray, customer: np.ndarray) -> float:
+    """Of the mean of journeys' terms, where one customer's journeys may be alike."""
+    count = np.count_nonzero(np.bincount(customer))
+    spread = np.bincount(customer, terms - terms.mean())
+    return math.sqrt(spread @ spread * count / max(count - 1, 1)) / len(terms)
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """How many equal weights would be as precise (Kish)."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
+
+def telling_size(values: np.ndarray) -> float:
+    """The size of the values that make up the sum of squares: of a purchase, among many zeros."""
+    squares = values.astype(float) ** 2
+    return math.sqrt(squares @ squares / squares.sum()) if squares.any() else 0.0
+
+
+def pilot_size(spread: float, lift: float) -> int:
+    """Customers in each of two arms, to show `lift` four times in five."""
+    return math.ceil(2 * ((Z + _Z_POWER) * spread / lift) ** 2)
