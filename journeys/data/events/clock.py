@@ -59,11 +59,7 @@ class Clock:
                 f"data.schedule has {count:,} times, and the limit is {MAX_SCHEDULED:,}. Lengthen "
                 "`every`, or decide at `triggers`."
             )
-        steps = step * np.arange(count + 2)
-        bounds = self.start + steps
-        if self.zone and not self.unit and step % DAY == 0:  # Monday 09:00 stays that in summer
-            wall = local(bounds[:1], self.zone).dt.tz_localize(None)[0]
-            bounds = self._moments(pd.Series(wall + pd.to_timedelta(steps, "us")))
+        bounds = self.shifted(np.full(count + 2, self.start), step, np.arange(count + 2))
         if (bounds <= self.until).sum() < 2:
             raise InputError(
                 "data.schedule: no whole period fits between `from` and `until`. Shorten `every`, "
@@ -92,6 +88,13 @@ class Clock:
             else "a date such as 2026-03-30 or 2026-03-30T09:00; numbers need `data.time_unit`"
         )
         raise InputError(f"{key}: {quoted(time)} is not a time. Write {like}.")
+
+    def shifted(self, moments: np.ndarray, length: int, times: np.ndarray | int = 1) -> np.ndarray:
+        """Whole days keep the local hour, so a week after Monday 09:00 is always Monday 09:00."""
+        if not self.zone or self.unit or length % DAY:
+            return moments + length * times
+        wall = local(moments, self.zone).dt.tz_localize(None)
+        return self._moments(wall + pd.to_timedelta(length * times, "us"))
 
     def shown(self, moments: np.ndarray) -> pd.Series:
         """As the schedule writes them."""

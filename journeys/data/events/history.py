@@ -5,6 +5,7 @@ import pandas as pd
 
 from journeys.config import DAY, Config, History, microseconds
 from journeys.data.events.cast import NO_ACTION, OTHER_ACTION
+from journeys.data.events.clock import Clock
 from journeys.data.events.columns import history_column, is_last_action
 from journeys.data.events.kinds import Kinds
 from journeys.data.times import local
@@ -67,7 +68,10 @@ def measure(
     counted, values = _events_of(config, kinds, feature, events)
     order = Ordered(events.who.to_numpy()[counted], events.time.to_numpy()[counted])
     start, end = np.searchsorted(order.who, who), order.position(who, time)
-    first = order.position(who, time - microseconds(feature.over)) if feature.over else start
+    first = start
+    if feature.over:
+        opens = Clock.of(config.data).shifted(time, -microseconds(feature.over))
+        first = order.position(who, opens)
     count, last = end - first, np.where(end > first, end - 1, -1)
     if feature.count:
         return count

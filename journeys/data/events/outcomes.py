@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from journeys.config import Config, microseconds
+from journeys.config import Config
 from journeys.data.eligibility import passes
 from journeys.data.events.clock import LONG_AGO, Clock
 from journeys.data.events.history import measure
@@ -27,8 +27,8 @@ def find_sends(
     """The first send in the window is the action; at one instant, the first in the catalogue."""
     clock = Clock.of(config.data)
     sends = events[events.kind.isin(kinds.codes(config.data.sends)) & (events.time >= clock.start)]
-    period, delay = periods.holding(sends.who.to_numpy(), sends.time.to_numpy())
-    prompt = (period >= 0) & (delay < microseconds(clock.schedule.send_within))
+    period = periods.holding(sends.who.to_numpy(), sends.time.to_numpy())
+    prompt = periods.is_within(clock, clock.schedule.send_within, period, sends.time.to_numpy())
     first = sends.assign(period=period)[prompt].sort_values(["time", "action"], kind="stable")
     first = first.drop_duplicates("period")
     sent = Sent(
@@ -67,10 +67,10 @@ def find_rewards(
             if key == "refunds":
                 amount = np.abs(amount)  # exports write them with either sign
                 time = _order_times(config, kinds, events, paid, tally) if data.order else time
-            period, delay = periods.holding(paid.who.to_numpy(), time)
+            period = periods.holding(paid.who.to_numpy(), time)
             counted = period >= 0
             if data.attribution_window:
-                within = delay < microseconds(data.attribution_window)
+                within = periods.is_within(Clock.of(data), data.attribution_window, period, time)
                 tally["unattributed"] += int((counted & ~within).sum())
                 counted &= within
             if money.once:

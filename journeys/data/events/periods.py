@@ -30,11 +30,18 @@ class Periods:
     def _order(self) -> Ordered:
         return Ordered(self.who, self.time)
 
-    def holding(self, who: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The period that each moment falls in, or -1, and how long after its decision."""
+    def holding(self, who: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """The period that each moment falls in, or -1."""
         period = self._order.latest_by(who, time)
         inside = (period >= 0) & (time < np.append(self.end, 0)[period])
-        return np.where(inside, period, -1), time - np.append(self.time, 0)[period]
+        return np.where(inside, period, -1)
+
+    def is_within(
+        self, clock: Clock, window: str, period: np.ndarray, time: np.ndarray
+    ) -> np.ndarray:
+        """Whether each moment comes less than `window` after its period's decision."""
+        closes = clock.shifted(self.time, microseconds(window))
+        return (period >= 0) & (time < np.append(closes, 0)[period])
 
 
 def first_times(events: pd.DataFrame, customers: int) -> np.ndarray:

@@ -183,6 +183,25 @@ def test_a_schedule_keeps_its_local_hour_when_the_clocks_change(jobs):
     assert table.time.dt.tz_convert("UTC").dt.hour.tolist() == [8, 7]
 
 
+def test_windows_of_whole_days_follow_the_local_calendar(jobs):
+    events = log_of(
+        ("a", "2026-03-01", "click"),
+        ("a", "2026-03-29", "purchase", 1),  # a day of 23 hours
+        ("a", "2026-03-30", "purchase", 2),
+        ("a", "2026-03-30", "sent", "mail"),
+        ("a", "2026-10-19", "sent", "voucher"),  # a week of 169 hours
+    )
+    schedule = {"at": ["2026-03-29", "2026-10-19", "2026-10-26"], "until": "2026-10-27"}
+    data = {"time_zone": "Europe/Paris", "attribution_window": "1d", "schedule": schedule}
+    history = {"sends": {"count": "sent", "over": "7d"}}
+    table = prepared(jobs, events, data=data, features={"history": history})
+    assert rows(table, "action", "reward", "sends") == [
+        ("none", 1, 0),
+        ("voucher", 0, 0),
+        ("none", 0, 1),
+    ]
+
+
 def test_known_propensities_and_rules_reach_the_table(jobs):
     events = log_of(SEEN, ("a", 14, "sent", "mail")).assign(chance=[None, 0.25])
     actions = {"none": {}, "mail": {}, "voucher": {"eligible": {"idle": {"min": 10}}}}
