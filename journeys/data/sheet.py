@@ -119,7 +119,9 @@ class Sheet:
     def texts(self, name: str) -> pd.Categorical:
         return as_categorical(self.columns[name])
 
-    def numbers(self, name: str, largest: float = LARGEST_NUMBER) -> np.ndarray:
+    def numbers(
+        self, name: str, largest: float = LARGEST_NUMBER, cure: str | None = None
+    ) -> np.ndarray:
         """NaN where missing."""
         column = self.columns[name]
         if pd.api.types.is_numeric_dtype(column):
@@ -128,9 +130,8 @@ class Sheet:
             values = self._parse(name)
             if (native := _is_native_number(column)).any():
                 values = np.where(native, column.where(native).to_numpy(float), values)
-        self.refuse(
-            np.isinf(values), name, "is not a number. Correct it, or leave it blank if unknown."
-        )
+        cure = cure or "Correct it, or leave it blank if unknown."
+        self.refuse(np.isinf(values), name, f"is not a number. {cure}")
         self.refuse(np.abs(values) > largest, name, f"is beyond {largest:g}. Correct it.")
         return values
 

@@ -15,12 +15,13 @@ from journeys.data.sheet import Sheet
 from journeys.errors import InputError, quoted, suggestion
 
 NO_ACTION, OTHER_ACTION = -1, -2
+_TEXT_CURE = "Correct it; or, if the column holds text, add `as: category` beside `last`."
 
 
-def cast(sheet: Sheet, name: str, is_number: bool) -> pa.Array:
+def cast(sheet: Sheet, name: str, is_number: bool, cure: str | None = None) -> pa.Array:
     """Null where blank."""
     if is_number:
-        return pa.array(sheet.numbers(name), from_pandas=True)
+        return pa.array(sheet.numbers(name, cure=cure), from_pandas=True)
     texts = sheet.texts(name)
     distinct = pa.array(texts.categories.to_numpy(object), pa.string(), mask=texts.categories == "")
     return distinct.take(texts.codes)
@@ -105,7 +106,9 @@ class EventBatch:
             return pa.nulls(self.sheet.rows, pa.float64() if column.is_number else pa.string())
         rows = self._of(column.kinds) if column.kinds else np.ones(self.sheet.rows, bool)
         positions = pa.array(np.cumsum(rows) - 1, mask=~rows)
-        return cast(self.sheet.take(rows), title, column.is_number).take(positions)
+        history = (self.config.features.history or {}).values()
+        cure = _TEXT_CURE if any(feature.last == column.name for feature in history) else None
+        return cast(self.sheet.take(rows), title, column.is_number, cure).take(positions)
 
     def _of(self, kinds: tuple[str, ...]) -> np.ndarray:
         return np.isin(self.kind, self.kinds.codes(kinds))

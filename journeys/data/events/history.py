@@ -78,7 +78,9 @@ def measure(
     if feature.days_since:
         return np.where(count > 0, (time - np.append(order.time, 0)[last]) / DAY, np.nan)
     if feature.last:
-        return np.append(values, np.nan)[last]
+        # Among events at one instant the largest wins, whatever their kinds and other columns.
+        ranks = pd.factorize(values, sort=True)[0]
+        return np.append(values[np.lexsort((ranks, order.time, order.who))], np.nan)[last]
     # Totals run within each customer, so that nobody else's events touch even the rounding.
     running = np.insert(pd.Series(values).groupby(order.who).cumsum().to_numpy(), 0, 0)
     total = running[end] * (end > start) - running[first] * (first > start)

@@ -202,6 +202,14 @@ def test_windows_of_whole_days_follow_the_local_calendar(jobs):
     ]
 
 
+@pytest.mark.parametrize("kinds", [("click", "view"), ("view", "click"), ("view", "view")])
+def test_the_last_value_at_one_instant_is_the_largest(jobs, kinds):
+    events = log_of(*[("a", 1, kind) for kind in kinds]).assign(x=[1, 2], y=[9, 3], z=["b", "a"])
+    history = {"x": {"last": "x"}, "y": {"last": "y"}, "z": {"last": "z", "as": "category"}}
+    table = prepared(jobs, events, features={"history": history})
+    assert rows(table, *history) == [(2, 9, "b")] * 3
+
+
 def test_known_propensities_and_rules_reach_the_table(jobs):
     events = log_of(SEEN, ("a", 14, "sent", "mail")).assign(chance=[None, 0.25])
     actions = {"none": {}, "mail": {}, "voucher": {"eligible": {"idle": {"min": 10}}}}
@@ -254,6 +262,7 @@ GOOD = log_of(SEEN, ("a", 7, "sent", "mail"), ("a", 8, "purchase", 5))
         (GOOD, {"schedule": {"from": 4000, "until": 4100}}, "outside the schedule"),
         (GOOD, {"features": {"numbers": "age"}}, "'age' has no file to come from"),
         (GOOD, {"features": {"history": {"x": {"last": "pge"}}}}, "no file of events has"),
+        (GOOD, {"features": {"history": {"x": {"last": "event"}}}}, "add `as: category`"),
         (GOOD, {"features": {"history": {"x": {"cnt": "a"}}}}, "Did you mean 'count'"),
         (GOOD, {"features": {"history": {"reward": {"count": "sent"}}}}, "its own 'reward'"),
     ],
