@@ -21,6 +21,7 @@ class Account:
     earliest: int
     latest: int
     absent_kinds: list[str]
+    other_kinds: list[str]
     busiest: str
     busiest_events: int
     ids: int
@@ -71,6 +72,8 @@ class Account:
         yield from self._about_coverage()
         if self.absent_kinds:
             yield f"No event is of the kind {listed(self.absent_kinds)}."
+        if self.other_kinds:
+            yield f"Kinds that the config does not name, worth nothing: {listed(self.other_kinds)}."
 
     def _about_coverage(self) -> Iterator[str]:
         clock = Clock.of(self.config.data)

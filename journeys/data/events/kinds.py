@@ -14,6 +14,17 @@ MAX_KINDS = 2_000
 _SURE_OF_ABSENCE = 100  # events
 
 
+def kind_form(name: str) -> str:
+    """What all spellings of a kind share."""
+    return loose_form(text_form(name))
+
+
+def _is_slip(typed: str, logged: str) -> bool:
+    """A letter or two off. `unsubscribed` is no slip for `subscribed`: prefixes change the sense."""
+    changes = sum(line[0] != " " for line in difflib.ndiff(typed, logged))
+    return typed[:1] == logged[:1] and changes <= min(3, len(typed) / 2)
+
+
 def named_kinds(config: Config) -> dict[str, str]:
     """Each kind in the config, with a key that names it."""
     data = config.data
@@ -36,14 +47,23 @@ class Kinds:
         self.names: list[str] = []
         self.counts: Counter[int] = Counter()
         self.codes(self._named)
+        data = config.data
+        for kinds in ([*data.rewards, *data.refunds], [*data.costs, *data.refunds]):
+            for code, count in Counter(self.codes(kinds).tolist()).items():
+                if count > 1:
+                    same = [kind for kind in kinds if self._code(kind) == code]
+                    raise InputError(
+                        f"{self._named[same[0]]}: {listed(same)} are one kind of event, whose "
+                        "amounts would count twice. Keep one spelling."
+                    )
 
     def codes(self, names: Iterable[str]) -> np.ndarray:
         return np.array([self._code(name) for name in names], np.int32)
 
     def _code(self, name: str) -> int:
-        code = self._codes.setdefault(loose_form(text_form(name)), len(self.names))
+        code = self._codes.setdefault(form := kind_form(name), len(self.names))
         if code == len(self.names):
-            self.names.append(name)
+            self.names.append(name if name in self._named else form)
         if code >= MAX_KINDS:
             raise InputError(
                 f"The log has over {MAX_KINDS:,} kinds of event, such as {quoted(name)}. Check "
@@ -65,7 +85,7 @@ class Kinds:
         """A misspelt kind would quietly count as never happening. A rare one may just be absent."""
         absent, others = self.absent(), self.others()
         for kind in absent:
-            for near in difflib.get_close_matches(kind, others, n=1, cutoff=0.8):
+            for near in (other for other in others if _is_slip(kind_form(kind), other)):
                 raise InputError(
                     f"{self._named[kind]}: no event is of the kind {quoted(kind)}. Did you mean "
                     f"{quoted(near)}? If not, remove it from the config."

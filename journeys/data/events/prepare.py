@@ -49,6 +49,7 @@ class Preparation:
             loader.earliest,
             loader.latest,
             loader.kinds.absent(),
+            loader.kinds.others(),
             *self._store.busiest(),
         )
 

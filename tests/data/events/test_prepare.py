@@ -251,6 +251,8 @@ GOOD = log_of(SEEN, ("a", 7, "sent", "mail"), ("a", 8, "purchase", 5))
         (GOOD.assign(day=[1, None, 3]), {}, "line 3.*is not a time"),
         (GOOD, {"data": {"rewards": {"purchases": 1}}}, "data.rewards.*Did you mean 'purchase'"),
         (GOOD, {"data": {"rewards": {"purchase": "amont"}}}, "no column 'amont'.*'amount'"),
+        (GOOD, {"data": {"rewards": {"purchase": 1, "Purchase": 1}}}, "would count twice"),
+        (GOOD, {"data": {"endings": "Clcik"}}, "data.endings.*Did you mean 'click'"),
         (GOOD, {"data": {"action": "ofer"}}, "no column 'ofer'"),
         (GOOD, {"data": {"time_unit": None}}, r"data\.time_unit"),
         (GOOD, {"data": {"time_unit": "1m"}}, "not a length of time"),
@@ -270,6 +272,18 @@ GOOD = log_of(SEEN, ("a", 7, "sent", "mail"), ("a", 8, "purchase", 5))
 def test_a_mistake_is_named(jobs, events, keys, message):
     with pytest.raises(InputError, match=message):
         prepared(jobs, events, **keys)
+
+
+@pytest.mark.parametrize(
+    ("ending", "logged"),
+    [("unsubscribed", "subscribed"), ("subscription_ended", "subscription_renewed")],
+)
+def test_a_kind_that_never_happened_is_not_taken_for_a_slip(jobs, command, ending, logged):
+    config = write(jobs, log_of(("a", 0, logged.upper())), data={"endings": ending})
+    ran = command("prepare", config, "--out", jobs.folder / "t.csv")
+    assert pd.read_csv(jobs.folder / "t.csv").ended.tolist() == [False] * 3
+    assert f"No event is of the kind {ending!r}" in ran.out
+    assert f"does not name, worth nothing: {logged!r}" in ran.out
 
 
 def test_dates_without_a_clock_cannot_feed_a_decision_at_noon(jobs):
