@@ -31,6 +31,8 @@ class Times(NamedTuple):
 def read_times(sheet: Sheet, name: str, zone: str | None = None, blanks: bool = False) -> Times:
     """A time with no offset is in `zone`, or in UTC."""
     column = sheet.columns[name]
+    if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "Mm":
+        column = pa.array(column).to_pandas(date_as_object=False)
     if pd.api.types.is_timedelta64_dtype(column):
         times = Times(_microseconds(column + pd.Timestamp(0), None), are_dates=True)
     elif pd.api.types.is_datetime64_any_dtype(column):
@@ -103,10 +105,10 @@ def _parse_dates(
     sheet: Sheet, name: str, texts: pd.Series, codes: np.ndarray, zone: str | None
 ) -> np.ndarray:
     zoned = texts.str.contains(_ZONE).to_numpy(bool)
-    style = sheet.settled.setdefault(f"{name}: offsets", str(zoned.any()))
-    if not zone:
+    if not zone and (filled := (texts != "").to_numpy()).any():
+        style = sheet.settled.setdefault(f"{name}: offsets", str(zoned.any()))
         sheet.refuse(
-            ((zoned != (style == "True")) & (texts != "").to_numpy())[codes],
+            ((zoned != (style == "True")) & filled)[codes],
             name,
             "is among times with a UTC offset and times with no UTC offset. Say in "
             "`data.time_zone` where those without one are.",

@@ -111,3 +111,17 @@ def test_the_result_cannot_land_among_its_inputs(jobs, log, command):
     log.to_parquet(jobs.folder / "lake", partition_cols=["event"])
     config = write(jobs, data={"events": "lake"}, **KEYS)
     assert command("prepare", config, "--out", jobs.folder / "lake/t.parquet").code == 2
+
+
+def test_a_dataframe_of_arrow_types(jobs, log, clean):
+    config, typed = write(jobs, **KEYS), log.convert_dtypes(dtype_backend="pyarrow")
+    pd.testing.assert_frame_equal(journeys.prepare(config, events=typed), clean)
+    dates = typed.assign(day=log.day.dt.date.astype("date32[pyarrow]"))
+    pd.testing.assert_frame_equal(journeys.prepare(config, events=dates), clean)
+
+
+def test_a_day_with_no_events_among_daily_exports(jobs, log, clean):
+    zoned = log.assign(day=log.day.dt.tz_localize("UTC"))
+    zoned.head(0).to_csv(jobs.folder / "day1.csv", index=False)
+    zoned.to_csv(jobs.folder / "day2.csv", index=False)
+    pd.testing.assert_frame_equal(table_of(jobs, events="day*.csv"), clean)
