@@ -3,25 +3,35 @@
 from collections.abc import Sequence
 from typing import Any
 
-from journeys.config import Config, validated
+from journeys.config import Config, Features, validated
 from journeys.data.events.columns import is_last_action
 
 _MOST_ACTIONS = 24  # above this, contacts are not counted action by action
 _MOST_OTHER_KINDS = 8
 
 
-def with_history(config: Config, derive: bool, other_kinds: Sequence[str], source: str) -> Config:
+def with_history(config: Config, other_kinds: Sequence[str], source: str) -> Config:
     """Spells the history out, so that the model keeps it whatever later defaults are."""
     content = config.model_dump(exclude_unset=True, exclude_none=True)
-    features = content.setdefault("features", {})
-    if derive:
+    return validated(content | {"features": _spelt_out(config, other_kinds)}, source)
+
+
+def for_reading(config: Config) -> Config:
+    """Unchecked, since a rule may name a default feature of a kind that only the log knows."""
+    features = Features.model_validate(_spelt_out(config, []))
+    return config.model_copy(update={"features": features})
+
+
+def _spelt_out(config: Config, other_kinds: Sequence[str]) -> dict[str, Any]:
+    features = config.features.model_dump(exclude_unset=True, exclude_none=True)
+    if config.derives_history:
         taken = {*config.features.numbers, *config.features.categories}
         history = _default_history(config, other_kinds[:_MOST_OTHER_KINDS])
         features["history"] = {name: each for name, each in history.items() if name not in taken}
     for name, feature in (config.features.history or {}).items():
         if is_last_action(config, feature):
             features["history"][name]["as"] = "category"
-    return validated(content, source)
+    return features
 
 
 def _default_history(config: Config, other_kinds: Sequence[str]) -> dict[str, dict[str, Any]]:

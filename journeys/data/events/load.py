@@ -58,8 +58,8 @@ class Loader:
                     + suggestion(column.name, sorted(self._titles))
                 )
 
-    def load_customers(self, table: Table | None) -> None:
-        data, columns = self._config.data, self._config.attribute_columns
+    def load_customers(self, table: Table | None, columns: dict[str, str]) -> None:
+        data = self._config.data
         if table is None or not data.customers:
             return self.list_customers(pa.array([], pa.string()))
         source = data.customers

@@ -14,7 +14,7 @@ from journeys.config import DAY, Config
 from journeys.data.eligibility import combined, read_limits
 from journeys.data.events.account import Account
 from journeys.data.events.columns import context_columns
-from journeys.data.events.defaults import with_history
+from journeys.data.events.defaults import for_reading, with_history
 from journeys.data.events.history import derive, without_repeats
 from journeys.data.events.load import Loader
 from journeys.data.events.outcomes import find_rewards, find_sends
@@ -110,17 +110,16 @@ def preparing(
     files = [path.parent / each.file for each in data.events]
     with open_store() as store:
         # Kinds that only the log knows add no column to read, so they can wait until it is read.
-        spelt_out = with_history(config, config.derives_history, [], source)
         with errors_in(source):
-            loader = Loader(spelt_out, store)
+            loader = Loader(for_reading(config), store)
             loader.clock.check()
-        loader.load_customers(customers)
         loader.load_events(files if events is None else as_tables(events))
         with errors_in(source):
             triggers = loader.clock.schedule.triggers
             loader.kinds.refuse_slips([data.sends, data.rewards, triggers])
             _refuse_distant_schedule(loader)
-        spelt_out = with_history(config, config.derives_history, loader.kinds.others(), source)
+        spelt_out = with_history(config, loader.kinds.others(), source)
+        loader.load_customers(customers, spelt_out.attribute_columns)
         yield Preparation(spelt_out, loader, store, source)
 
 

@@ -239,6 +239,19 @@ def test_without_a_history_block_a_default_one_is_derived(jobs):
     assert state[list(expected)].to_dict() == expected
 
 
+def test_rules_may_name_default_features_of_any_kind_in_the_log(jobs):
+    clicked = {"click_count_30d": {"min": 1}}
+    table = prepared(
+        jobs,
+        log_of(("a", 0, "view"), ("a", 8, "Click")),
+        features={},
+        data={"bonuses": [{"when": clicked, "amount": 3}]},
+        actions={"none": {}, "mail": {"eligible": clicked}},
+        table={"features": ["click_count_30d"]},
+    )
+    assert rows(table, "reward", "allowed") == [(3, "none"), (0, "none|mail"), (0, "none|mail")]
+
+
 GOOD = log_of(SEEN, ("a", 7, "sent", "mail"), ("a", 8, "purchase", 5))
 
 
