@@ -20,9 +20,10 @@ def kind_form(name: str) -> str:
 
 
 def _is_slip(typed: str, logged: str) -> bool:
-    """A letter or two off. `unsubscribed` is no slip for `subscribed`: prefixes change the sense."""
-    changes = sum(line[0] != " " for line in difflib.ndiff(typed, logged))
-    return typed[:1] == logged[:1] and changes <= min(3, len(typed) / 2)
+    """A letter or two off. A prefix, as in `unsubscribed`, is no slip: it changes the sense."""
+    if typed[:1] != logged[:1] or abs(len(typed) - len(logged)) > 3:
+        return False
+    return sum(line[0] != " " for line in difflib.ndiff(typed, logged)) <= min(3, len(typed) / 2)
 
 
 def named_kinds(config: Config) -> dict[str, str]:
