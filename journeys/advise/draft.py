@@ -15,6 +15,7 @@ from journeys.advise.leaks import gives_reward_away
 from journeys.config import DAY, Reading
 from journeys.config.schema import DEFAULT_DISCOUNT
 from journeys.data.files import read_batches, read_sheet
+from journeys.data.names import Lookup
 from journeys.data.sheet import Doubtful, Sheet, Wanted
 from journeys.data.times import local, read_moments, read_times
 from journeys.errors import InputError, listed
@@ -43,7 +44,7 @@ def draft_config(file: Path, folder: Path, reading: Reading) -> str:
     roles = roles if is_events else {key: name for key, name in roles.items() if key != "event"}
     if is_events:
         # Several columns may name a campaign; the action is the one that sends fill in.
-        sends = guess.kinds_by_key(sample.texts(roles["event"]).categories)["sends"]
+        sends = guess.kinds_by_key(guess.as_names(sample, roles["event"]).categories)["sends"]
         roles.pop("action", None)
         if action := guess.pick(guess.ROLES["action"], _filled(sample, roles, sends)):
             roles["action"] = action
@@ -77,7 +78,7 @@ def _decisions(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[s
     yield "features:  # only what was known before the decision"
     yield from (f"  {kind}: {_list(names)}" for kind, names in found.items())
     yield from notes
-    actions = sheet.texts(roles["action"]) if "action" in roles else pd.Categorical([])
+    actions = guess.as_names(sheet, roles["action"]) if "action" in roles else pd.Categorical([])
     yield from _catalogue(actions, needs_nothing=False)
 
 
@@ -103,7 +104,7 @@ def _feature_kind(sample: Sheet, name: str, reward: np.ndarray | None) -> tuple[
 
 
 def _events(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[str]:
-    kinds = sheet.texts(roles["event"])
+    kinds = guess.as_names(sheet, roles["event"])
     by_key = guess.kinds_by_key(kinds.categories)
     sent = np.asarray(kinds.isin(by_key["sends"]))
     for key in ("customer", "time", "event", "action"):
@@ -121,16 +122,17 @@ def _events(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[str]
     yield "  # costs: {redeemed: discount, unsubscribed: 20}  # likewise, taken off the reward"
     yield f"  endings: {_list(by_key['endings'])}  # the kinds after which a customer gets nothing"
     yield "  # customers: customers.csv  # who exists, with their attributes"
+    yield "  # time_zone: Europe/Paris  # of the schedule and of times with no offset; else UTC"
     yield from _schedule(sheet, roles["time"], sent)
     yield "# With no `features.history`, recency, frequency, money and contacts are derived."
     yield from _catalogue(
-        sheet.texts(roles.get("action", roles["event"]))[sent], needs_nothing=True
+        guess.as_names(sheet, roles.get("action", roles["event"]))[sent], needs_nothing=True
     )
 
 
 def _filled(sample: Sheet, roles: dict[str, str], kinds: list[str]) -> list[str]:
     """The columns that events of these kinds fill in; all, if the sample has no such event."""
-    theirs = np.asarray(sample.texts(roles["event"]).isin(kinds))
+    theirs = Lookup(kinds).find_all(sample.texts(roles["event"])) >= 0
     others = [
         name
         for name in sample.columns
@@ -147,13 +149,13 @@ def _schedule(sheet: Sheet, name: str, sent: np.ndarray) -> Iterator[str]:
     """On the days that most sends go out: their own rhythm if they have one."""
     numbered = False
     try:
-        moments = read_moments(sheet, name, None, None)
+        moments = read_moments(sheet, name, None, "UTC")
     except Doubtful:
         yield "  date_order: TODO  # day_first or month_first: the dates do not say"
         yield "  schedule: {every: 7d, from: TODO, until: TODO}"
         return
     except InputError:
-        moments, numbered = read_times(sheet, name).values * DAY, True
+        moments, numbered = read_times(sheet, name, "UTC").values * DAY, True
         yield "  time_unit: 1d  # how long 1 is in the time column"
 
     def shown(day: int) -> str:

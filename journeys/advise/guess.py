@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from journeys.data.names import plain_form
 from journeys.data.sheet import Doubtful, Sheet
 from journeys.data.times import read_times
 from journeys.errors import InputError
@@ -29,7 +30,7 @@ ROLES = {
     "action": [
         r"action|treatment|arm|variant",
         r".*\b(action|offer|campaign|creative|promotion|message|template)\b.*",
-        r"sent|segment|group",
+        r"sent|segment|group|item( id)?",
     ],
     "reward": [
         r"reward|profit|margin|revenue",
@@ -40,11 +41,12 @@ ROLES = {
     "ended": [r"ended|done|terminal|churned|left|finished"],
     "allowed": [r"allowed( actions)?"],
 }
+_SALE = r"purchase|order|transaction|bought|payment|booking"
 KINDS = {
     "endings": r"unsubscrib|opt(ed)? ?out|churn|closed|deleted|cancel+ed (account|subscription)",
-    "refunds": r"refund|return",
-    "sends": r"\b(sent|send|sends|received|delivered|impression|mailed|shown)\b",
-    "rewards": r"purchase|order|transaction|conver|sale|bought|payment|booking",
+    "refunds": r"refund|\breturn(s|ed)?\b",
+    "sends": rf"^(?!.*({_SALE})).*\b(sent|sends?|received|delivered|impression|mailed|shown)\b",
+    "rewards": rf"^(?!.*(ship|deliver|cancel|fail|\bsent)).*({_SALE}|conver|sale)",
 }
 NOTHING = r"none|no|nothing|control|hold ?out|wait|no .*|0"
 OUTCOME = (
@@ -60,6 +62,16 @@ def pick(patterns: Iterable[str], names: Iterable[str]) -> str | None:
     names = list(names)
     fits = (name for pattern in patterns for name in names if re.fullmatch(pattern, words(name)))
     return next(fits, None)
+
+
+def as_names(sheet: Sheet, name: str) -> pd.Categorical:
+    """Spellings that differ only in letter case and the like become the most common one."""
+    texts = sheet.texts(name)
+    usual: dict[str, str] = {}
+    for text in texts.value_counts().sort_values(ascending=False, kind="stable").index:
+        usual.setdefault(plain_form(text), text)
+    names = pd.Categorical([usual[plain_form(text)] for text in texts.categories])
+    return names[texts.codes]
 
 
 def kinds_by_key(kinds: Iterable[str]) -> dict[str, list[str]]:

@@ -57,3 +57,18 @@ def test_names_stay_text_in_the_draft(command, tmp_path):
     config = load_config(drafted(command, tmp_path, log.to_csv(index=False)))
     assert set(config.actions) == set(names)
     assert config.features.numbers == ("a, b\\",)
+
+
+def test_spellings_of_a_kind_or_an_action_are_one_name(command, tmp_path):
+    log = shop_log(60, 6)
+    log.loc[::5, "event"], log.loc[::7, "offer"] = log.event.str.upper(), log.offer.str.title()
+    path = drafted(command, tmp_path, log.to_csv(index=False))
+    assert list(load_config(path).actions) == ["none", "mail"]
+    assert journeys.prepare(path).reward.sum() == log.amount[log.day < 42].sum()
+
+
+def test_an_orders_later_steps_are_neither_sends_nor_rewards(command, tmp_path):
+    kinds = ["email_sent", "payment_received", "order_delivered", "order_shipped", "returning"]
+    log = pd.DataFrame({"user": "a", "day": range(5), "event": kinds})
+    data = load_config(drafted(command, tmp_path, log.to_csv(index=False))).data
+    assert (data.sends, list(data.rewards), data.refunds) == ((kinds[0],), [kinds[1]], {})
