@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from journeys.advise.chances import too_common, too_high
 from journeys.advise.leaks import suspects
 from journeys.config import Config, load_config
 from journeys.data.decisions import Decisions, read_decisions
@@ -23,6 +24,7 @@ _FEW_CUSTOMERS = 1_000
 _FEW_DECISIONS = 100  # for one action
 _FEW_REWARDS = 100
 _REAL_CHANCE = 0.01
+_CURE = "Check that each is the chance of the action that its row took."
 
 
 class Finding(NamedTuple):
@@ -195,19 +197,12 @@ def _about_policy(decisions: Decisions, config: Config, encoder: Encoder) -> Ite
             "Estimated propensities see only the features. A rule that used anything else looks "
             "random here, and is not.",
         )
-    elif (distant := _distrusted(decisions)) is not None:
+    elif (distant := too_common(decisions.action, propensity)) is not None:
         yield Finding(
             "warning",
             "randomness",
-            f"{names[distant]!r} was taken more often than its logged propensities allow. Check "
-            "that the column holds the chance of the action that was taken.",
+            f"{names[distant]!r} was taken more often than its logged propensities allow. {_CURE}",
         )
-
-
-def _distrusted(decisions: Decisions) -> int | None:
-    """An action's inverse propensities add up to the rows at most, if they are true."""
-    for action in np.unique(decisions.action).tolist():
-        weight = (decisions.action == action) / decisions.propensity
-        if weight.mean() > 1.05 + 4 * weight.std() / np.sqrt(len(weight)):
-            return action
-    return None
+    elif too_high(decisions.action, propensity):
+        text = f"The logged propensities are too high for a choice among actions. {_CURE}"
+        yield Finding("warning", "randomness", text)

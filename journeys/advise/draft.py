@@ -11,6 +11,7 @@ import pandas as pd
 import yaml
 
 from journeys.advise import guess
+from journeys.advise.chances import too_common, too_high
 from journeys.advise.leaks import gives_reward_away
 from journeys.config import DAY, Reading
 from journeys.config.schema import DEFAULT_DISCOUNT
@@ -63,7 +64,10 @@ def draft_config(file: Path, folder: Path, reading: Reading) -> str:
 
 def _decisions(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[str]:
     for key in ("customer", "time", "action", "reward", "propensity", "ended", "allowed"):
-        yield from _role(key, roles, sample, required=key in ("action", "reward"))
+        if key == "propensity" and _belie_the_actions(sample, roles):
+            yield f"  # propensity: {_text(roles[key])}  # seems not to be each row's own chance"
+        else:
+            yield from _role(key, roles, sample, required=key in ("action", "reward"))
     if "customer" in roles and "ended" not in roles:
         yield "  # last_rows: cut_off  # or ended, if last rows finish their journeys"
     reward = guess.as_numbers(sample, roles["reward"]) if "reward" in roles else None
@@ -80,6 +84,14 @@ def _decisions(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[s
     yield from notes
     actions = guess.as_names(sheet, roles["action"]) if "action" in roles else pd.Categorical([])
     yield from _catalogue(actions, needs_nothing=False)
+
+
+def _belie_the_actions(sample: Sheet, roles: dict[str, str]) -> bool:
+    if not {"action", "propensity"} <= roles.keys():
+        return False
+    action, chance = sample.texts(roles["action"]).codes, sample.numbers(roles["propensity"])
+    action, chance = action[chance > 0], chance[chance > 0]
+    return too_common(action, chance) is not None or too_high(action, chance)
 
 
 def _feature_kind(sample: Sheet, name: str, reward: np.ndarray | None) -> tuple[str, str | None]:

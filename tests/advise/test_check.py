@@ -95,3 +95,10 @@ def test_the_traps_of_an_event_log(jobs, check):
     findings = check(write(jobs, pd.concat([late, guests]), **keys))
     for expected in ("The id 'guest'", "rewards come before their send", "The last event is at 24"):
         assert expected in findings
+
+
+def test_one_arms_chance_on_every_row_is_found(jobs, check, log):
+    mailed = np.random.default_rng(1).random(len(log)) < 0.6
+    log = log.assign(action=np.where(mailed, "mail", "none"), propensity=0.6)
+    assert "propensities are too high" in check(jobs.write(log))
+    assert check(jobs.write(log.assign(propensity=np.where(mailed, 0.6, 0.4)))) == ""

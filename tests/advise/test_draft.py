@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 import journeys
 from journeys.config import load_config
@@ -72,3 +73,10 @@ def test_an_orders_later_steps_are_neither_sends_nor_rewards(command, tmp_path):
     log = pd.DataFrame({"user": "a", "day": range(5), "event": kinds})
     data = load_config(drafted(command, tmp_path, log.to_csv(index=False))).data
     assert (data.sends, list(data.rewards), data.refunds) == ((kinds[0],), [kinds[1]], {})
+
+
+@pytest.mark.parametrize("chance", [0.3, 0.6])
+def test_one_arms_chance_is_not_drafted_as_the_propensity(command, tmp_path, chance):
+    mailed = np.random.default_rng(0).random(2000) < chance
+    log = pd.DataFrame({"action": np.where(mailed, "mail", "none"), "reward": 1, "prob": chance})
+    assert load_config(drafted(command, tmp_path, log.to_csv(index=False))).data.propensity is None
