@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from journeys.advise.chances import too_common, too_high
 from journeys.advise.leaks import suspects
@@ -147,7 +148,8 @@ def _about_rewards(decisions: Decisions) -> Iterator[Finding]:
 
 def _about_policy(decisions: Decisions, config: Config, encoder: Encoder) -> Iterator[Finding]:
     names, rows = list(config.actions), np.arange(len(decisions))
-    chances = estimate_policy(decisions, LazyInputs(encoder, decisions.values), len(names))
+    with threadpool_limits(1):  # threads only slow such small fits, badly so on a busy machine
+        chances = estimate_policy(decisions, LazyInputs(encoder, decisions.values), len(names))
     counts, allowed = (
         np.bincount(decisions.action, minlength=len(names)),
         decisions.allowed(len(names)),
