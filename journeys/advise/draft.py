@@ -49,7 +49,7 @@ def draft_config(file: Path, folder: Path, reading: Reading) -> str:
         roles.pop("action", None)
         if action := guess.pick(guess.ROLES["action"], _filled(sample, roles, sends)):
             roles["action"] = action
-    whole = [roles[key] for key in ("action", "event", "time") if key in roles]
+    whole = [roles[key] for key in ("action", "event", "time", "propensity") if key in roles]
     sheet = read_sheet(file, Wanted(dict.fromkeys(whole, "the draft")), reading)
     lines = [
         "# Drafted from the file's column names and values. These are guesses: read every line.",
@@ -64,7 +64,7 @@ def draft_config(file: Path, folder: Path, reading: Reading) -> str:
 
 def _decisions(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[str]:
     for key in ("customer", "time", "action", "reward", "propensity", "ended", "allowed"):
-        if key == "propensity" and _belie_the_actions(sample, roles):
+        if key == "propensity" and _belie_the_actions(sheet, roles):
             yield f"  # propensity: {_text(roles[key])}  # seems not to be each row's own chance"
         else:
             yield from _role(key, roles, sample, required=key in ("action", "reward"))
@@ -86,10 +86,10 @@ def _decisions(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[s
     yield from _catalogue(actions, needs_nothing=False)
 
 
-def _belie_the_actions(sample: Sheet, roles: dict[str, str]) -> bool:
+def _belie_the_actions(sheet: Sheet, roles: dict[str, str]) -> bool:
     if not {"action", "propensity"} <= roles.keys():
         return False
-    action, chance = sample.texts(roles["action"]).codes, sample.numbers(roles["propensity"])
+    action, chance = sheet.texts(roles["action"]).codes, sheet.numbers(roles["propensity"])
     action, chance = action[chance > 0], chance[chance > 0]
     return too_common(action, chance) is not None or too_high(action, chance)
 
