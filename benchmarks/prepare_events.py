@@ -84,15 +84,16 @@ def main():
             Path(folder, "job.yaml").write_text(CONFIG.format(extension=options.format))
             command = ["-m", "journeys", "prepare", "job.yaml", "--out", "table.parquet"]
             wall, cpu, peak = measure(command, folder)
-            sort = measure(["-c", SORT, events.name], folder)[0]
-        seconds.append(wall)
+            sort = measure(["-c", SORT, events.name], folder)[1]
+        seconds.append(cpu)
         print(
             f"{count:,} events: {wall:.1f} s ({cpu:.1f} CPU s), {peak:.2f} GB, "
-            f"{wall / sort:.1f} times a bare sort"
+            f"{cpu / sort:.1f} times the CPU of a bare sort"
         )
     least, most = options.events[0], options.events[-1]
     bound = most * math.log(most) / (least * math.log(least))
-    print(f"Time grew {seconds[-1] / seconds[0]:.1f} times; n log n would be {bound:.1f}.")
+    if most > least:
+        print(f"CPU time grew {seconds[-1] / seconds[0]:.1f} times; n log n would be {bound:.1f}.")
 
 
 if __name__ == "__main__":
