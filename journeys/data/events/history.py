@@ -5,6 +5,7 @@ import pandas as pd
 
 from journeys.config import DAY, Config, History, microseconds
 from journeys.data.events.cast import NO_ACTION, OTHER_ACTION
+from journeys.data.events.clock import Clock
 from journeys.data.events.columns import history_column, is_last_action
 from journeys.data.events.kinds import Kinds
 from journeys.data.times import local
@@ -67,14 +68,19 @@ def measure(
     counted, values = _events_of(config, kinds, feature, events)
     order = Ordered(events.who.to_numpy()[counted], events.time.to_numpy()[counted])
     start, end = np.searchsorted(order.who, who), order.position(who, time)
-    first = order.position(who, time - microseconds(feature.over)) if feature.over else start
+    first = start
+    if feature.over:
+        opens = Clock.of(config.data).shifted(time, -microseconds(feature.over))
+        first = order.position(who, opens)
     count, last = end - first, np.where(end > first, end - 1, -1)
     if feature.count:
         return count
     if feature.days_since:
         return np.where(count > 0, (time - np.append(order.time, 0)[last]) / DAY, np.nan)
     if feature.last:
-        return np.append(values, np.nan)[last]
+        # Among events at one instant the largest wins, whatever their kinds and other columns.
+        ranks = pd.factorize(values, sort=True)[0]
+        return np.append(values[np.lexsort((ranks, order.time, order.who))], np.nan)[last]
     # Totals run within each customer, so that nobody else's events touch even the rounding.
     running = np.insert(pd.Series(values).groupby(order.who).cumsum().to_numpy(), 0, 0)
     total = running[end] * (end > start) - running[first] * (first > start)

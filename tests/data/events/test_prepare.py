@@ -183,6 +183,33 @@ def test_a_schedule_keeps_its_local_hour_when_the_clocks_change(jobs):
     assert table.time.dt.tz_convert("UTC").dt.hour.tolist() == [8, 7]
 
 
+def test_windows_of_whole_days_follow_the_local_calendar(jobs):
+    events = log_of(
+        ("a", "2026-03-01", "click"),
+        ("a", "2026-03-29", "purchase", 1),  # a day of 23 hours
+        ("a", "2026-03-30", "purchase", 2),
+        ("a", "2026-03-30", "sent", "mail"),
+        ("a", "2026-10-19", "sent", "voucher"),  # a week of 169 hours
+    )
+    schedule = {"at": ["2026-03-29", "2026-10-19", "2026-10-26"], "until": "2026-10-27"}
+    data = {"time_zone": "Europe/Paris", "attribution_window": "1d", "schedule": schedule}
+    history = {"sends": {"count": "sent", "over": "7d"}}
+    table = prepared(jobs, events, data=data, features={"history": history})
+    assert rows(table, "action", "reward", "sends") == [
+        ("none", 1, 0),
+        ("voucher", 0, 0),
+        ("none", 0, 1),
+    ]
+
+
+@pytest.mark.parametrize("kinds", [("click", "view"), ("view", "click"), ("view", "view")])
+def test_the_last_value_at_one_instant_is_the_largest(jobs, kinds):
+    events = log_of(*[("a", 1, kind) for kind in kinds]).assign(x=[1, 2], y=[9, 3], z=["b", "a"])
+    history = {"x": {"last": "x"}, "y": {"last": "y"}, "z": {"last": "z", "as": "category"}}
+    table = prepared(jobs, events, features={"history": history})
+    assert rows(table, *history) == [(2, 9, "b")] * 3
+
+
 def test_known_propensities_and_rules_reach_the_table(jobs):
     events = log_of(SEEN, ("a", 14, "sent", "mail")).assign(chance=[None, 0.25])
     actions = {"none": {}, "mail": {}, "voucher": {"eligible": {"idle": {"min": 10}}}}
@@ -212,6 +239,19 @@ def test_without_a_history_block_a_default_one_is_derived(jobs):
     assert state[list(expected)].to_dict() == expected
 
 
+def test_rules_may_name_default_features_of_any_kind_in_the_log(jobs):
+    clicked = {"click_count_30d": {"min": 1}}
+    table = prepared(
+        jobs,
+        log_of(("a", 0, "view"), ("a", 8, "Click")),
+        features={},
+        data={"bonuses": [{"when": clicked, "amount": 3}]},
+        actions={"none": {}, "mail": {"eligible": clicked}},
+        table={"features": ["click_count_30d"]},
+    )
+    assert rows(table, "reward", "allowed") == [(3, "none"), (0, "none|mail"), (0, "none|mail")]
+
+
 GOOD = log_of(SEEN, ("a", 7, "sent", "mail"), ("a", 8, "purchase", 5))
 
 
@@ -224,6 +264,8 @@ GOOD = log_of(SEEN, ("a", 7, "sent", "mail"), ("a", 8, "purchase", 5))
         (GOOD.assign(day=[1, None, 3]), {}, "line 3.*is not a time"),
         (GOOD, {"data": {"rewards": {"purchases": 1}}}, "data.rewards.*Did you mean 'purchase'"),
         (GOOD, {"data": {"rewards": {"purchase": "amont"}}}, "no column 'amont'.*'amount'"),
+        (GOOD, {"data": {"rewards": {"purchase": 1, "Purchase": 1}}}, "would count twice"),
+        (GOOD, {"data": {"endings": "Clcik"}}, "data.endings.*Did you mean 'click'"),
         (GOOD, {"data": {"action": "ofer"}}, "no column 'ofer'"),
         (GOOD, {"data": {"time_unit": None}}, r"data\.time_unit"),
         (GOOD, {"data": {"time_unit": "1m"}}, "not a length of time"),
@@ -235,6 +277,7 @@ GOOD = log_of(SEEN, ("a", 7, "sent", "mail"), ("a", 8, "purchase", 5))
         (GOOD, {"schedule": {"from": 4000, "until": 4100}}, "outside the schedule"),
         (GOOD, {"features": {"numbers": "age"}}, "'age' has no file to come from"),
         (GOOD, {"features": {"history": {"x": {"last": "pge"}}}}, "no file of events has"),
+        (GOOD, {"features": {"history": {"x": {"last": "event"}}}}, "add `as: category`"),
         (GOOD, {"features": {"history": {"x": {"cnt": "a"}}}}, "Did you mean 'count'"),
         (GOOD, {"features": {"history": {"reward": {"count": "sent"}}}}, "its own 'reward'"),
     ],
@@ -242,6 +285,18 @@ GOOD = log_of(SEEN, ("a", 7, "sent", "mail"), ("a", 8, "purchase", 5))
 def test_a_mistake_is_named(jobs, events, keys, message):
     with pytest.raises(InputError, match=message):
         prepared(jobs, events, **keys)
+
+
+@pytest.mark.parametrize(
+    ("ending", "logged"),
+    [("unsubscribed", "subscribed"), ("subscription_ended", "subscription_renewed")],
+)
+def test_a_kind_that_never_happened_is_not_taken_for_a_slip(jobs, command, ending, logged):
+    config = write(jobs, log_of(("a", 0, logged.upper())), data={"endings": ending})
+    ran = command("prepare", config, "--out", jobs.folder / "t.csv")
+    assert pd.read_csv(jobs.folder / "t.csv").ended.tolist() == [False] * 3
+    assert f"No event is of the kind {ending!r}" in ran.out
+    assert f"does not name, worth nothing: {logged!r}" in ran.out
 
 
 def test_dates_without_a_clock_cannot_feed_a_decision_at_noon(jobs):
