@@ -11,7 +11,7 @@ import yaml
 
 from journeys import Scorer
 from journeys.data.sheet import Sheet, Wanted
-from journeys.learn.train import train
+from journeys.training import train
 from journeys.worlds.creatives import Creatives
 from journeys.worlds.simulate import as_frame
 from journeys.worlds.solvable import Solution

@@ -1,7 +1,7 @@
 """Learn from customer logs which marketing action to take next."""
 
-from journeys.api import prepare, train
+from journeys.api import evaluate, explain, prepare, train
 from journeys.errors import InputError
 from journeys.model.scorer import Scorer
 
-__all__ = ["InputError", "Scorer", "prepare", "train"]
+__all__ = ["InputError", "Scorer", "evaluate", "explain", "prepare", "train"]

@@ -1,15 +1,21 @@
 """The commands as Python calls. Each loads its heavy libraries only when it is called."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from journeys.config import load_config
+from journeys.data.sheet import Sheet
+from journeys.model.scorer import Scorer
 
 if TYPE_CHECKING:
+    from journeys.data.events.as_of import Moment
     from journeys.data.events.prepare import Events
+    from journeys.judge.verdict import Verdict
     from journeys.learn.summary import Summary
+    from journeys.report.explain import Explanation
 
 
 def prepare(
@@ -29,6 +35,34 @@ def train(
     customers: pd.DataFrame | None = None,
 ) -> "Summary":
     """Writes the model to `out`, by default under `models/`. An interrupted run resumes."""
-    from journeys.learn.train import train
+    from journeys.training import train
 
     return train(config, out, seed, events=events, customers=customers)
+
+
+def evaluate(
+    model: str | Path,
+    log: str | Path | pd.DataFrame,
+    against: str | Path | None = None,
+    policy: str | None = None,
+    horizon: int | None = None,
+) -> "Verdict":
+    """The lift over the log's policy, or over `against`: an action, "random", or a model folder."""
+    from journeys.judge.evaluate import evaluate
+
+    return evaluate(
+        Path(model), Path(log) if isinstance(log, str) else log, against, policy, horizon
+    )
+
+
+def explain(
+    scorer: Scorer,
+    record: Mapping[str, object],
+    events: "Events | None" = None,
+    at: "Moment | None" = None,
+) -> "Explanation":
+    """Why one raw record gets its action."""
+    from journeys.report.explain import explain
+
+    frame = pd.DataFrame([dict(record)], dtype=object)
+    return explain(scorer, Sheet.of(frame, scorer.wanted(events, at), "the record"), events, at)

@@ -1,6 +1,7 @@
 """The error that users can cure, and the words that its messages share."""
 
 import difflib
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -39,3 +40,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     known = list(known)
     nearest = difflib.get_close_matches(name, known, n=1)
     return f"Did you mean {quoted(nearest[0])}?" if nearest else f"The choices are {listed(known)}."
+
+
+def amount(value: float | None, sign: str = "") -> str:
+    """Money to two decimals, or a rate to three digits. With `sign="+"`, a gain shows its plus."""
+    if value is None:
+        return ""
+    if abs(value) >= 1e12:
+        return f"{value:{sign}.2g}"
+    digits = 2 if abs(value) >= 0.1 or abs(value) < 1e-7 else 2 - math.floor(math.log10(abs(value)))
+    return f"{value:{sign}z,.{digits}f}"

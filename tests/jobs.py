@@ -8,7 +8,7 @@ from journeys import Scorer
 from journeys.config import load_config
 from journeys.data.decisions import read_decisions, read_log
 from journeys.data.encoder import Encoder
-from journeys.learn.train import train
+from journeys.training import train
 
 LEARNERS = {"table": {"learner": "table"}, "dqn": {}, "double_dqn": {"learner": "double_dqn"}}
 QUICK = {"dqn": {"steps": 50}}
@@ -33,6 +33,7 @@ class Jobs:
             "actions": actions,
             "default_action": next(iter(actions)),
             "discount": 0.9,
+            "keep_aside": 0,  # hand-worked values count on every row
             **keys,
         }
         return self.config(config)

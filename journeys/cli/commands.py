@@ -1,16 +1,29 @@
 """The commands. Each imports its own heavy libraries, so that `score` never loads torch."""
 
 import os
-from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 from typer import Argument, Option
 
-from journeys.config import Reading, load_config, save_config
+from journeys.cli import judging
+from journeys.cli.options import (
+    AsJson,
+    AsOf,
+    ConfigFile,
+    CustomersFile,
+    Decimal,
+    Encoding,
+    EventFiles,
+    ModelFolder,
+    OutTable,
+    Seed,
+    reading,
+)
+from journeys.cli.terminal import say_notes
+from journeys.config import load_config, save_config
 from journeys.config.file import write_text
 from journeys.data.output import check_destination, write_table
 from journeys.errors import InputError
@@ -18,27 +31,7 @@ from journeys.model.scorer import Scorer
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
-ConfigFile = Annotated[Path, Argument(help="The YAML config.")]
-Encoding = Annotated[str, Option(help="The encoding of the table that is read.")]
-OutTable = Annotated[Path, Option(help="The file to write: .csv, .csv.gz or .parquet.")]
-
-
-class DecimalMark(StrEnum):
-    point = "point"
-    comma = "comma"
-
-
-def _reading(encoding: str, decimal: DecimalMark | None) -> Reading:
-    try:
-        return Reading.model_validate({"encoding": encoding, "decimal": decimal})
-    except ValidationError as error:
-        raise InputError(f"--encoding: {error.errors()[0]['ctx']['error']}.") from None
-
-
-def _print_notes(notes: list[str]) -> None:
-    for note in notes:
-        print(f"Note: {note}")
+app.add_typer(judging.app)
 
 
 def _print_version(asked: bool) -> None:
@@ -65,7 +58,7 @@ def train(
     """Fill the table, train the DQN, and write a model folder. An interrupted run resumes."""
     load_config(config)  # a slip in it should not wait for torch to load
     from journeys.cli.display import print_summary, progress_bars
-    from journeys.learn.train import train
+    from journeys.training import train
 
     try:
         with progress_bars() as progress:
@@ -78,25 +71,21 @@ def train(
 
 @app.command()
 def score(
-    model: Annotated[Path, Argument(help="The model folder.")],
-    customers: Annotated[Path, Argument(help="A table with the model's features.")],
+    model: ModelFolder,
+    customers: CustomersFile,
     out: OutTable,
-    events: Annotated[
-        list[Path] | None,
-        Option(help="Events to compute history from: once for each of the config's files."),
-    ] = None,
-    at: Annotated[str | None, Option(help="The time that history is computed as of.")] = None,
+    events: EventFiles = None,
+    at: AsOf = None,
     encoding: Encoding = "utf-8",
-    decimal: Annotated[
-        DecimalMark | None, Option(help="The decimal mark, where CUSTOMERS leaves it in doubt.")
-    ] = None,
+    decimal: Decimal = None,
 ) -> None:
     """Write each customer's action values and best action."""
     check_destination(out, [customers, *(events or ())])
-    reading = _reading(encoding, decimal)
-    scores, notes = Scorer.load(model).score_file(customers, reading, events or None, at)
+    scores, notes = Scorer.load(model).score_file(
+        customers, reading(encoding, decimal), events or None, at
+    )
     print(f"Scored {write_table([scores], out):,} rows into {out}.")
-    _print_notes(notes)
+    say_notes(notes)
 
 
 @app.command()
@@ -111,7 +100,7 @@ def prepare(config: ConfigFile, out: OutTable) -> None:
         write_table(preparation.tables(), out)
         account = preparation.account
     print(f"{account.headline()} The table is in {out}.")
-    _print_notes([*account.remarks(), *account.warnings()])
+    say_notes([*account.remarks(), *account.warnings()])
 
 
 @app.command()
@@ -125,7 +114,7 @@ def init(
 
     if out and out.exists():
         raise InputError(f"{out} would be overwritten. Remove it, or choose another --out.")
-    text = draft_config(file, out.parent if out else Path(), _reading(encoding, None))
+    text = draft_config(file, out.parent if out else Path(), reading(encoding, None))
     if out:
         write_text(out, text)
     print(f"Drafted {out}. Read its comments, then run `journeys check` on it." if out else text)
@@ -134,7 +123,7 @@ def init(
 @app.command()
 def check(
     config: ConfigFile,
-    as_json: Annotated[bool, Option("--json", help="Print the findings as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Say whether the data can support learning. Exits with 1 where it cannot."""
     from journeys.advise.check import check_config

@@ -1,19 +1,18 @@
 """Training on a terminal: the progress bars and the closing summary."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import rich.progress
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
-from journeys.errors import counted
+from journeys.cli.terminal import say, say_notes, say_table
+from journeys.errors import amount, counted
 from journeys.learn.progress import Progress
-from journeys.learn.summary import TRIAL_CUSTOMERS, Standing, Summary
-from journeys.model.folder import LOGS
+from journeys.learn.summary import TRIAL_CUSTOMERS, Summary
+from journeys.model.folder import LOGS, REPORT
 
 _SHOWN_ACTIONS = 10
 
@@ -38,70 +37,51 @@ def progress_bars() -> Iterator[Progress]:
 
 
 def print_summary(summary: Summary) -> None:
-    # Users' names are shown as they are, never as Rich markup.
-    console = Console(markup=False, emoji=False, highlight=False)
-
-    def say(text: str) -> None:
-        console.print(text, soft_wrap=True)
-
-    config, decisions = summary.model.config, summary.buffer.decisions
+    config, logged = summary.model.config, summary.logged
     say(
-        f"\nRead {counted(len(decisions), 'decision')} in "
-        f"{counted(decisions.first.sum(), 'journey')} from {summary.source}: "
-        f"{decisions.ended.sum():,} ended and {decisions.cut_off.sum():,} were cut off."
+        f"\nRead {counted(len(logged), 'decision')} in "
+        f"{counted(logged.first.sum(), 'journey')} from {summary.source}: "
+        f"{logged.ended.sum():,} ended and {logged.cut_off.sum():,} were cut off."
     )
     say(f"Left out: {'; '.join(summary.left_out) or 'nothing'}.")
+    if aside := len(logged) - len(summary.buffer):
+        say(f"Kept aside for the verdict: {counted(aside, 'decision')}.")
     if summary.resumed_at:
         say(f"Resumed an interrupted run at step {summary.resumed_at:,}.")
-    console.print(_comparison(summary))
-    if config.data.world:
-        say(
-            f"Profit is discounted by {config.discount:g} a decision, and simulated on "
-            f"{TRIAL_CUSTOMERS:,} new customers, with a 95% margin."
-        )
-    else:
-        say(
-            f"Profit is discounted by {config.discount:g} a decision. It is each model's own "
-            "estimate, which tends to flatter, and not a measured lift: test against a holdout."
-        )
-    for caution in summary.cautions:
-        say(f"Note: {caution}")
-    served = "DQN" if summary.model.network else "table"
-    say(f"\nThe {served} is in {summary.folder}")
-    say(f"  score:  journeys score {shlex.quote(str(summary.folder))} CUSTOMERS --out scores.csv")
-    say(f"  charts: tensorboard --logdir {shlex.quote(str(summary.folder / LOGS))}")
-
-
-def _comparison(summary: Summary) -> Table:
-    config, standings = summary.model.config, summary.standings
     titles = {
         "log": "Usual policy" if config.data.world else "The log",
         "table": f"Table ({counted(len(summary.model.table.states), 'state')})",
         "dqn": "DQN",
     }
-    table = Table("", box=box.SIMPLE_HEAD)
-    for name in standings:
-        table.add_column(titles[name], justify="right")
-
-    def add(label: str, cell: Callable[[Standing], str]) -> None:
-        table.add_row(label, *map(cell, standings.values()))
-
+    say_table(["", *(titles[name] for name in summary.standings)], _comparison(summary))
     if config.data.world:
-        add("Profit a customer", lambda s: " ± ".join(map(_amount, s.trial or ())))
-    else:
-        add("Profit a journey, own estimate", lambda s: _amount(s.own_estimate))
-    add("Choices that it can value", lambda s: "" if s.coverage is None else f"{s.coverage:.1%}")
-    mixes = np.array([standing.action_mix for standing in standings.values()])
+        say(
+            f"Profit is discounted by {config.discount:g} a decision, and simulated on "
+            f"{TRIAL_CUSTOMERS:,} new customers, with a 95% margin. The verdict below is what a "
+            "log of the usual policy alone would tell."
+        )
+    say_notes(summary.cautions)
+    folder = summary.folder
+    say(
+        f"\nThe {'DQN' if summary.model.network else 'table'} is in {folder}",
+        f"  report: {folder / REPORT}",
+        f"  score:  journeys score {shlex.quote(str(folder))} CUSTOMERS --out scores.csv",
+        f"  charts: tensorboard --logdir {shlex.quote(str(folder / LOGS))}",
+        f"\n{summary.verdict}",
+    )
+
+
+def _comparison(summary: Summary) -> Iterator[list[str]]:
+    names, standings = list(summary.model.config.actions), summary.standings.values()
+    if any(each.profit for each in standings):
+        label = "Profit a customer" if summary.model.config.data.world else "Lift over the log"
+        yield [label, *(" ± ".join(map(amount, each.profit or ())) for each in standings)]
+    shares = ("" if each.coverage is None else f"{each.coverage:.1%}" for each in standings)
+    yield ["Choices that it can value", *shares]
+    mixes = np.array([each.action_mix for each in standings])
     shown = np.sort(np.argsort(-mixes.max(0), kind="stable")[:_SHOWN_ACTIONS])
     for position in shown:
-        name = "".join(filter(str.isprintable, list(config.actions)[position]))
-        table.add_row(f"Chooses {name}", *(f"{share:.0%}" for share in mixes[:, position]))
-    if len(shown) < len(config.actions):
-        add("Chooses another action", lambda s: f"{abs(1 - s.action_mix[shown].sum()):.0%}")
-    return table
-
-
-def _amount(value: float | None) -> str:
-    if value is None:
-        return ""
-    return f"{value:,.2f}" if abs(value) >= 0.1 else f"{value:.2g}"
+        yield [f"Chooses {names[position]}", *(f"{share:.0%}" for share in mixes[:, position])]
+    if len(shown) < len(names):
+        rest = np.abs(1 - mixes[:, shown].sum(1))
+        yield ["Chooses another action", *(f"{share:.0%}" for share in rest)]

@@ -186,7 +186,7 @@ class Config(Section):
             raise ValueError(
                 f"{self.attribute_columns[name]}: {quoted(name)} has no file to come from. Add "
                 f"`data.customers`, or take it from past events with `{{last: {name}}}` under "
-                "`features.history`"
+                "`features.history` (for text, add `as: category`)"
             )
 
     def _check_fixed_chances(self, chances: dict[str, float]) -> None:

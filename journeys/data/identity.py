@@ -12,7 +12,9 @@ _SAME_ACTIONS = 0.9  # of rows with a known id and time; below it, the ids were 
 
 
 def mixed(*columns: np.ndarray) -> np.ndarray:
-    return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False).to_numpy()
+    return pd.util.hash_pandas_object(
+        pd.DataFrame(dict(enumerate(columns))), index=False
+    ).to_numpy()
 
 
 def _ordinal(keys: np.ndarray) -> np.ndarray:
@@ -38,6 +40,10 @@ class Seen:
     def of(cls, decisions: Decisions, learned: np.ndarray) -> Self:
         order = np.argsort(decisions.key, kind="stable")
         return cls(decisions.key[order], decisions.action[order].astype(np.uint16), learned[order])
+
+    @classmethod
+    def nothing(cls) -> Self:
+        return cls(np.empty(0, np.uint64), np.empty(0, np.uint16), np.empty(0, bool))
 
     def tensors(self) -> dict[str, np.ndarray]:
         return asdict(self)

@@ -25,7 +25,7 @@ class Basis:
     Columns come in order of use, and a small sample gets only the first.
     """
 
-    def __init__(self, sample: Sample, guide: Estimator) -> None:
+    def __init__(self, sample: Sample, guide: Estimator | None) -> None:
         self._sample, self._guide = sample, guide
         decisions, some = sample.decisions, some_rows(len(sample), 20_000)
         step = sample.paths.step[some]
@@ -60,13 +60,14 @@ class Basis:
         sample = self._sample
         step, inputs = sample.paths.step[rows], sample.inputs[rows]
         yield from (np.interp(step, self._knots, peak) for peak in np.eye(len(self._knots)))
-        estimate = self._guide.estimate(inputs)
-        action = choose(estimate, sample.allowed[rows], sample.config.default_index).action
-        q = np.nan_to_num(estimate.q)
-        value = q[np.arange(len(rows)), action]
-        yield value
-        yield q[:, self._common] - value[:, None]
-        yield action[:, None] == self._common
+        if self._guide:
+            estimate = self._guide.estimate(inputs)
+            action = choose(estimate, sample.allowed[rows], sample.config.default_index).action
+            q = np.nan_to_num(estimate.q)
+            value = q[np.arange(len(rows)), action]
+            yield value
+            yield q[:, self._common] - value[:, None]
+            yield action[:, None] == self._common
         yield inputs[:, self._moving_inputs[: _MOST_COLUMNS // 4]]
         yield self._traces[rows]
         bins = [sample.decisions.values[rows, f, None] > edges for f, edges in self._edges.items()]
@@ -81,7 +82,9 @@ class Basis:
         for column, happened in enumerate(events):
             running = signal.lfilter([0, 1], [1, -_FADE], happened)
             # What had built up by a journey's first row belongs to the journeys before it.
-            traces[:, column] = (running - running[np.arange(len(step)) - step] * _FADE**step).round(6)
+            traces[:, column] = (
+                running - running[np.arange(len(step)) - step] * _FADE**step
+            ).round(6)
         return traces
 
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from journeys.data.encoder import blocks
+from journeys.config import Config
+from journeys.data.encoder import Inputs, blocks
 from journeys.judge.sample import Sample
 from journeys.model.estimate import Estimator, choose
 
@@ -25,14 +26,19 @@ def taking(name: str, action: np.ndarray, sample: Sample) -> Policy:
     return Policy(name, (action == sample.decisions.action) / sample.propensity, action)
 
 
-def choices(estimator: Estimator, sample: Sample) -> np.ndarray:
-    default = sample.config.default_index
+def choices(
+    estimator: Estimator, inputs: Inputs, allowed: np.ndarray, config: Config
+) -> np.ndarray:
     return np.concatenate(
         [
-            choose(estimator.estimate(sample.inputs[rows]), sample.allowed[rows], default).action
-            for rows in blocks(len(sample))
+            choose(estimator.estimate(inputs[rows]), allowed[rows], config.default_index).action
+            for rows in blocks(len(inputs))
         ]
     )
+
+
+def of_model(estimator: Estimator, sample: Sample, name: str = "the model") -> Policy:
+    return taking(name, choices(estimator, sample.inputs, sample.allowed, sample.config), sample)
 
 
 def always(position: int, sample: Sample) -> Policy:

@@ -9,6 +9,7 @@ import numpy as np
 from journeys.judge.basis import Basis
 from journeys.judge.policies import Policy
 from journeys.judge.sample import Sample
+from journeys.judge.support import Support, support_of
 from journeys.maths import importance, marginal
 from journeys.maths.intervals import effective_size, telling_size
 from journeys.model.estimate import Estimator
@@ -22,13 +23,16 @@ _BLOCK = 8_192
 @dataclass(frozen=True)
 class Valuation:
     policy: Policy
+    support: Support
     terms: dict[str, np.ndarray]  # by estimator: one for each journey, and their mean is its value
     effective_decisions: float
     largest_weights: list[float]  # as multiples of the mean weight
     one_more_reward: float  # how far a rare reward on a heavy row would move the value
 
 
-def value_policies(policies: Sequence[Policy], sample: Sample, guide: Estimator) -> list[Valuation]:
+def value_policies(
+    policies: Sequence[Policy], sample: Sample, guide: Estimator | None
+) -> list[Valuation]:
     basis = Basis(sample, guide)
     fold = np.random.default_rng(0).permutation(sample.customers)[sample.customer] % _FOLDS
     fits = _fit_without_each_fold(policies, sample, basis, fold)
@@ -39,7 +43,9 @@ def value_policies(policies: Sequence[Policy], sample: Sample, guide: Estimator)
         for policy, fitted, result in zip(policies, fits, results, strict=True):
             taken = policy.ratio[rows] > 0
             read = taken | np.roll(taken, 1) | paths.first[rows]
-            values = np.einsum("rk,rk->r", columns[read], fitted[part].values[paths.step[rows[read]]])
+            values = np.einsum(
+                "rk,rk->r", columns[read], fitted[part].values[paths.step[rows[read]]]
+            )
             moves = _moves(policy, sample, rows, columns)
             result.append((rows[read], values, rows[taken], *fitted[part].corrections(moves)))
     return [
@@ -119,6 +125,7 @@ def _valuation(
     mean_weight = weights.sum() / len(sample) or 1.0
     return Valuation(
         policy,
+        support_of(policy, sample),
         terms,
         effective_size(weights),
         largest_weights=(np.sort(weights)[:-6:-1] / mean_weight).tolist(),

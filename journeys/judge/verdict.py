@@ -1,14 +1,13 @@
 """One policy against another: the lift, its interval, and what may be concluded."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from scipy.special import stdtrit
 
 from journeys.judge.sample import Sample
-from journeys.judge.support import Support, support_of
 from journeys.judge.valuation import DOUBLY_ROBUST, FITTED_Q, MARGINAL, Valuation
 from journeys.maths.intervals import Interval, Z, pilot_size, standard_error
 
@@ -49,18 +48,14 @@ class Verdict:
     randomisation: dict[str, float] | None = None  # where not identifiable
     notes: list[str] = field(default_factory=list)
 
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"lift": self.lift and self.lift._asdict()}
-
 
 def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
-    supports = [support_of(each.policy, sample) for each in (ours, theirs)]
     same = np.array_equal(ours.policy.ratio, theirs.policy.ratio) and np.array_equal(
         np.asarray(ours.policy.action), np.asarray(theirs.policy.action)
     )
-    missing = 0 if same else max(support.missing for support in supports)
+    missing = 0 if same else max(ours.support.missing, theirs.support.missing)
     headline = DOUBLY_ROBUST if _paths_are_affordable(ours, theirs, sample) else MARGINAL
-    sides = [_side(*pair, headline) for pair in zip((ours, theirs), supports, strict=True)]
+    sides = [_side(ours, headline), _side(theirs, headline)]
     facts: dict[str, Any] = {
         "horizon": sample.horizon,
         "policy": sides[0],
@@ -106,7 +101,8 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
     )
 
 
-def _side(valuation: Valuation, support: Support, headline: str) -> Side:
+def _side(valuation: Valuation, headline: str) -> Side:
+    support = valuation.support
     known = support.missing <= MOST_UNSUPPORTED
     return Side(
         valuation.policy.name,

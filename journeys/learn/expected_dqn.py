@@ -149,6 +149,13 @@ class ExpectedDqn(RoundTrained):
         return np.asarray(reach @ replay.carry).reshape(replay.profit.shape)
 
 
+def one_step_network(replay: ExpectedReplay, settings: DqnSettings, seed: int) -> Network:
+    """The profit until the next decision: what explanations split a value by."""
+    module = ExpectedDqn(replay.one_step(), DqnSettings(hidden=settings.hidden), seed)
+    module.rounds = module.rounds // 4  # with fixed targets, the exact last layer does the rest
+    return module.trained_unwatched()
+
+
 def _served(outputs: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The action that would be served in each state, and its Q."""
     q, doubt = np.hsplit(outputs, 2)

@@ -1,6 +1,7 @@
 """The replay buffer with its noise taken out: states, and what each action leads to on average."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class ExpectedReplay:
     next_states: np.ndarray  # [M, D]
     next_allowed: np.ndarray  # [M, A]
     decisions: int  # in the log
+
+    def one_step(self) -> Self:
+        """With nothing after the decision."""
+        return replace(self, source=self.source[:0], target=self.target[:0], carry=self.carry[:0])
 
 
 def expected_replay(past: Past, encoder: Encoder, seed: int) -> ExpectedReplay:

@@ -1,6 +1,6 @@
 """Gathers what the learners learn from: a log as it is, or a world that the table explores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from journeys.config import Config
 from journeys.data.decisions import Decisions, read_decisions, read_log, wanted_for_training
 from journeys.data.encoder import Encoder
 from journeys.data.events.account import Account
+from journeys.data.identity import lasting_draws
 from journeys.data.log import Log
 from journeys.data.sheet import Sheet
 from journeys.learn.board import Board
@@ -22,6 +23,7 @@ from journeys.model.table import States
 from journeys.worlds.simulate import simulate
 from journeys.worlds.world import World
 
+LEAST_TO_SPLIT = 200  # customers
 _SURVEYED_CUSTOMERS = 10_000
 
 
@@ -31,6 +33,8 @@ class Experience:
     encoder: Encoder
     states: States
     buffer: ReplayBuffer
+    logged: Decisions  # all that was read
+    learned: np.ndarray  # which of those are in the buffer; the rest were kept aside
     account: Account | None = None  # of an event log
 
 
@@ -38,8 +42,21 @@ def from_log(log: Log, rng: np.random.Generator) -> Experience:
     config, sheet, account = log
     encoder = Encoder.fit(config.features, sheet)
     decisions = read_decisions(sheet, config, encoder)
-    states = fit_states(decisions, config, encoder, rng)
-    return Experience(sheet, encoder, states, fill_buffer(decisions, config, encoder, rng), account)
+    learned = ~_kept_aside(decisions, config)
+    training = decisions.take(learned)
+    states = fit_states(training, config, encoder, rng)
+    buffer = fill_buffer(training, config, encoder, rng)
+    return Experience(sheet, encoder, states, buffer, decisions, learned, account)
+
+
+def _kept_aside(decisions: Decisions, config: Config) -> np.ndarray:
+    """The same customers in every run, so that a model and its successor can be judged on them."""
+    if config.data.world or len(np.unique(decisions.customer)) < LEAST_TO_SPLIT:
+        return np.zeros(len(decisions), bool)
+    aside = lasting_draws(decisions, "customer" in config.data.roles) < config.keep_aside
+    # An action that only they were sent would be left with no value.
+    only_theirs = ~np.isin(decisions.action, decisions.action[~aside])
+    return aside & ~np.isin(decisions.customer, decisions.customer[only_theirs])
 
 
 def from_world(
@@ -50,14 +67,11 @@ def from_world(
     board: Board,
     progress: Progress,
 ) -> Experience:
-    def as_sheet(frame: pd.DataFrame) -> Sheet:
-        return Sheet.of(frame, wanted_for_training(config), f"the world {config.data.world}")
-
     # A walk at random shows which states exist. Its rewards are not learned from.
     surveyed = min(config.data.explore_customers, _SURVEYED_CUSTOMERS)
     seed = int(rng.integers(2**31))
     walk = simulate(world, surveyed, seed, lambda view: view.allowed / view.allowed.sum(1)[:, None])
-    survey = from_log(Log(config, as_sheet(walk), None), rng)
+    survey = from_log(Log(config, _as_sheet(walk, config), None), rng)
     encoder, states, frames = survey.encoder, survey.states, []
 
     explorer = Explorer(config, encoder, states)
@@ -74,10 +88,20 @@ def from_world(
         board.scalar("table/exploration_rate", episode.exploration_rate, number)
         board.scalar("table/td_error", episode.td_error, number)
         progress("Exploring the world", number + 1, min(EPISODES, config.data.explore_customers))
-    sheet = as_sheet(pd.concat(frames, ignore_index=True))
+    sheet = _as_sheet(pd.concat(frames, ignore_index=True), config)
     decisions = read_decisions(sheet, config, encoder)
     buffer = fill_buffer(decisions, config, encoder, rng)
-    return replace(survey, sheet=sheet, buffer=buffer)
+    return Experience(sheet, encoder, states, buffer, decisions, np.ones(len(decisions), bool))
+
+
+def fresh_log(world: World, config: Config, encoder: Encoder, seed: int) -> Decisions:
+    """New customers under the usual policy, who stand in for those that a log keeps aside."""
+    sheet = _as_sheet(simulate(world, _SURVEYED_CUSTOMERS, seed + 1), config)
+    return read_decisions(sheet, config, encoder)
+
+
+def _as_sheet(frame: pd.DataFrame, config: Config) -> Sheet:
+    return Sheet.of(frame, wanted_for_training(config), f"the world {config.data.world}")
 
 
 def _history_rows(log: Sheet, history: Decisions, config: Config) -> pd.DataFrame:

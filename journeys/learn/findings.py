@@ -17,7 +17,7 @@ def left_out(experience: Experience) -> Iterator[str]:
     sheet = experience.sheet
     if sheet.empty_rows:
         yield counted(sheet.empty_rows, "empty row")
-    if unknown := sheet.rows - len(experience.buffer):
+    if unknown := sheet.rows - len(experience.logged):
         yield f"{counted(unknown, 'row')} with no reward"
     if unused := sheet.unused_columns:
         yield f"{counted(len(unused), 'column')} not in the config ({listed(unused, 6)})"
@@ -33,7 +33,7 @@ def cautions(model: Model, experience: Experience) -> Iterator[str]:
 
 
 def _about_rewards(experience: Experience) -> Iterator[str]:
-    decisions = experience.buffer.decisions
+    decisions = experience.logged
     sizes = np.abs(decisions.reward)
     if not sizes.any():
         yield "Every reward is 0, so only costs tell the actions apart. Check `data.reward`."

@@ -72,9 +72,18 @@ class RoundTrained(lightning.LightningModule, ABC):
         )
 
     def training_step(self, _: int) -> dict[str, Tensor]:
+        return self._round(self.trainer.optimizers[0])
+
+    def trained_unwatched(self) -> Network:
+        """For a side job of a second or two, with nothing to resume or to chart."""
+        optimizer = self.configure_optimizers()
+        for _ in range(self.rounds):
+            self._round(optimizer)
+        return self.finished()
+
+    def _round(self, optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
         number = int(self.rounds_done)
         self.progress = number / self.rounds
-        optimizer = self.trainer.optimizers[0]
         for group in optimizer.param_groups:
             group["lr"] = self.pace.learning_rate * (1 + math.cos(math.pi * self.progress)) / 2
         rng = np.random.default_rng([self._seed, number])

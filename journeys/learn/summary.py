@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from journeys.data.decisions import Decisions
 from journeys.learn import findings
 from journeys.learn.buffer import ReplayBuffer
 from journeys.learn.experience import Experience
+from journeys.maths.samples import some_rows
 from journeys.model.estimate import choose
 from journeys.model.folder import Model
 from journeys.model.scorer import Scorer
@@ -24,8 +26,8 @@ class Standing:
 
     action_mix: np.ndarray
     coverage: float | None = None  # of allowed actions in logged states, the share with a value
-    own_estimate: float | None = None  # its value of a journey's first decision
-    trial: tuple[float, float] | None = None  # simulated profit a customer, and its 95% margin
+    # With its 95% margin: in a world the simulated profit a customer, else the lift over the log.
+    profit: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,13 @@ class Summary:
     model: Model
     folder: Path
     source: str
+    logged: Decisions
     buffer: ReplayBuffer
     left_out: list[str]
     cautions: list[str]
     standings: dict[str, Standing]  # of "log", "table" and, if trained, "dqn"
     resumed_at: int
+    verdict: str = ""  # in words; the figures are in `model.verdict`
 
 
 def summarise(
@@ -61,17 +65,18 @@ def summarise(
     for name, standing in standings.items():
         figures = {
             "coverage": standing.coverage,
-            "own_estimate": standing.own_estimate,
-            "simulated_profit": standing.trial[0] if standing.trial else None,
+            "simulated_profit": standing.profit[0] if standing.profit else None,
         }
         metrics |= {f"{name}_{key}": value for key, value in figures.items() if value is not None}
+    cautions = list(findings.cautions(model, experience))
     return Summary(
-        replace(model, metrics=metrics),
+        replace(model, metrics=metrics, notes=tuple(cautions)),
         folder,
         experience.sheet.source,
+        experience.logged,
         buffer,
         left_out=list(findings.left_out(experience)),
-        cautions=list(findings.cautions(model, experience)),
+        cautions=cautions,
         standings=standings,
         resumed_at=resumed_at,
     )
@@ -83,26 +88,17 @@ def model_policy(model: Model) -> Policy:
 
 
 def _standing(model: Model, experience: Experience) -> Standing:
-    buffer, rng = experience.buffer, np.random.default_rng(0)
-    rows = rng.permutation(len(buffer))[:_COMPARED_ROWS]
-    starts = rng.permutation(np.flatnonzero(buffer.decisions.first))[:_COMPARED_ROWS]
-    anywhere, at_start = (
-        choose(
-            model.estimator.estimate(buffer.inputs[some]),
-            buffer.allowed[some],
-            model.config.default_index,
-        )
-        for some in (rows, starts)
-    )
-    chosen_q = at_start.q[np.arange(len(starts)), at_start.action]
+    buffer = experience.buffer
+    rows = some_rows(len(buffer), _COMPARED_ROWS)
+    estimate = model.estimator.estimate(buffer.inputs[rows])
+    choice = choose(estimate, buffer.allowed[rows], model.config.default_index)
     return Standing(
-        action_mix=np.bincount(anywhere.action, minlength=anywhere.q.shape[1]) / len(rows),
-        coverage=float(np.isfinite(anywhere.q).sum() / buffer.allowed[rows].sum()),
-        own_estimate=None if np.isnan(chosen_q).all() else float(np.nanmean(chosen_q)),
+        action_mix=np.bincount(choice.action, minlength=choice.q.shape[1]) / len(rows),
+        coverage=float(np.isfinite(choice.q).sum() / buffer.allowed[rows].sum()),
     )
 
 
 def _trial(world: World, policy: Policy, model: Model) -> Standing:
     earned, sent = trial(world, policy, TRIAL_CUSTOMERS, model.seed + 1, model.config.discount)
     margin = 1.96 * earned.std() / np.sqrt(len(earned))
-    return Standing(sent / sent.sum(), trial=(float(earned.mean()), float(margin)))
+    return Standing(sent / sent.sum(), profit=(float(earned.mean()), float(margin)))

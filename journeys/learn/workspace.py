@@ -9,7 +9,7 @@ from pathlib import Path
 import filelock
 
 from journeys.errors import InputError
-from journeys.model.folder import LOGS, check_replaceable, finish_swap
+from journeys.model.folder import LOGS, PROMOTIONS, check_replaceable, finish_swap
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,10 @@ class Workspace:
 def workspace_for(out: Path) -> Iterator[Workspace]:
     """Beside `out`, so that a rename publishes it. It outlives a run only to be resumed."""
     check_replaceable(out)
+    if (out / PROMOTIONS).exists():
+        raise InputError(
+            f"{out} is the live model. Choose another --out, then run `journeys promote`."
+        )
     workspace = Workspace(out.with_name(f".{out.name}.training"))
     with ExitStack() as stack:
         try:

@@ -35,13 +35,16 @@ class Sums(NamedTuple):
     def of(cls, moves: Moves) -> Self:
         basis, root = moves.basis, np.sqrt(moves.ratio)[:, None]
         weighted, partly = basis * root, moves.known < 1
-        gram, lost = weighted.T @ weighted, weighted[partly] * np.sqrt(1 - moves.known[partly, None])
+        gram, lost = (
+            weighted.T @ weighted,
+            weighted[partly] * np.sqrt(1 - moves.known[partly, None]),
+        )
         flow = (weighted * (root * moves.known[:, None])).T @ moves.onward
         ratios = np.array([moves.ratio.sum(), moves.ratio @ moves.ratio])
         return cls(gram, (moves.ratio * moves.profit) @ basis, gram - lost.T @ lost, flow, ratios)
 
-    def plus(self, other: Self, sign: int = 1) -> Self:
-        return self._make(mine + sign * its for mine, its in zip(self, other, strict=True))
+    def plus(self, other: "Sums", sign: int = 1) -> "Sums":
+        return Sums(*(mine + sign * its for mine, its in zip(self, other, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import safetensors.numpy
 
 from journeys.config import Config, validated
 from journeys.data.encoder import Encoder
+from journeys.data.identity import Seen
 from journeys.errors import InputError, listed
 from journeys.model.estimate import Estimator
 from journeys.model.network import Network
@@ -22,7 +23,8 @@ from journeys.model.table import Table
 
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS, LOGS = "model.json", "weights.safetensors", "tensorboard"
-_OURS = (MANIFEST, WEIGHTS, LOGS)
+SEEN, REPORT, PROMOTIONS = "seen.safetensors", "report.html", "promotions.json"
+_OURS = (MANIFEST, WEIGHTS, LOGS, SEEN, REPORT, PROMOTIONS)
 _RESTORE = "Restore the folder from a copy, or train the model again."
 
 
@@ -35,16 +37,24 @@ class Model:
     fingerprint: str  # of the data that it learned from
     seed: int
     metrics: dict[str, float]
+    one_step: Network | Table | None = None  # values the next decision alone, where that differs
+    verdict: dict[str, Any] | None = None  # on the customers that training kept aside
+    notes: tuple[str, ...] = ()  # what training said of the data
     version: str = ""  # of a saved model: the start of its checksum
 
     @property
     def estimator(self) -> Estimator:
         return self.network or self.table
 
+    @property
+    def short_sighted(self) -> Estimator:
+        return self.one_step or self.estimator
 
-def save_model(model: Model, folder: Path) -> None:
+
+def save_model(model: Model, folder: Path, seen: Seen | None = None) -> None:
     """Writes into a draft folder, which `publish` then puts in place."""
-    parts: dict[str, Estimator | None] = {"table": model.table, "network": model.network}
+    parts = {"table": model.table, "network": model.network, "one_step": model.one_step}
+    rows = safetensors.numpy.save((seen or Seen.nothing()).tensors())
     weights = safetensors.numpy.save(
         {
             f"{part}.{name}": np.ascontiguousarray(tensor)
@@ -60,16 +70,16 @@ def save_model(model: Model, folder: Path) -> None:
         "seed": model.seed,
         "data_fingerprint": model.fingerprint,
         "metrics": model.metrics,
+        "verdict": model.verdict,
+        "notes": model.notes,
+        "seen_checksum": hashlib.sha256(rows).hexdigest(),
         "encoder": model.encoder.model_dump(mode="json"),
     }
     manifest["checksum"] = _checksum(manifest, weights)
     text = json.dumps(manifest, indent=2, allow_nan=False) + "\n"
     folder.mkdir(parents=True, exist_ok=True)
-    for name, content in ((WEIGHTS, weights), (MANIFEST, text.encode())):
-        with (folder / name).open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+    for name, content in ((WEIGHTS, weights), (SEEN, rows), (MANIFEST, text.encode())):
+        _write(folder / name, content)
 
 
 def load_model(folder: Path) -> Model:
@@ -96,8 +106,30 @@ def load_model(folder: Path) -> Model:
         manifest["data_fingerprint"],
         manifest["seed"],
         manifest["metrics"],
+        (Network if "network" in parts else Table).from_tensors(parts["one_step"])
+        if "one_step" in parts
+        else None,
+        manifest["verdict"],
+        tuple(manifest["notes"]),
         version=checksum[:12],
     )
+
+
+def load_seen(folder: Path) -> Seen:
+    """Apart from the model, since it grows with the log and serving does not need it."""
+    rows = _read(folder / SEEN)
+    if hashlib.sha256(rows).hexdigest() != _read_manifest(folder)["seen_checksum"]:
+        raise InputError(f"{folder} is damaged: {SEEN} has changed since training. {_RESTORE}")
+    return Seen(**safetensors.numpy.load(rows))
+
+
+def copy_model(folder: Path, to: Path) -> Path:
+    """Without its TensorBoard logs, and without the user's own files."""
+    to.mkdir()
+    for name in (MANIFEST, WEIGHTS, SEEN, REPORT):
+        if name != REPORT or (folder / name).exists():
+            _write(to / name, _read(folder / name))
+    return to
 
 
 def check_replaceable(folder: Path) -> None:
@@ -154,6 +186,13 @@ def _is_ours(folder: Path) -> bool:
             if mark in file.read(16_384):
                 return True
     return False
+
+
+def _write(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _read(path: Path) -> bytes:

@@ -109,6 +109,7 @@ def simulate(world: World, count: int, seed: int, policy: Policy | None = None) 
     """The decision table that a policy leaves behind: by default, the world's usual one."""
     steps = play(world, policy or usual_policy(world), count, np.random.default_rng(seed))
     table = pd.concat([as_rows(world, step) for step in steps])
+    table["customer"] += seed % 2**20 * 10**7  # another seed's customers are other people
     return table.sort_values(["customer", "time"], ignore_index=True)
 
 

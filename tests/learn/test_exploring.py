@@ -13,8 +13,8 @@ from journeys.data.sheet import Sheet
 from journeys.learn.experience import from_log
 from journeys.learn.explore import Explorer
 from journeys.learn.summary import model_policy
-from journeys.learn.train import train
 from journeys.model.scorer import Scorer
+from journeys.training import train
 from journeys.worlds import Action, Response, World
 from journeys.worlds.catalogue import with_world
 from journeys.worlds.creatives import Creatives
@@ -97,5 +97,5 @@ def test_the_dqn_nears_the_optimum_and_a_one_step_model_does_not(jobs, discount,
     share = (values[1] - values[0]) / (exact.q().max(1)[starts].mean() - values[0])
     assert least < share <= most
     measured = trial(world, model_policy(summary.model), 20_000, 7, discount).profit.mean()
-    profit, margin = summary.standings["dqn"].trial
+    profit, margin = summary.standings["dqn"].profit
     assert profit == pytest.approx(measured, abs=2.5 * margin)

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from journeys import Scorer
-from journeys.learn.train import train
+from journeys.training import train
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 

@@ -14,8 +14,8 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 
 from journeys import InputError, Scorer
 from journeys.learn.fit import pick_accelerator
-from journeys.learn.train import train
 from journeys.learn.workspace import workspace_for
+from journeys.training import train
 from tests.jobs import MIXED, QUICK, mixed_log, steady_log
 
 

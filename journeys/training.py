@@ -1,4 +1,4 @@
-"""`journeys train`: a config in, both phases, a model folder out."""
+"""`journeys train`: a config in; both phases and a verdict; a model folder out."""
 
 import hashlib
 from collections.abc import Iterator
@@ -14,14 +14,18 @@ from threadpoolctl import threadpool_limits
 from journeys.config import Config, load_config
 from journeys.data.events.prepare import Events
 from journeys.data.files import Table
+from journeys.data.identity import Seen
 from journeys.data.log import load_log
 from journeys.errors import InputError, errors_in
+from journeys.judge.logs import Read, fair_sample
+from journeys.judge.sample import Sample
+from journeys.judge.wording import as_record, in_words
 from journeys.learn.board import Board
 from journeys.learn.buffer import ReplayBuffer
 from journeys.learn.double_dqn import DoubleDqn
-from journeys.learn.expected_dqn import ExpectedDqn
+from journeys.learn.expected_dqn import ExpectedDqn, one_step_network
 from journeys.learn.expected_replay import expected_replay
-from journeys.learn.experience import from_log, from_world
+from journeys.learn.experience import LEAST_TO_SPLIT, Experience, fresh_log, from_log, from_world
 from journeys.learn.fit import fit, pick_accelerator
 from journeys.learn.progress import Progress, silent
 from journeys.learn.response.past import Past
@@ -30,7 +34,9 @@ from journeys.learn.summary import Summary, summarise
 from journeys.learn.tabular import replay
 from journeys.learn.workspace import Workspace, workspace_for
 from journeys.model.estimate import choose
-from journeys.model.folder import Model, publish, save_model
+from journeys.model.folder import REPORT, Model, publish, save_model
+from journeys.report.page import render
+from journeys.report.review import review
 from journeys.worlds.catalogue import find_world, with_world
 from journeys.worlds.world import World
 
@@ -74,9 +80,15 @@ def train(
             resumed_at = 0
             if config.learner != "table":
                 model, resumed_at = _with_dqn(model, buffer, checkpoint, workspace, progress)
+            else:
+                model = _with_one_step_table(model, buffer)
+            progress("Judging the model", 0, 1)
             summary = summarise(model, experience, world, folder, resumed_at)
+            summary, page = _judged(summary, experience, world)
+            progress("Judging the model", 1, 1)
             board.settings(config, seed, summary.model.metrics)
-        save_model(summary.model, workspace.draft)
+        save_model(summary.model, workspace.draft, Seen.of(experience.logged, experience.learned))
+        (workspace.draft / REPORT).write_text(page, "utf-8")
         publish(workspace.draft, folder.resolve())
     return summary
 
@@ -113,20 +125,60 @@ def _show_table(board: Board, model: Model, buffer: ReplayBuffer, with_returns: 
 def _with_dqn(
     model: Model, buffer: ReplayBuffer, checkpoint: Path, workspace: Workspace, progress: Progress
 ) -> tuple[Model, int]:
-    module: RoundTrained
-    if model.config.learner == "double_dqn":
-        module = DoubleDqn(buffer, model.table, model.config, model.seed)
-    else:
-        progress("Learning the response", 0, 1)
-        expected = expected_replay(Past.of(buffer, model.config), model.encoder, model.seed)
-        module = ExpectedDqn(expected, model.config.dqn, model.seed)
-        progress("Learning the response", 1, 1)
-    resumed_at = fit(module, buffer, model.config, checkpoint, workspace.logs("dqn"), progress)
+    config, seed, is_plain = model.config, model.seed, model.config.learner == "double_dqn"
+    progress("Learning the response", 0, 1)
+    past = Past.of(buffer, config)
+    expected = expected_replay(replace(past, discount=0) if is_plain else past, model.encoder, seed)
+    one_step = None
+    if config.discount > 0:
+        one_step = one_step_network(expected, config.dqn, seed)
+    progress("Learning the response", 1, 1)
+    module: RoundTrained = (
+        DoubleDqn(buffer, model.table, config, seed)
+        if is_plain
+        else ExpectedDqn(expected, config.dqn, seed)
+    )
+    resumed_at = fit(module, buffer, config, checkpoint, workspace.logs("dqn"), progress)
     network = module.finished()
     if not all(np.isfinite(tensor).all() for tensor in network.tensors().values()):
         checkpoint.unlink(missing_ok=True)
         raise InputError("The DQN diverged, so no model was written. Lower `dqn.learning_rate`.")
-    return replace(model, network=network), resumed_at
+    return replace(model, network=network, one_step=one_step), resumed_at
+
+
+def _with_one_step_table(model: Model, buffer: ReplayBuffer) -> Model:
+    if model.config.discount == 0:
+        return model
+    myopic = replace(buffer, discount=np.zeros(len(buffer)))
+    return replace(model, one_step=replay(myopic, model.table.states, model.config))
+
+
+def _judged(summary: Summary, experience: Experience, world: World | None) -> tuple[Summary, str]:
+    """With the verdict on customers that the model did not learn from; and its report."""
+    model, name = summary.model, summary.folder.resolve().name
+    config, encoder = model.config, model.encoder
+    if world:
+        aside = fresh_log(world, config, encoder, model.seed)
+    else:
+        aside = experience.logged.take(~experience.learned)
+    if not (found := fair_sample(Read(config, aside, np.zeros(len(aside), bool)), model)):
+        why = (
+            f"No customer was kept aside, which takes {LEAST_TO_SPLIT} or more and a `keep_aside` "
+            "above 0. Run `journeys evaluate` on later decisions."
+        )
+        page = render(model, name, Sample.of(experience.logged, config, encoder), [], why)
+        return replace(summary, verdict=f"Verdict: inconclusive. {why}"), page
+
+    verdicts, tables = review(model, *found)
+    standings, metrics = dict(summary.standings), dict(model.metrics)
+    for learner, verdict in {"table": tables, "dqn": verdicts[0]}.items():
+        if learner in standings and (lift := verdict.lift):
+            metrics[f"{learner}_lift"] = lift.estimate
+            profit = standings[learner].profit or (lift.estimate, (lift.high - lift.low) / 2)
+            standings[learner] = replace(standings[learner], profit=profit)
+    model = replace(model, metrics=metrics, verdict=as_record(verdicts[0]))
+    summary = replace(summary, model=model, standings=standings, verdict=in_words(verdicts[0]))
+    return summary, render(model, name, found[0], verdicts)
 
 
 @contextmanager

@@ -1,0 +1,40 @@
+"""Arguments and options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import ValidationError
+from typer import Argument, Option
+
+from journeys.config import Reading
+from journeys.errors import InputError
+
+
+class DecimalMark(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+ConfigFile = Annotated[Path, Argument(help="The YAML config.")]
+ModelFolder = Annotated[Path, Argument(help="The model folder.")]
+CustomersFile = Annotated[Path, Argument(help="A table with the model's features.")]
+OutTable = Annotated[Path, Option(help="The file to write: .csv, .csv.gz or .parquet.")]
+EventFiles = Annotated[
+    list[Path] | None,
+    Option(help="Events to compute history from: once for each of the config's files."),
+]
+AsOf = Annotated[str | None, Option(help="The time that history is computed as of.")]
+Encoding = Annotated[str, Option(help="The encoding of the table that is read.")]
+Decimal = Annotated[
+    DecimalMark | None, Option(help="The decimal mark, where the table leaves it in doubt.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def reading(encoding: str, decimal: DecimalMark | None) -> Reading:
+    try:
+        return Reading.model_validate({"encoding": encoding, "decimal": decimal})
+    except ValidationError as error:
+        raise InputError(f"--encoding: {error.errors()[0]['ctx']['error']}.") from None

@@ -1,0 +1,86 @@
+"""Reads a log for a verdict, without the rows that must not count."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import Action, Config, Reading, load_config, validated
+from journeys.data.decisions import Decisions, read_decisions, wanted_for_training
+from journeys.data.files import read_sheet
+from journeys.data.log import load_log
+from journeys.errors import InputError, counted
+from journeys.judge.sample import Sample, in_holdout
+from journeys.model.folder import Model, load_model, load_seen
+
+LogSource: TypeAlias = Path | pd.DataFrame
+"""A decision table, or a config whose `data` names one or an event log."""
+
+
+class Read(NamedTuple):
+    config: Config
+    decisions: Decisions
+    learned: np.ndarray  # the rows that the model was trained on
+
+
+@dataclass(frozen=True)
+class Candidate:
+    folder: Path
+    model: Model
+
+    @classmethod
+    def load(cls, folder: Path) -> "Candidate":
+        return cls(folder, load_model(folder))
+
+    def read(self, log: LogSource, beside: Config | None = None) -> Read:
+        """`beside` is another model's config, which then says what the log's columns are."""
+        config = self.model.config
+        if beside:
+            newer = {name: Action() for name in beside.actions if name not in config.actions}
+            config = config.model_copy(
+                update={"data": beside.data, "actions": config.actions | newer}
+            )
+        if isinstance(log, Path) and log.suffix.lower() in (".yaml", ".yml"):
+            data = load_config(log).data
+            if data.world:
+                raise InputError(f"{log} names a world. Give a log, as `journeys simulate` writes.")
+            config, sheet, _ = load_log(validated(dict(config) | {"data": data}, str(log)), log)
+        else:
+            wanted, reading = wanted_for_training(config), Reading()
+            if config.data.events:
+                cure = "Give a table from `journeys prepare`, or a config that names the events."
+                wanted = replace(wanted, cures=dict.fromkeys(wanted.required, cure))
+            else:
+                reading = config.data
+            sheet = read_sheet(log, wanted, reading)
+        if not sheet.rows:
+            raise InputError(f"{sheet.source} has no decisions. Export it again with its rows.")
+        decisions = read_decisions(sheet, config, self.model.encoder)
+        named = config.data.names_decisions
+        if named != self.model.config.data.names_decisions:
+            raise InputError(
+                f"{self.folder} cannot tell its own training rows in {sheet.source}, since only "
+                "one of the two configs has `data.customer` and `data.time`. Give both the same."
+            )
+        return Read(config, decisions, load_seen(self.folder).among(decisions, named))
+
+
+def fair_sample(
+    read: Read, model: Model, horizon: int | None = None
+) -> tuple[Sample, list[str]] | None:
+    """The rows that count, and notes on those that do not; None if no row counts."""
+    config, decisions, learned = read
+    if learned.all():  # also where there are no rows
+        return None
+    notes = [f"Left out {counted(learned.sum(), 'decision')} that a model learned from."]
+    notes, decisions = notes * bool(learned.any()), decisions.take(~learned)
+    held = in_holdout(decisions, config)
+    if held.any() and not held.all():
+        notes.append(
+            f"Left out {counted(len(np.unique(decisions.customer[held])), 'customer')} who always "
+            "got the default action with chance 1, as a holdout. The lift is for the others."
+        )
+        decisions = decisions.take(~held)
+    return Sample.of(decisions, config, model.encoder, horizon), notes

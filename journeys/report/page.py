@@ -1,0 +1,130 @@
+"""One HTML page that needs nothing else: no script, no font, no request."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from journeys.errors import InputError, amount
+from journeys.judge import policies, wording
+from journeys.judge.evaluate import require
+from journeys.judge.logs import Candidate, LogSource, fair_sample
+from journeys.judge.sample import Sample
+from journeys.judge.verdict import Verdict
+from journeys.maths.intervals import Interval
+from journeys.maths.samples import some_rows
+from journeys.model.folder import REPORT, Model
+from journeys.report import habits
+from journeys.report.review import review
+from journeys.report.segments import segments, state_names
+
+THIN_CELL, THIN_ACTION = 30, 100  # decisions
+_HEAT_STATES, _HEAT_ACTIONS = 24, 10
+# Okabe and Ito's, which stay apart for colour-blind readers; rarer actions are grey.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a900", "#5b3f8c")
+_GREY = "#9aa3ad"
+
+
+def write_report(folder: Path, log: LogSource | None, out: Path) -> None:
+    """On a log, or else the page that training wrote."""
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise InputError(f"{out}: --out takes a file that ends in .html.")
+    candidate = Candidate.load(folder)
+    if log is not None:
+        with threadpool_limits(1):
+            sample, notes = require(fair_sample(candidate.read(log), candidate.model), log)
+            verdicts = review(candidate.model, sample, notes).verdicts
+            page = render(candidate.model, folder.resolve().name, sample, verdicts).encode()
+    elif (folder / REPORT).is_file():
+        page = (folder / REPORT).read_bytes()
+    else:
+        raise InputError(f"{folder} has no {REPORT}. Give a LOG to make one from.")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".writing-", dir=out.parent) as scratch:
+            Path(scratch, out.name).write_bytes(page)
+            Path(scratch, out.name).replace(out)
+    except OSError as error:
+        raise InputError(f"{out}: {error.strerror}. Choose another --out.") from None
+
+
+def render(
+    model: Model, name: str, sample: Sample, verdicts: Sequence[Verdict], unjudged: str = ""
+) -> str:
+    """With no verdicts, `unjudged` says why, and the sample only shows what the model does."""
+    names, policy = list(model.config.actions), policies.of_model(model.estimator, sample)
+    chosen, rows = np.asarray(policy.action), some_rows(len(sample), 20_000)
+    mixes = {
+        "The log": np.bincount(sample.decisions.action, minlength=len(names)) / len(sample),
+        "The model": np.bincount(chosen, minlength=len(names)) / len(sample),
+    }
+    by_use = np.argsort(-(mixes["The model"] + 0.5 * mixes["The log"]), kind="stable").tolist()
+    paths = {}
+    if sample.horizon > 1:
+        paths["In the log"] = habits.logged_paths(sample)
+        paths["Under the model (estimated)"] = habits.model_paths(model, sample, policy)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("journeys.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"amount": amount, "percent": _percent, "count": "{:,.0f}".format}
+    return templates.get_template("page.html").render(
+        name=name,
+        model=model,
+        names=names,
+        colours=[
+            dict(zip(by_use, _COLOURS, strict=False)).get(at, _GREY) for at in range(len(names))
+        ],
+        by_use=by_use,
+        verdicts=verdicts,
+        unjudged=unjudged,
+        wording=wording,
+        place=_axis(verdicts),
+        mixes=mixes,
+        segments=segments(model.encoder, sample.decisions.values[rows], chosen[rows], len(names)),
+        paths=paths,
+        drivers=habits.drivers(model, sample),
+        investments=habits.investments(model, sample),
+        heat=_heat_map(model),
+        visits=model.table.visits.sum(0),
+        thin_cell=THIN_CELL,
+        thin_action=THIN_ACTION,
+    )
+
+
+def _percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def _axis(verdicts: Sequence[Verdict]) -> Callable[[float], float]:
+    """From a lift to a position in percent. One wild interval must not flatten the others."""
+    lifts = np.array([verdict.lift for verdict in verdicts if verdict.lift] or [Interval(0, -1, 1)])
+    reach = 2 * np.median(lifts[:, 2] - lifts[:, 1])
+    low = min(0, np.maximum(lifts[:, 1], np.minimum(lifts[:, 0], 0) - reach).min())
+    high = max(0, np.minimum(lifts[:, 2], np.maximum(lifts[:, 0], 0) + reach).max())
+    return lambda lift: round(float(np.clip(3 + 94 * (lift - low) / (high - low or 1), 0, 100)), 2)
+
+
+def _heat_map(model: Model) -> dict[str, Any]:
+    """The most visited states and actions. Shades compare actions within a state."""
+    table = model.table
+    states = np.argsort(-table.visits.sum(1), kind="stable")[:_HEAT_STATES]
+    actions = np.sort(np.argsort(-table.visits.sum(0), kind="stable")[:_HEAT_ACTIONS])
+    states = states[np.argsort(-np.nan_to_num(table.q[states], nan=-np.inf).max(1), kind="stable")]
+    q, visits = table.q[np.ix_(states, actions)], table.visits[np.ix_(states, actions)]
+    low, high = np.fmin.reduce(q, 1, keepdims=True), np.fmax.reduce(q, 1, keepdims=True)
+    shade = np.nan_to_num((q - low) / np.maximum(high - low, 1e-12))
+    labels = state_names(model.encoder, table.states.inputs, table.states.centres[states])
+    cells = np.stack([q, shade, visits], 2)
+    return {
+        "actions": actions.tolist(),
+        "rows": list(zip(labels, cells.tolist(), strict=True)),
+        "thin_share": float((table.visits < THIN_CELL).mean()),
+    }
