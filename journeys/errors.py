@@ -43,10 +43,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def amount(value: float | None, sign: str = "") -> str:
-    """Money to two decimals, or a rate to three digits. With `sign="+"`, a gain shows its plus."""
+    """Money to two decimals, and a small rate to more. With `sign="+"`, a gain shows its plus."""
     if value is None:
         return ""
     if abs(value) >= 1e12:
         return f"{value:{sign}.2g}"
-    digits = 2 if abs(value) >= 0.1 or abs(value) < 1e-7 else 2 - math.floor(math.log10(abs(value)))
+    digits = 2 if abs(value) >= 0.1 or abs(value) < 1e-7 else 1 - math.floor(math.log10(abs(value)))
+    digits += digits > 3
     return f"{value:{sign}z,.{digits}f}"

@@ -72,6 +72,7 @@ def _say_verdict(verdict: "Verdict") -> None:
                 for key, title in ESTIMATORS.items()
             ),
         )
+        say("The marked one gives the verdict. One with no interval cannot be trusted alone here.")
     say_table(
         ["", "Effective decisions", "Largest weights", "Unsupported"],
         (

@@ -1,6 +1,7 @@
 """The functions of a customer's state in which values and weights are fitted."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from scipy import signal
@@ -15,7 +16,7 @@ _ROWS_A_COLUMN = 60
 _KNOTS = 16
 _BINS = 8
 _TRACED_ACTIONS = 8
-_FADE = 0.6  # of a trace, at each decision
+_FADES = (0.0, 0.6)  # what a trace keeps at each decision: the last event alone, and a few
 
 
 class Basis:
@@ -78,13 +79,12 @@ class Basis:
         """Fading counts of earlier actions and of earlier rewards. [rows, traces]"""
         decisions, step = self._sample.decisions, self._sample.paths.step
         events = [decisions.reward != 0, *(decisions.action == each for each in self._common)]
-        traces = np.empty((len(step), len(events)), np.float32)
-        for column, happened in enumerate(events):
-            running = signal.lfilter([0, 1], [1, -_FADE], happened)
+        traces = np.empty((len(step), len(events) * len(_FADES)), np.float32)
+        start = np.arange(len(step)) - step
+        for column, (fade, happened) in enumerate(product(_FADES, events)):
+            running = signal.lfilter([0, 1], [1, -fade], happened)
             # What had built up by a journey's first row belongs to the journeys before it.
-            traces[:, column] = (
-                running - running[np.arange(len(step)) - step] * _FADE**step
-            ).round(6)
+            traces[:, column] = (running - running[start] * fade**step).round(6)
         return traces
 
 

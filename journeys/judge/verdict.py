@@ -54,7 +54,8 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
         np.asarray(ours.policy.action), np.asarray(theirs.policy.action)
     )
     missing = 0 if same else max(ours.support.missing, theirs.support.missing)
-    headline = DOUBLY_ROBUST if _paths_are_affordable(ours, theirs, sample) else MARGINAL
+    path_cost = _cost_of_paths(ours, theirs, sample)
+    headline = DOUBLY_ROBUST if path_cost <= _AFFORDABLE else MARGINAL
     sides = [_side(ours, headline), _side(theirs, headline)]
     facts: dict[str, Any] = {
         "horizon": sample.horizon,
@@ -89,12 +90,19 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
     if same:
         notes.append("The two policies take the same action in every row.")
 
+    # A model's spread says nothing of its error; nor does that of paths, if heavy ones are rare.
+    paths_suffice = (
+        headline == DOUBLY_ROBUST or evidence / sample.horizon > LEAST_EVIDENCE * path_cost
+    )
+    bounded = lifts.keys() - {FITTED_Q} if paths_suffice else {MARGINAL}
     word: Word = "better" if lift.low > 0 else "worse" if lift.high < 0 else "inconclusive"
     word = word if evidence >= LEAST_EVIDENCE else "inconclusive"
     return Verdict(
         word,
         lift,
-        estimators={name: _row(name, ours, interval) for name, interval in intervals.items()},
+        estimators={
+            name: _row(ours.terms[name], intervals[name], name in bounded) for name in lifts
+        },
         pilot=_pilot(lift, sample) if word == "inconclusive" and not same else None,
         notes=notes,
         **facts,
@@ -114,12 +122,15 @@ def _side(valuation: Valuation, headline: str) -> Side:
     )
 
 
-def _paths_are_affordable(ours: Valuation, theirs: Valuation, sample: Sample) -> bool:
-    """Judged by the ratios alone, so that no outcome has a say in which estimator leads."""
+def _cost_of_paths(ours: Valuation, theirs: Valuation, sample: Sample) -> float:
+    """How many times the variance grows if ratios are multiplied along a journey.
+
+    It comes from the ratios alone, so that no outcome has a say in which estimator leads.
+    """
     growth = max(np.mean(each.policy.ratio**2) for each in (ours, theirs))
     by_step = np.bincount(sample.paths.step, sample.paths.worth**2)
     compounded = np.exp(np.minimum(np.log(max(growth, 1)) * np.arange(len(by_step)), 100))
-    return bool(by_step @ compounded <= _AFFORDABLE * by_step.sum())
+    return float(by_step @ compounded / by_step.sum())
 
 
 def _interval(terms: np.ndarray, sample: Sample, evidence: float, rare: float) -> Interval:
@@ -135,10 +146,9 @@ def _disagree(one: np.ndarray, other: np.ndarray, sample: Sample) -> bool:
     return bool(abs((one - other).mean()) > _DISAGREEMENT * error + 1e-3 * abs(one.mean()))
 
 
-def _row(name: str, ours: Valuation, lift: Interval) -> dict[str, float | None]:
-    """A model's spread over customers says nothing of its error, so it gets no interval."""
-    row = {"value": float(ours.terms[name].mean()), **lift._asdict()}
-    row |= {"low": math.nan, "high": math.nan} if name == FITTED_Q else {}
+def _row(terms: np.ndarray, lift: Interval, bounded: bool) -> dict[str, float | None]:
+    row = {"value": float(terms.mean()), **lift._asdict()}
+    row |= {} if bounded else {"low": math.nan, "high": math.nan}
     return {key: number if math.isfinite(number) else None for key, number in row.items()}
 
 

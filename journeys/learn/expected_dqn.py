@@ -20,6 +20,7 @@ from journeys.model.network import Network
 _RENEWALS = 16
 _FEW_STATES = 16  # the last layer alone fits so many exactly
 _DOUBT_WEIGHT = 0.1
+_TRUST = (1.0, 0.0)  # in least-squares TD, early and late in training
 
 
 class ExpectedDqn(RoundTrained):
@@ -138,7 +139,7 @@ class ExpectedDqn(RoundTrained):
         # Off the sampled states the projected backup may expand; held to the true one, it cannot.
         most = np.clip(carry.sum(1).max(), 1e-6, 1 - 1e-5)
         ahead *= most / max(np.abs(np.linalg.eigvals(ahead)).max(), most)
-        trust = np.interp(progress, [0.4, 0.9], [1, 0])
+        trust = np.interp(progress, (0.4, 0.9), _TRUST)
         correction = trust * np.linalg.solve(np.eye(len(ahead)) - trust * ahead, project @ error)
         value = value + next_hidden @ correction.astype(np.float32)
 

@@ -11,6 +11,7 @@ from journeys.worlds.campaign_library import CampaignLibrary
 from journeys.worlds.creatives import Creatives
 from journeys.worlds.email_timing import EmailTiming
 from journeys.worlds.onboarding import Onboarding
+from journeys.worlds.placebo import Placebo
 from journeys.worlds.repeat_purchases import RepeatPurchases
 from journeys.worlds.retail_offers import RetailOffers
 from journeys.worlds.world import World
@@ -20,6 +21,7 @@ BUILT_IN: dict[str, type[World]] = {
     "creatives": Creatives,
     "email_timing": EmailTiming,
     "onboarding": Onboarding,
+    "placebo": Placebo,
     "repeat_purchases": RepeatPurchases,
     "retail_offers": RetailOffers,
 }

@@ -68,11 +68,12 @@ class Solution:
         offsets = [customers[name].astype(int) - low for name, (low, _) in self._ranges.items()]
         return np.asarray(np.ravel_multi_index(offsets, self._shape))
 
-    def q(self, policy: np.ndarray | None = None) -> np.ndarray:
-        """Q of a policy given as chances, or of the best one. [states, actions]"""
+    def q(self, policy: np.ndarray | None = None, horizon: int = 100_000) -> np.ndarray:
+        """Q of a policy given as chances, or of the best one, over `horizon`. [states, actions]"""
         value = np.zeros(len(self._profit))
-        while True:
+        for _ in range(horizon):
             q = self._profit + np.column_stack([carry @ value for carry in self._carry])
             value, before = q.max(1) if policy is None else (q * policy).sum(1), value
             if np.abs(value - before).max() < 1e-9:
-                return q
+                break
+        return q
