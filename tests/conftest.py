@@ -6,6 +6,7 @@ import pytest
 
 from journeys.cli import main
 from tests.jobs import LEARNERS, Jobs
+from tests.live import Live, new_ledger
 
 
 class Ran(NamedTuple):
@@ -17,6 +18,17 @@ class Ran(NamedTuple):
 @pytest.fixture
 def jobs(tmp_path):
     return Jobs(tmp_path)
+
+
+@pytest.fixture
+def live(tmp_path):
+    return Live(tmp_path, str(tmp_path / "ledger.db"))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def on_each_ledger(request, tmp_path):
+    with new_ledger(request.param, tmp_path) as ledger:
+        yield Live(tmp_path, ledger)
 
 
 @pytest.fixture(params=LEARNERS)

@@ -4,8 +4,11 @@ import io
 import sys
 from collections.abc import Sequence
 
+from journeys.cli import live
 from journeys.cli.commands import app
 from journeys.errors import InputError
+
+app.add_typer(live.app)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -34,6 +34,39 @@ class _TextLoader(yaml.SafeLoader):
 
 
 def load_config(path: Path) -> Config:
+    return _anchored(validated(_read_keys(path), str(path)), path)
+
+
+def with_policy(trained: Config, path: Path) -> Config:
+    """A model's config with the `policy` of a file, which may hold that alone or a whole config."""
+    content = _read_keys(path)
+    if "data" in content:
+        given = validated(content, str(path))
+        if given.actions and (
+            given.actions != trained.actions or given.default_action != trained.default_action
+        ):
+            raise InputError(
+                f"{path}: `actions` or `default_action` differs from the model's, and only "
+                "`policy` can change without training. Train again, or restore them and put new "
+                "conditions under `policy.eligible`."
+            )
+        content = {"policy": content["policy"]} if "policy" in content else {}
+    elif others := sorted(map(str, content.keys() - {"policy"})):
+        raise InputError(
+            f"{path}: {quoted(others[0])} is at the top level. Put the rules under `policy:`, "
+            "alone or in a whole config."
+        )
+    settings = trained.model_dump(mode="json", exclude_none=True)
+    return _anchored(validated(settings | content, str(path)), path)
+
+
+def _anchored(config: Config, path: Path) -> Config:
+    if not config.policy.suppress:
+        return config
+    return config.model_copy(update={"policy": config.policy.anchored(path.parent)})
+
+
+def _read_keys(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over 1 MB, too large for a config. Pass the YAML file.")
@@ -52,7 +85,7 @@ def load_config(path: Path) -> Config:
         raise InputError(f"{path} is not YAML. Save the config as plain UTF-8 text.") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} holds no keys. A config starts with `data:`.")
-    return validated(content, str(path))
+    return content
 
 
 def validated(content: dict[str, Any], source: str) -> Config:

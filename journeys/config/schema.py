@@ -13,6 +13,7 @@ from pydantic import (
 
 from journeys.config.data import PREPARED_COLUMNS, Data
 from journeys.config.features import Features
+from journeys.config.policy import Policy
 from journeys.config.section import Chance, Duration, Name, Names, Rule, Section, as_list
 from journeys.errors import quoted, suggestion
 
@@ -60,6 +61,7 @@ class Config(Section):
     learner: Literal["dqn", "table"] = "dqn"
     table: TableSettings = TableSettings()
     dqn: DqnSettings = DqnSettings()
+    policy: Policy = Policy()
 
     @property
     def default_index(self) -> int:
@@ -110,6 +112,8 @@ class Config(Section):
             return self  # checked again once the world has brought its actions
         self._check_catalogue()
         self._check_features()
+        costs = {name: action.cost for name, action in self.actions.items()}
+        self.policy.check_actions(costs, self.default_action)
         if self.data.events:
             self._check_event_features()
         elif self.features.derived:

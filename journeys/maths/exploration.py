@@ -39,5 +39,10 @@ def decayed(start: float, end: float, progress: float) -> float:
 
 def draw(chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """One position for each row, never one whose chance is 0."""
+    return pick(chances, rng.random(len(chances)))
+
+
+def pick(chances: np.ndarray, luck: np.ndarray) -> np.ndarray:
+    """`draw`, for a given number in [0, 1) for each row."""
     cumulative = chances.cumsum(1)
-    return (cumulative > rng.random((len(chances), 1)) * cumulative[:, -1:]).argmax(1)
+    return (cumulative > luck[:, None] * cumulative[:, -1:]).argmax(1)

@@ -1,7 +1,7 @@
 """Raw records in, action values out."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -34,13 +34,14 @@ class Scored(NamedTuple):
 class Scorer:
     """A trained model, ready to serve. It holds no state, so threads may share one."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, ids: Sequence[str] = ()) -> None:
+        """`ids` are the names that the customer column may have; by default, the model's."""
         self.model = model
         self.actions = list(model.config.actions)
         data = model.config.data
         sources = [data.customers, data, *data.events] if data.events else [data]
-        ids = [source.customer for source in sources if source] + [data.roles.get("customer")]
-        self._ids = list(dict.fromkeys(filter(None, ids)))
+        own = [source.customer for source in sources if source] + [data.roles.get("customer")]
+        self.ids = list(ids or dict.fromkeys(filter(None, own)))
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
@@ -53,7 +54,7 @@ class Scorer:
 
         A model from an event log computes its history from `events`, as of `at`.
         """
-        sheet = Sheet.of(frame, self._wanted(events, at), "the DataFrame")
+        sheet = Sheet.of(frame, self.wanted(events, at), "the DataFrame")
         return self._scored(sheet, events, at).scores.set_axis(frame.index)
 
     def score_file(
@@ -63,20 +64,20 @@ class Scorer:
         events: "Events | None" = None,
         at: "Moment | None" = None,
     ) -> Scored:
-        wanted = self._wanted(events, at)
+        wanted = self.wanted(events, at)
         sheet = read_sheet(Path(path), wanted, reading or Reading(), keep_empty=True)
         return self._scored(sheet, events, at)
 
     def best(self, record: Mapping[str, object]) -> str:
         """The name of the action for one raw record."""
         frame = pd.DataFrame([dict(record)], dtype=object)
-        choice = self.choose(Sheet.of(frame, self._wanted(None, None), "the record"))
+        choice = self.choose(Sheet.of(frame, self.wanted(None, None), "the record"))
         return self.actions[choice.action[0]]
 
     def choose(self, sheet: Sheet) -> Choice:
         return self._choose(*self._read(sheet))
 
-    def _wanted(self, events: "Events | None", at: "Moment | None") -> Wanted:
+    def wanted(self, events: "Events | None", at: "Moment | None") -> Wanted:
         config = self.model.config
         if (events is None) != (at is None):
             raise InputError("History needs both the events and a time. Give --events and --at.")
@@ -88,7 +89,7 @@ class Scorer:
         cure = "It comes from events: give --events and --at (in Python, `events` and `at`)."
         return Wanted(
             required,
-            optional=[*self._ids, *filter(None, [config.data.allowed])],
+            optional=[*self.ids, *filter(None, [config.data.allowed])],
             numbers=config.features.numbers,
             cures=dict.fromkeys(derived, cure),
         )
@@ -103,15 +104,18 @@ class Scorer:
         estimate = self.model.estimator.estimate(LazyInputs(self.model.encoder, values))
         return choose(estimate, allowed, self.model.config.default_index)
 
-    def _scored(self, sheet: Sheet, events: "Events | None", at: "Moment | None") -> Scored:
+    def with_history(
+        self, sheet: Sheet, events: "Events | None", at: "Moment | None"
+    ) -> tuple[Sheet, str | None, np.ndarray, list[str]]:
+        """The sheet with features from any events, its column of ids, who has ended, and notes."""
         config, notes = self.model.config, []
-        customer = next((name for name in self._ids if name in sheet.columns), None)
+        customer = next((name for name in self.ids if name in sheet.columns), None)
         ended = np.zeros(sheet.rows, bool)
         if events is not None and at is not None:
             from journeys.data.events.as_of import history_as_of  # loads DuckDB
 
             if not customer:
-                raise InputError(f"{sheet.source} needs a column of ids: {listed(self._ids)}.")
+                raise InputError(f"{sheet.source} needs a column of ids: {listed(self.ids)}.")
             ids = sheet.texts(customer)
             sheet.refuse(np.asarray(ids == ""), customer, "is no customer. Fill it in.")
             features, ended, days_stale = history_as_of(config, ids, events, at)
@@ -120,6 +124,10 @@ class Scorer:
                 notes.append(f"The latest event is {days_stale:,.0f} days before --at.")
             if ended.any():
                 notes.append(f"Customers who have ended, and get the default: {ended.sum():,}.")
+        return sheet, customer, ended, notes
+
+    def _scored(self, sheet: Sheet, events: "Events | None", at: "Moment | None") -> Scored:
+        sheet, customer, ended, notes = self.with_history(sheet, events, at)
         values, allowed = self._read(sheet)
         allowed[ended] = False
         choice = self._choose(values, allowed)
@@ -128,9 +136,11 @@ class Scorer:
         scores["cautious"] = choice.cautious & ~ended
         if customer:
             scores.insert(0, customer, sheet.columns[customer].array)
-        notes += [
+        return Scored(scores, notes + self.notes_on(values))
+
+    def notes_on(self, values: np.ndarray) -> list[str]:
+        return [
             f"{share:.0%} of rows have a {name!r} that the model does not know."
             for name, share in self.model.encoder.unseen_shares(values).items()
             if share > _MANY_UNSEEN
         ]
-        return Scored(scores, notes)

@@ -1,0 +1,99 @@
+"""The commands that make live decisions."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from journeys.cli.commands import DecimalMark, Encoding, OutTable, _print_notes, _reading
+from journeys.data.output import check_destination, write_table
+from journeys.decide.decider import Decider
+from journeys.decide.ledger.ledger import Ledger, file_of
+from journeys.decide.plan import Plan
+from journeys.errors import counted, listed, quoted
+
+app = typer.Typer()
+
+ModelFolder = Annotated[Path, Argument(help="The model folder.")]
+LedgerPlace = Annotated[
+    str,
+    Option(envvar="JOURNEYS_LEDGER", help="The ledger: a file's path, or a postgresql:// URL."),
+]
+PolicyFile = Annotated[
+    Path | None, Option(help="A YAML file whose `policy` replaces the model's own.")
+]
+
+
+@app.command()
+def plan(
+    model: ModelFolder,
+    customers: Annotated[Path, Argument(help="A table with a row for each customer.")],
+    ledger: LedgerPlace,
+    at: Annotated[str, Option(help="When the actions are sent, such as 2026-03-30T09:00.")],
+    out: OutTable,
+    config: PolicyFile = None,
+    events: Annotated[
+        list[Path] | None,
+        Option(help="Events to compute history from: once for each of the config's files."),
+    ] = None,
+    customer: Annotated[
+        str | None, Option(help="The column of ids, where it is not the model's.")
+    ] = None,
+    encoding: Encoding = "utf-8",
+    decimal: Annotated[
+        DecimalMark | None, Option(help="The decimal mark, where CUSTOMERS leaves it in doubt.")
+    ] = None,
+) -> None:
+    """Decide for every customer, within the rules and budgets, and record it in the ledger."""
+    check_destination(out, [customers, *(events or ()), *filter(None, [file_of(ledger)])])
+    reading = _reading(encoding, decimal)
+    with Decider(model, ledger, config, customer_column=customer) as decider:
+        lists = decider.watch.programme.config.policy.suppress
+        check_destination(out, [Path(rule.file) for rule in lists])
+        made = decider.plan(customers, at, events or None, reading)
+    print(f"Planned {counted(write_table([made.decisions], out), 'decision')} into {out}.")
+    _print_plan(made)
+
+
+@app.command()
+def serve(
+    model: ModelFolder,
+    ledger: LedgerPlace,
+    port: Annotated[int, Option(min=0, max=65_535, help="With 0, any free one.")] = 8000,
+    host: Annotated[
+        str, Option(help="Any address but loopback needs a token in JOURNEYS_TOKEN.")
+    ] = "127.0.0.1",
+    config: PolicyFile = None,
+) -> None:
+    """Answer decisions and take outcomes over HTTP. A changed MODEL is taken up as it runs."""
+    from journeys.service.server import serve
+
+    serve(model, ledger, config, host, port, os.environ.get("JOURNEYS_TOKEN"))
+
+
+@app.command()
+def erase(
+    customers: Annotated[list[str], Argument(help="The customers' ids.")], ledger: LedgerPlace
+) -> None:
+    """Delete customers' decisions and outcomes from the ledger, for good."""
+    with Ledger(ledger, create=False) as opened:
+        decisions, outcomes = opened.erase(*customers)
+    print(f"Erased {counted(decisions, 'decision')} and {counted(outcomes, 'outcome')}.")
+
+
+def _print_plan(made: Plan) -> None:
+    for column in ("action", "pathway"):
+        counts = made.decisions[column].value_counts().head(12)
+        shown = ", ".join(f"{quoted(name)} {count:,}" for name, count in counts.items())
+        print(f"By {column}: {shown or 'none'}.")
+    for budget, limit, planned, left, price in made.budgets:
+        what = "spend" if budget.sends is None else "sends"
+        print(
+            f"Budget of {limit:,.12g} {what} per {budget.per} on "
+            f"{listed(budget.actions) or 'all actions'}: this run took {planned:,.12g}, and "
+            f"{left:,.12g} is left."
+            + (f" One more would have gained about {price:.3g}." if price > budget.min_gain else "")
+        )
+    _print_notes(made.notes)

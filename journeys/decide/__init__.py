@@ -1,0 +1,1 @@
+"""From a model to decisions that can be sent: rules, groups, budgets and the ledger."""

@@ -1,0 +1,107 @@
+"""Live decisions as Python calls: one customer, a batch, or a whole table."""
+
+import os
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import pandas as pd
+
+from journeys.config import Reading
+from journeys.decide.identity import checked_id, decision_id
+from journeys.decide.ledger import Decision, Ledger
+from journeys.decide.ledger.ledger import PATIENCE, Location
+from journeys.decide.moments import Moment, now
+from journeys.decide.plan import Plan, make_plan, moment_for
+from journeys.decide.programme import Candidates, Decided, Programme
+from journeys.decide.records import Records
+from journeys.decide.watch import Watch
+
+if TYPE_CHECKING:
+    from journeys.data.events.prepare import Events
+
+
+class Request(NamedTuple):
+    customer: object
+    features: Mapping[str, Any]
+    key: str | None = None  # with the same customer and key, a retry gets the same decision
+
+
+class Decider:
+    """A model, its rules and a ledger. Threads may share one, and processes may share a ledger."""
+
+    def __init__(
+        self,
+        model: Location,
+        ledger: Location,
+        config: Location | None = None,
+        *,
+        customer_column: str | None = None,
+        patience: float = PATIENCE,
+    ) -> None:
+        self.watch = Watch(Path(model), Path(config) if config else None, customer_column)
+        self.ledger = Ledger(ledger, patience=patience)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.ledger.close()
+
+    def decide(
+        self,
+        customer: object,
+        features: Mapping[str, Any],
+        key: str | None = None,
+        at: Moment | None = None,
+    ) -> Decision:
+        """One decision, which is on disk when this returns. By default it is made now."""
+        requests = [Request(customer, features, key)]
+        return self.decide_all(requests, at, lambda _: "features").decisions[0]
+
+    def decide_all(
+        self,
+        requests: Sequence[Request],
+        at: Moment | None = None,
+        locate: Callable[[int], str] = "requests.{}.features".format,
+    ) -> Decided:
+        """In one transaction. A budget that is short goes to those among them who gain most."""
+        programme = self.watch.programme
+        moment = None if at is None else moment_for(programme.config, at)
+        candidates = read_requests(programme, requests, locate)
+        retries = [id_ for id_, each in zip(candidates.ids, requests, strict=True) if each.key]
+        with self.ledger.writing() as transaction:
+            # The clock is read under the lock, so that the ledger's times run forwards.
+            moment = now() if moment is None else moment
+            return programme.decide(candidates, moment, transaction, transaction.find(retries))
+
+    def plan(
+        self,
+        customers: pd.DataFrame | str | os.PathLike[str],
+        at: Moment,
+        events: "Events | None" = None,
+        reading: Reading | None = None,
+    ) -> Plan:
+        """A decision for each row of a table. Planning the same time again changes nothing."""
+        table = customers if isinstance(customers, pd.DataFrame) else Path(customers)
+        return make_plan(self.watch.programme, self.ledger, table, at, events, reading or Reading())
+
+    def refresh(self) -> str | None:
+        """Takes up a changed model, policy or suppression list. Returns why not, if it cannot."""
+        self.watch.refresh()
+        return self.watch.problem
+
+
+def read_requests(
+    programme: Programme, requests: Sequence[Request], locate: Callable[[int], str]
+) -> Candidates:
+    customers = [checked_id(request.customer) for request in requests]
+    unique = f"once {uuid.uuid4()}"
+    ids = [
+        decision_id(customer, f"key {request.key}" if request.key else f"{unique} {row}")
+        for row, (customer, request) in enumerate(zip(customers, requests, strict=True))
+    ]
+    records = [request.features for request in requests]
+    sheet = Records.read(records, programme.columns, programme.config, locate)
+    return programme.read(sheet, customers, ids)

@@ -1,0 +1,61 @@
+"""Customers' and decisions' ids, and the lasting numbers that follow from them.
+
+Ledgers depend on these hashes: a change would reshuffle every group and repeat every retry.
+"""
+
+import re
+from collections.abc import Sequence
+from hashlib import blake2b
+
+import numpy as np
+
+from journeys.data.names import text_form
+from journeys.data.sheet import Sheet
+from journeys.errors import InputError
+
+LONGEST_ID = 256
+_ORDINARY = re.compile(r"(?!(?i:true|false)$)[\w@+=/:-]{1,256}", re.ASCII)
+_SOUND = f"[^\\x00-\\x1f\\x7f]{{1,{LONGEST_ID}}}"
+_PROBLEM = f"is no customer's id. Give 1 to {LONGEST_ID} characters, and no control character."
+
+
+def checked_id(customer: object) -> str:
+    """In the one text form, so that 17, 17.0 and "17" are one customer."""
+    if isinstance(customer, str) and _ORDINARY.fullmatch(customer):
+        return customer
+    if not re.fullmatch(_SOUND, text := text_form(customer)):
+        raise InputError(f"customer: this {_PROBLEM}")
+    return text
+
+
+def read_ids(sheet: Sheet, column: str) -> list[str]:
+    """`checked_id` for a whole column."""
+    ids = sheet.texts(column)
+    names = ids.categories.astype(str)
+    sheet.refuse(~np.asarray(names.str.fullmatch(_SOUND))[ids.codes], column, _PROBLEM)
+    rounded = np.asarray(names.str.fullmatch(r"[0-9][.,][0-9]+[eE]\+[0-9]+"))[ids.codes]
+    if sheet.columns[column].dtype.kind == "f":
+        values = sheet.columns[column].to_numpy()
+        rounded |= np.spacing(np.abs(values)) > 1
+    sheet.refuse(rounded, column, "is an id that was rounded as a number. Export the ids as text.")
+    return names.to_numpy(object)[ids.codes].tolist()
+
+
+def decision_id(customer: str, occasion: str) -> str:
+    """The same for the same customer and occasion: a plan's time, or a request's key."""
+    return blake2b(f"{customer}\0{occasion}".encode(), digest_size=16).hexdigest()
+
+
+def luck_of(decision_ids: Sequence[str]) -> np.ndarray:
+    """A number in [0, 1) for each decision, so that its draw is the same alone or in a batch."""
+    return _uniform(bytes.fromhex("".join(decision_ids)))[::2]
+
+
+def lots_of(customers: Sequence[str], salt: str) -> np.ndarray:
+    """Four independent numbers in [0, 1) for each customer. [customers, 4]"""
+    digests = (blake2b(f"{salt}\0{each}".encode(), digest_size=32).digest() for each in customers)
+    return _uniform(b"".join(digests)).reshape(-1, 4)
+
+
+def _uniform(digests: bytes) -> np.ndarray:
+    return (np.frombuffer(digests, ">u8") >> 11) / 2.0**53

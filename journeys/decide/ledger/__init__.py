@@ -1,0 +1,17 @@
+"""The durable record of decisions and outcomes, in SQLite or PostgreSQL."""
+
+from journeys.decide.ledger.database import LedgerUnavailable
+from journeys.decide.ledger.entries import Decision, Entries, Outcome, Setting
+from journeys.decide.ledger.ledger import Ledger
+from journeys.decide.ledger.transaction import Transaction, UnknownDecision
+
+__all__ = [
+    "Decision",
+    "Entries",
+    "Ledger",
+    "LedgerUnavailable",
+    "Outcome",
+    "Setting",
+    "Transaction",
+    "UnknownDecision",
+]

@@ -1,0 +1,39 @@
+"""What the ledger needs of a database. Statements mark their values with `?`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from journeys.errors import InputError
+
+Row = tuple[Any, ...]
+
+
+class LedgerUnavailable(InputError):
+    """The ledger is busy, full or out of reach. The same call is safe to make again."""
+
+
+class Database(Protocol):
+    name: str  # safe to print
+    serial: str  # the type of a primary key that counts up
+    key: str  # the type of text that is indexed
+    among: str  # tests a column against the value that `listing` makes
+
+    def listing(self, texts: Sequence[str]) -> object: ...
+
+    def writing(self) -> AbstractContextManager[None]:
+        """One writer at a time, across processes. All of it is durable on leaving, or none."""
+
+    def run(self, statement: str, values: Sequence[object] = ()) -> list[Row]: ...
+
+    def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None: ...
+
+    def stream(self, query: str, values: Sequence[object], size: int) -> Iterator[list[Row]]:
+        """Reads one snapshot on a connection of its own, so that no writer waits."""
+
+    def has_table(self, name: str) -> bool: ...
+
+    def purge(self) -> None:
+        """Clears deleted rows out of the files, as far as a client can."""
+
+    def close(self) -> None: ...

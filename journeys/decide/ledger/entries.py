@@ -1,0 +1,66 @@
+"""What goes into the ledger."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Decision(NamedTuple):
+    decision_id: str
+    action: str
+    propensity: float
+    pathway: str
+
+
+class Outcome(NamedTuple):
+    """What followed one decision, or what a customer did."""
+
+    outcome_id: str
+    reward: float
+    decision_id: str | None = None
+    customer: str | None = None
+    time: datetime | str | None = None  # in UTC, if it has no offset
+    ended: bool = False
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The model and the rules that a run of decisions shares."""
+
+    model_version: str
+    actions: tuple[str, ...]
+    costs: tuple[float, ...]
+    default_action: str
+    policy: str  # JSON
+
+    @cached_property
+    def row(self) -> tuple[str, ...]:
+        stored = (self.model_version, json.dumps(self.actions), self.default_action, self.policy)
+        return hashlib.sha256(json.dumps(stored).encode()).hexdigest()[:16], *stored
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Decisions made at one time, by column."""
+
+    setting: Setting
+    time: int
+    ids: Sequence[str]
+    customers: Sequence[str]
+    features: Sequence[str]  # JSON objects
+    pathways: Sequence[str]
+    allowed: np.ndarray  # [decisions, actions]
+    chances: np.ndarray  # [decisions, actions]
+    action: np.ndarray  # positions among the setting's actions
+
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        names = [self.setting.actions[position] for position in self.action.tolist()]
+        propensities = self.chances[np.arange(len(names)), self.action].tolist()
+        return list(map(Decision, self.ids, names, propensities, self.pathways))

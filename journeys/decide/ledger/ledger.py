@@ -1,0 +1,185 @@
+"""Opens a ledger, and reads and writes it in bulk."""
+
+import json
+import os
+import re
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+from pydantic_core import from_json
+
+from journeys.decide.identity import checked_id
+from journeys.decide.ledger.database import Database
+from journeys.decide.ledger.entries import Outcome
+from journeys.decide.ledger.schema import bring_up_to_date
+from journeys.decide.ledger.sqlite import Sqlite
+from journeys.decide.ledger.transaction import Transaction
+from journeys.decide.moments import Moment, moment_of
+from journeys.errors import InputError, quoted
+
+Location = str | os.PathLike[str]
+PATIENCE = 600.0  # seconds that a writer waits for its turn
+_CHUNK = 100_000
+_DECISIONS = {
+    **{"decision_id": "str", "position": "int64", "customer": "str", "time": "Int64"},
+    **{"action": "str", "cost": "float64", "propensity": "float64", "pathway": "str"},
+    **{"chances": "object", "features": "object", "model_version": "str", "setting_id": "str"},
+    "actions": "object",
+}
+_OUTCOMES = {
+    **{"outcome_id": "str", "decision_id": "str", "position": "Int64", "customer": "str"},
+    **{"time": "Int64", "received": "Int64", "reward": "float64", "ended": "bool"},
+}
+_SETTINGS = {
+    **{"setting_id": "str", "model_version": "str", "actions": "object"},
+    **{"default_action": "str", "policy": "object"},
+}
+
+
+class Ledger:
+    """A file's path or a PostgreSQL URL. Threads may share one, and processes may each open it."""
+
+    def __init__(self, location: Location, create: bool = True, patience: float = PATIENCE) -> None:
+        self._database, self._turn = _connect(location, create, patience), threading.Lock()
+        self.name = self._database.name
+        try:
+            if not create and not self._database.has_table("journeys_schema"):
+                raise _absent(self.name)
+            bring_up_to_date(self._database)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._turn:
+            self._database.close()
+
+    @contextmanager
+    def writing(self) -> Iterator[Transaction]:
+        """Nobody else writes meanwhile. All of it is on disk on leaving, or none of it."""
+        with self._turn, self._database.writing():
+            yield Transaction(self._database)
+
+    def check(self) -> None:
+        """Raises LedgerUnavailable unless it can be read now."""
+        list(self._database.stream("SELECT version FROM journeys_schema", [], 1))
+
+    def add_outcomes(self, outcomes: Iterable[Outcome]) -> int:
+        """Returns how many were new. If one is bad, none is added."""
+        added, outcomes = 0, iter(outcomes)
+        with self.writing() as transaction:
+            while some := list(islice(outcomes, _CHUNK)):
+                for outcome, result in zip(some, transaction.add_outcomes(some), strict=True):
+                    if isinstance(result, InputError):
+                        raise InputError(f"Outcome {quoted(outcome.outcome_id)}, {result}")
+                    added += result
+        return added
+
+    def erase(self, *customers: object) -> tuple[int, int]:
+        """Deletes their decisions and outcomes, and returns how many of each."""
+        with self.writing() as transaction:
+            counts = transaction.erase([checked_id(customer) for customer in customers])
+        with self._turn:
+            self._database.purge()
+        return counts
+
+    def decisions(
+        self, since: Moment | None = None, until: Moment | None = None, chunk: int = _CHUNK
+    ) -> Iterator[pd.DataFrame]:
+        """Those in [since, until), oldest first, in one or more frames.
+
+        `features` holds dicts, `allowed` tuples of names, and `chances` dicts by allowed action.
+        """
+        bounds = [
+            -(2**62) if since is None else moment_of(since, None, "since"),
+            2**62 if until is None else moment_of(until, None, "until"),
+        ]
+        source = (
+            "journeys_decisions JOIN journeys_settings USING (setting_id) "
+            "WHERE time >= ? AND time < ? ORDER BY time, serial"
+        )
+        for frame in self._frames(_DECISIONS, source, bounds, chunk):
+            catalogues = frame.pop("actions")
+            names = {text: json.loads(text) for text in set(catalogues)}
+            chances = [
+                {a: p for a, p in zip(names[text], row, strict=False) if p is not None}
+                for text, row in zip(catalogues, _parsed(frame.chances.fillna("[]")), strict=True)
+            ]
+            yield frame.assign(
+                chances=pd.Series(chances, dtype=object),
+                allowed=pd.Series(map(tuple, chances), dtype=object),
+                features=_parsed(frame.features),
+            )
+
+    def outcomes(self, chunk: int = _CHUNK) -> Iterator[pd.DataFrame]:
+        """In the order of arrival, in one or more frames. `time` is NaT where none was given."""
+        return self._frames(_OUTCOMES, "journeys_outcomes ORDER BY serial", [], chunk)
+
+    def settings(self) -> pd.DataFrame:
+        """The catalogue and the policy behind each `setting_id`."""
+        frames = self._frames(_SETTINGS, "journeys_settings", [], _CHUNK)
+        frame = pd.concat(frames, ignore_index=True)
+        return frame.assign(actions=_parsed(frame.actions), policy=_parsed(frame.policy))
+
+    def _frames(
+        self, types: dict[str, str], source: str, values: Sequence[object], chunk: int
+    ) -> Iterator[pd.DataFrame]:
+        chunks = self._database.stream(f"SELECT {', '.join(types)} FROM {source}", values, chunk)
+        rows = next(chunks, [])
+        while True:
+            frame = pd.DataFrame(rows, columns=list(types), dtype=object).astype(types)
+            for name in types.keys() & {"time", "received"}:
+                moments = frame[name].to_numpy("int64", na_value=-(2**63)).view("datetime64[us]")
+                frame[name] = pd.Series(moments).dt.tz_localize("UTC")
+            yield frame
+            if not (rows := next(chunks, [])):
+                return
+
+
+def file_of(location: Location) -> Path | None:
+    """The embedded ledger's path, or None for any other URL."""
+    text = os.fspath(location)
+    if text.startswith("sqlite:///"):
+        return Path(text.removeprefix("sqlite:///"))
+    return None if re.match(r"\s*[\w+]{2,}:/|.*(://|password ?=|:.*@)", text) else Path(text)
+
+
+def _connect(location: Location, create: bool, patience: float) -> Database:
+    if path := file_of(location):
+        if path.name in ("", ":memory:"):
+            raise InputError("A ledger must outlast the process. Give it a file's name.")
+        if not create and not path.is_file():
+            raise _absent(str(path))
+        return Sqlite(path, patience)
+    if not re.match(r"postgres(ql)?(\+\w+)?://", url := os.fspath(location).strip()):
+        raise InputError(
+            "The ledger's URL is not of a kind that journeys opens. Give a file's path, or "
+            "postgresql://user:password@host:port/database."
+        )
+    try:
+        from journeys.decide.ledger.postgres import Postgres
+    except ImportError:
+        raise InputError(
+            "A PostgreSQL ledger needs its driver. Install the `postgres` extra: pip install "
+            '".[postgres]" in a clone, or pip install "psycopg[binary]".'
+        ) from None
+    return Postgres(url, patience)
+
+
+def _absent(name: str) -> InputError:
+    return InputError(f"There is no ledger at {name}. Give the one that `plan` or `serve` wrote.")
+
+
+def _parsed(texts: pd.Series) -> pd.Series:
+    return pd.Series(from_json(f"[{','.join(texts)}]"), dtype=object)

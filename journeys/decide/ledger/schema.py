@@ -1,0 +1,90 @@
+"""The stored format. Every release opens every earlier version.
+
+To change it, add a step to `STEPS` and never edit one: a ledger's version is the number of steps
+that it has taken. Times are microseconds since 1970, in UTC.
+"""
+
+from journeys.decide.ledger.database import Database
+from journeys.errors import InputError
+
+STEPS = (
+    (
+        "CREATE TABLE journeys_schema (version INTEGER NOT NULL)",
+        "INSERT INTO journeys_schema VALUES (0)",
+        # What many decisions share. `actions` is a JSON list and `policy` a JSON object.
+        """CREATE TABLE journeys_settings (
+            setting_id TEXT PRIMARY KEY,
+            model_version TEXT NOT NULL,
+            actions TEXT NOT NULL,
+            default_action TEXT NOT NULL,
+            policy TEXT NOT NULL
+        )""",
+        # `chances` follows the setting's actions, with null where one was not allowed. A ranking
+        # is one decision with a row for each position, and has no `chances`.
+        """CREATE TABLE journeys_decisions (
+            serial {serial},
+            decision_id {key} NOT NULL,
+            position INTEGER NOT NULL DEFAULT 0,
+            customer {key} NOT NULL,
+            time BIGINT NOT NULL,
+            action TEXT NOT NULL,
+            cost DOUBLE PRECISION NOT NULL,
+            propensity DOUBLE PRECISION,
+            pathway TEXT NOT NULL,
+            chances TEXT,
+            features TEXT NOT NULL,
+            setting_id TEXT NOT NULL,
+            UNIQUE (decision_id, position)
+        )""",
+        "CREATE INDEX journeys_decisions_by_customer ON journeys_decisions (customer, time)",
+        "CREATE INDEX journeys_decisions_by_time ON journeys_decisions (time)",
+        """CREATE TABLE journeys_outcomes (
+            serial {serial},
+            outcome_id {key} NOT NULL UNIQUE,
+            decision_id {key},
+            position INTEGER,
+            customer {key} NOT NULL,
+            time BIGINT,
+            received BIGINT NOT NULL,
+            reward DOUBLE PRECISION NOT NULL,
+            ended INTEGER NOT NULL
+        )""",
+        "CREATE INDEX journeys_outcomes_by_customer ON journeys_outcomes (customer)",
+        # Running counts of sends, so that a budget reads two rows and not its whole window. They
+        # name no customer, and so outlive an erasure.
+        """CREATE TABLE journeys_costs (
+            action TEXT NOT NULL,
+            cost DOUBLE PRECISION NOT NULL,
+            PRIMARY KEY (action, cost)
+        )""",
+        """CREATE TABLE journeys_sends (
+            action TEXT NOT NULL,
+            cost DOUBLE PRECISION NOT NULL,
+            time BIGINT NOT NULL,
+            so_far BIGINT NOT NULL,
+            PRIMARY KEY (action, cost, time)
+        )""",
+    ),
+)
+
+
+def bring_up_to_date(database: Database) -> None:
+    if _version(database) == len(STEPS):
+        return
+    with database.writing():
+        for step in STEPS[_version(database) :]:  # another process may have been first
+            for statement in step:
+                database.run(statement.format(serial=database.serial, key=database.key))
+        database.run("UPDATE journeys_schema SET version = ?", [len(STEPS)])
+
+
+def _version(database: Database) -> int:
+    if not database.has_table("journeys_schema"):
+        return 0
+    [(version,)] = database.run("SELECT version FROM journeys_schema")
+    if version > len(STEPS):
+        raise InputError(
+            f"{database.name} has schema version {version}, and this release reads up to "
+            f"{len(STEPS)}. Upgrade journeys."
+        )
+    return version

@@ -1,0 +1,178 @@
+"""What a writer may read and add while it holds the ledger."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+from pydantic_core import to_json
+
+from journeys.decide.identity import checked_id
+from journeys.decide.ledger.database import Database, Row
+from journeys.decide.ledger.entries import Decision, Entries, Outcome
+from journeys.decide.moments import moment_of, now
+from journeys.errors import InputError, quoted
+
+LARGEST_REWARD = 1e15
+_KEYS_A_QUERY = 50_000
+_DECISION = (
+    *("decision_id", "action", "propensity", "pathway", "customer", "cost", "chances"),
+    *("features", "time", "setting_id"),
+)
+_OUTCOME = ("outcome_id", "decision_id", "customer", "time", "received", "reward", "ended")
+_SO_FAR = """COALESCE((
+    SELECT so_far FROM journeys_sends s WHERE s.action = {0} AND s.cost = {1} AND s.time <= {2}
+    ORDER BY s.time DESC LIMIT 1
+), 0)"""
+_WINDOWS = f"""
+    SELECT e.time, c.action, c.cost, {_SO_FAR.format("c.action", "c.cost", "e.time")}
+        - {_SO_FAR.format("c.action", "c.cost", "e.time - ?")}
+    FROM journeys_costs c CROSS JOIN (
+        SELECT CAST(? AS BIGINT) AS time
+        UNION SELECT l.time FROM journeys_costs k CROSS JOIN journeys_sends l
+        WHERE l.action = k.action AND l.cost = k.cost AND l.time > ? AND l.time < ?
+    ) e"""
+
+
+class UnknownDecision(InputError):
+    pass
+
+
+class Sends(NamedTuple):
+    """How often an action was taken, at one cost, in a window."""
+
+    window_end: int
+    action: str
+    cost: Decimal
+    number: int
+
+
+class Transaction:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def find(self, ids: Sequence[str]) -> dict[str, Decision]:
+        """Those of the decisions that have been made."""
+        query = (
+            "SELECT decision_id, action, propensity, pathway FROM journeys_decisions "
+            "WHERE decision_id {among} AND position = 0"
+        )
+        return {row[0]: Decision(*row) for row in self._among(query, ids)}
+
+    def contacts(
+        self, customers: Sequence[str], actions: Sequence[str], after: int, before: int
+    ) -> list[Row]:
+        """(customer, time, action) for each time that they got one of the actions."""
+        query = (
+            "SELECT customer, time, action FROM journeys_decisions "
+            # The sum keeps the planner off the index of times, which holds every customer.
+            "WHERE customer {among} AND action {among} AND time + 0 BETWEEN ? AND ?"
+        )
+        wanted = self._database.listing(actions)
+        return list(self._among(query, customers, wanted, after + 1, before - 1))
+
+    def sends(self, at: int, per: int) -> list[Sends]:
+        """For the window (at - per, at], and each later one that holds `at` and ends on a send."""
+        rows = self._database.run(_WINDOWS, [per, at, at, at + per])
+        return [Sends(end, action, Decimal(repr(cost)), n) for end, action, cost, n in rows if n]
+
+    def add(self, entries: Entries) -> None:
+        setting, database = entries.setting, self._database
+        database.run(
+            "INSERT INTO journeys_settings VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            setting.row,
+        )
+        costs = np.array(setting.costs)[entries.action].tolist()
+        columns = (entries.customers, costs, _as_lists(entries), entries.features)
+        rest = zip(*columns, repeat(entries.time), repeat(setting.row[0]))
+        rows = map(tuple.__add__, entries.decisions, rest)
+        database.insert("journeys_decisions", _DECISION, rows)
+        counts = np.bincount(entries.action, minlength=len(setting.actions)).tolist()
+        for action, cost, count in zip(setting.actions, setting.costs, counts, strict=True):
+            if count and action != setting.default_action:
+                self._count(action, cost, entries.time, count)
+
+    def add_outcomes(self, outcomes: Sequence[Outcome]) -> list[bool | InputError]:
+        """For each: whether it is new, or else why it was left out."""
+        ids = [outcome.outcome_id for outcome in outcomes]
+        query = "SELECT outcome_id FROM journeys_outcomes WHERE outcome_id {among}"
+        seen = {row[0] for row in self._among(query, list(filter(_is_key, ids)))}
+        named = [each.decision_id or "" for each in outcomes]
+        query = "SELECT decision_id, customer FROM journeys_decisions WHERE decision_id {among}"
+        owners = dict(self._among(query, list(filter(_is_key, named))))
+        rows, results, received = [], list[bool | InputError](), now()
+        for outcome in outcomes:
+            try:
+                if is_new := outcome.outcome_id not in seen:
+                    rows.append(_outcome_row(outcome, owners, received))
+                    seen.add(outcome.outcome_id)
+                results.append(is_new)
+            except InputError as error:
+                results.append(error)
+        self._database.insert("journeys_outcomes", _OUTCOME, rows)
+        return results
+
+    def erase(self, customers: Sequence[str]) -> tuple[int, int]:
+        """The numbers of decisions and of outcomes that were deleted."""
+        counts = []
+        for table in ("journeys_decisions", "journeys_outcomes"):
+            theirs = f"FROM {table} WHERE customer {{among}}"
+            counts.append(sum(n for (n,) in self._among(f"SELECT count(*) {theirs}", customers)))
+            list(self._among(f"DELETE {theirs}", customers))
+        return counts[0], counts[1]
+
+    def _count(self, action: str, cost: float, time: int, count: int) -> None:
+        run, key = self._database.run, [action, cost, time]
+        run("INSERT INTO journeys_costs VALUES (?, ?) ON CONFLICT DO NOTHING", key[:2])
+        run(
+            f"INSERT INTO journeys_sends VALUES (?, ?, ?, {_SO_FAR.format('?', '?', '?')}) "
+            "ON CONFLICT DO NOTHING",
+            key + key,
+        )
+        run(
+            "UPDATE journeys_sends SET so_far = so_far + ? "
+            "WHERE action = ? AND cost = ? AND time >= ?",
+            [count, *key],
+        )
+
+    def _among(self, query: str, keys: Sequence[str], *values: object) -> Iterator[Row]:
+        query = query.format(among=self._database.among)
+        for start in range(0, len(keys), _KEYS_A_QUERY):
+            some = self._database.listing(keys[start : start + _KEYS_A_QUERY])
+            yield from self._database.run(query, [some, *values])
+
+
+def _as_lists(entries: Entries) -> Iterator[str]:
+    """Each row's chances as JSON, with null where an action is not allowed."""
+    for start in range(0, len(entries.action), _KEYS_A_QUERY):
+        rows = slice(start, start + _KEYS_A_QUERY)
+        chances = np.where(entries.allowed[rows], entries.chances[rows], np.nan).tolist()
+        text = to_json(chances, inf_nan_mode="null").decode()
+        yield from text[1:-1].replace("],[", "] [").split()
+
+
+def _is_key(text: str) -> bool:
+    return isinstance(text, str) and 0 < len(text) <= 256 and text.isprintable()
+
+
+def _outcome_row(outcome: Outcome, owners: dict[str, str], received: int) -> Row:
+    if not _is_key(outcome.outcome_id):
+        raise InputError("outcome_id: give 1 to 256 printable characters.")
+    if not abs(outcome.reward) <= LARGEST_REWARD:
+        raise InputError(f"reward: give a number within ±{LARGEST_REWARD:g}.")
+    customer = None if outcome.customer is None else checked_id(outcome.customer)
+    if outcome.decision_id is not None:
+        if not (owner := owners.get(outcome.decision_id)):
+            raise UnknownDecision(
+                f"decision_id: {quoted(outcome.decision_id)} is not in the ledger. Give the id "
+                "that came with the decision, or `customer` in its place."
+            )
+        if customer not in (None, owner):
+            raise InputError("customer: the decision was another customer's. Correct one of them.")
+        customer = owner
+    if customer is None:
+        raise InputError("decision_id: give this or `customer`, to say whose outcome it is.")
+    time = None if outcome.time is None else moment_of(outcome.time, None, "time")
+    reward, ended = float(outcome.reward), int(bool(outcome.ended))
+    return outcome.outcome_id, outcome.decision_id, customer, time, received, reward, ended

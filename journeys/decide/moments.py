@@ -1,0 +1,36 @@
+"""Single times, as microseconds since 1970."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from journeys.errors import InputError, quoted
+
+Moment = str | float | datetime
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
+
+
+def now() -> int:
+    return time.time_ns() // 1_000
+
+
+def moment_of(given: Moment, zone: str | None, key: str) -> int:
+    """A time with no offset is in `zone`, or in UTC."""
+    with suppress(ValueError, OverflowError):
+        date = given if isinstance(given, datetime) else datetime.fromisoformat(str(given).strip())
+        if date.tzinfo is None:
+            date = date.replace(tzinfo=ZoneInfo(zone) if zone else UTC)
+        if 1900 <= date.year < 2200:
+            return (date - _EPOCH) // _TICK
+    raise InputError(
+        f"{key}: {quoted(given)} is not a time from 1900 to 2199. Write it as 2026-03-30, "
+        "2026-03-30T09:00 or 2026-03-30T09:00+02:00."
+    )
+
+
+def time_of_day(moment: int, zone: str) -> str:
+    """As 21:30, which sorts."""
+    local = (_EPOCH + moment * _TICK).astimezone(ZoneInfo(zone))
+    return f"{local.hour:02}:{local.minute:02}"

@@ -1,0 +1,53 @@
+"""How the model spreads its chances over the actions, apart from uniform exploration."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from journeys.config.policy import Explore
+from journeys.maths.exploration import greedy, softmax
+from journeys.maths.thompson import thompson
+from journeys.model.estimate import Estimate
+
+UCB_BONUS = 1.0  # standard errors
+
+
+@dataclass(frozen=True)
+class Preference:
+    explore: Explore
+    scores: np.ndarray  # [customers, actions]; -inf where the model may not choose
+    doubt: np.ndarray
+
+    @classmethod
+    def of(cls, explore: Explore, estimate: Estimate, allowed: np.ndarray, default: int) -> Self:
+        lean = {"ucb": explore.bonus or UCB_BONUS, "thompson": 0.0}.get(explore.method, -1.0)
+        values = estimate.q + lean * estimate.doubt
+        scores = np.where(allowed & np.isfinite(values), values, -np.inf)
+        doubt = np.where(np.isfinite(scores), estimate.doubt, 0)
+        unvalued = np.flatnonzero(np.isinf(scores[:, default]))
+        if len(unvalued):
+            # A default with no value is the last resort, well below any action that has one.
+            others = scores[unvalued] - 20 * doubt[unvalued] * (explore.method == "thompson")
+            worst = np.where(np.isinf(others), np.inf, others).min(1)
+            worst[np.isinf(worst)] = 0
+            gap = 1e-6 * (1 + np.abs(worst)) + 40 * (explore.temperature or 0)
+            scores[unvalued, default] = worst - gap
+        return cls(explore, np.asfortranarray(scores), doubt)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Preference":
+        return Preference(self.explore, np.asfortranarray(self.scores[rows]), self.doubt[rows])
+
+    def at(self, charges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The chances when each action is charged so much, and what the choice is then worth.
+
+        An infinite charge closes an action. [actions] -> [customers, actions], [customers]
+        """
+        scores = self.scores - charges
+        is_open, best = scores > -np.inf, scores.max(1)
+        if self.explore.method == "thompson":
+            return thompson(scores, self.doubt, is_open)
+        if temperature := self.explore.temperature:
+            chances = softmax(scores, is_open, temperature)
+            return chances, best - temperature * np.log(chances.max(1))
+        return greedy(scores, is_open), best

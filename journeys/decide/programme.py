@@ -1,0 +1,190 @@
+"""A model with its rules: the one path from raw customers to decisions in the ledger."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+from pydantic_core import to_json
+
+from journeys.config import Config, Range
+from journeys.config.policy import Column
+from journeys.data.encoder import LazyInputs, blocks
+from journeys.data.names import Lookup, text_form
+from journeys.data.sheet import Sheet
+from journeys.decide.budgets import Budgets
+from journeys.decide.chances import Wishes, budgeted_chances, free_chances
+from journeys.decide.groups import PATHWAYS, groups_of
+from journeys.decide.identity import luck_of
+from journeys.decide.ledger import Decision, Entries, Setting, Transaction
+from journeys.decide.preference import Preference
+from journeys.decide.rules import Rules
+from journeys.errors import InputError
+from journeys.maths.exploration import pick
+from journeys.model.estimate import Estimate
+from journeys.model.folder import Model
+from journeys.model.scorer import Scorer
+
+_USUAL_ID_COLUMNS = ("customer_id", "customer")
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """All that can be known of some decisions before the ledger is held."""
+
+    ids: np.ndarray
+    customers: np.ndarray
+    features: np.ndarray  # as JSON
+    values: np.ndarray  # as the encoder read them
+    q: np.ndarray
+    doubt: np.ndarray
+    allowed: np.ndarray
+    zones: np.ndarray
+    group: np.ndarray
+    usual: np.ndarray
+
+    def __getitem__(self, rows: list[int]) -> "Candidates":
+        if len(rows) == len(self.ids):
+            return self
+        return Candidates(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+class Decided(NamedTuple):
+    decisions: list[Decision]  # one for each candidate
+    new: list[Decision]
+    prices: np.ndarray  # [budgets]; 0 where one was not short
+
+
+class Programme:
+    def __init__(self, model: Model, config: Config, id_column: str | None = None) -> None:
+        """`config` is the model's, perhaps with another policy."""
+        self.model, self.config, policy = model, config, config.policy
+        known = [*Scorer(model).ids, *_USUAL_ID_COLUMNS]
+        self.scorer = Scorer(model, [id_column] if id_column else list(dict.fromkeys(known)))
+        self.rules = Rules(config, list(dict.fromkeys([*self.scorer.ids, *known])))
+        self.budgets = Budgets(config)
+        self.columns = policy.columns | config.state_columns
+        self.setting = Setting(
+            model.version,
+            tuple(config.actions),
+            tuple(config.costs),
+            config.default_action,
+            policy.model_dump_json(exclude_none=True),
+        )
+        self._default, self._lookup = config.default_index, Lookup(list(config.actions))
+        conditions = [*policy.eligible.values(), *(a.eligible for a in config.actions.values())]
+        ranged = {name for c in conditions for name, rule in c.items() if isinstance(rule, Range)}
+        self._numbers = {*config.features.all_numbers, *ranged} - {*config.features.all_categories}
+        # Where a model has no value for anything, all actions tie.
+        is_blank = model.network is None and np.isnan(model.table.q).all()
+        self._epsilon = 1.0 if is_blank else policy.explore.epsilon
+        if policy.explore.method in ("ucb", "thompson") and not is_blank and not _has_doubt(model):
+            raise InputError(
+                f"policy.explore.method: {policy.explore.method} needs a model that knows how "
+                "unsure it is, and this one does not. Use epsilon_greedy or softmax."
+            )
+
+    def read(self, sheet: Sheet, customers: Sequence[str], ids: Sequence[str]) -> Candidates:
+        """Raises InputError for a bad row. It touches no ledger."""
+        values = self.model.encoder.read(sheet)
+        estimate = self.model.estimator.estimate(LazyInputs(self.model.encoder, values))
+        return Candidates(
+            np.array(ids, object),
+            np.array(customers, object),
+            np.fromiter(self._as_json(sheet, values), object, sheet.rows),
+            values,
+            estimate.q,
+            estimate.doubt,
+            self.rules.by_customer(sheet, customers),
+            self.rules.zones(sheet),
+            groups_of(customers, self.config.policy),
+            self._usual_actions(sheet),
+        )
+
+    def decide(
+        self, candidates: Candidates, at: int, ledger: Transaction, known: dict[str, Decision]
+    ) -> Decided:
+        """Adds to the ledger those that are not `known` to be there."""
+        ids, made = candidates.ids.tolist(), dict[str, Decision]()
+        prices = np.zeros(len(self.budgets.rules))
+        for rows in self._waves(ids, candidates.customers.tolist(), known):
+            entries, prices = self._draw(candidates[rows], at, ledger)
+            ledger.add(entries)
+            made.update(zip(entries.ids, entries.decisions, strict=True))
+        return Decided([made.get(each) or known[each] for each in ids], [*made.values()], prices)
+
+    def _waves(
+        self, ids: list[str], customers: list[str], known: dict[str, Decision]
+    ) -> list[list[int]]:
+        """The rows to decide. A customer's second decision waits for the first, which may cap it."""
+        rows = sorted({each: row for row, each in enumerate(ids) if each not in known}.values())
+        if not self.rules.look_back:
+            return [rows] if rows else []
+        waves: dict[int, list[int]] = {}
+        turns: dict[str, int] = {}
+        for row in rows:
+            turn = turns[customers[row]] = turns.get(customers[row], 0) + 1
+            waves.setdefault(turn, []).append(row)
+        return list(waves.values())
+
+    def _draw(self, some: Candidates, at: int, ledger: Transaction) -> tuple[Entries, np.ndarray]:
+        ids, customers, budgets = some.ids.tolist(), some.customers.tolist(), self.budgets
+        left = budgets.left(ledger, at)
+        allowed = some.allowed & budgets.affordable(left) & self.rules.by_time(some.zones, at)
+        allowed &= self.rules.by_history(customers, at, ledger)
+        estimate, explore = Estimate(some.q, some.doubt), self.config.policy.explore
+        preference = Preference.of(explore, estimate, allowed, self._default)
+        wishes = Wishes(some.group, allowed, some.usual, preference, self._epsilon, self._default)
+        if budgets.could_run_out(allowed, left):
+            wanted, prices = budgeted_chances(wishes, budgets, left)
+            action, chances = budgets.draw(wanted, left, luck_of(ids))
+            allowed &= chances.any(0) | ~wanted.any(0)  # not one whole send of it could be paid
+        else:
+            chances, prices = free_chances(wishes, budgets), np.zeros(len(left))
+            action = pick(chances, luck_of(ids))
+        columns = (ids, customers, some.features.tolist(), PATHWAYS[some.group].tolist())
+        return Entries(self.setting, at, *columns, allowed, chances, action), prices
+
+    def _usual_actions(self, sheet: Sheet) -> np.ndarray:
+        source = self.config.policy.usual_action
+        if not isinstance(source, Column):
+            return np.full(
+                sheet.rows, self.setting.actions.index(source or self.config.default_action)
+            )
+        texts = sheet.texts(source.column)
+        found = [self._lookup.find(text) if text else self._default for text in texts.categories]
+        positions = np.array(found, int)[texts.codes]
+        problem = "is not under `actions`. Correct it, or leave it blank for the default."
+        sheet.refuse(positions < 0, source.column, problem)
+        return positions
+
+    def _as_json(self, sheet: Sheet, values: np.ndarray) -> Iterator[str]:
+        """Only what the decision read. Numbers go as numbers, which no decimal mark can blur."""
+        read = dict(zip(self.config.features.all_numbers, values.T, strict=False))
+        read |= {name: sheet.numbers(name) for name in self._numbers - read.keys()}
+        columns = [read.get(name, sheet.columns[name]) for name in self.columns]
+        for rows in blocks(sheet.rows):
+            cells = [_as_list(column, rows) for column in columns]
+            for row in zip(*cells, strict=True) if cells else [()] * len(values[rows]):
+                record = dict(zip(self.columns, row, strict=True))
+                yield to_json(record, inf_nan_mode="null", fallback=_plain).decode()
+
+
+def _as_list(column: Sequence[object] | np.ndarray, rows: slice) -> list[object]:
+    if isinstance(column, list):
+        return column[rows]
+    return getattr(column, "iloc", column)[rows].tolist()
+
+
+def _plain(value: object) -> object:
+    """NumPy's and pandas' scalars, as JSON knows them."""
+    if isinstance(value, np.generic):
+        return value.item()
+    return text_form(value) or None
+
+
+def _has_doubt(model: Model) -> bool:
+    if not (network := model.network):
+        return bool(np.nan_to_num(model.table.doubt).any())
+    doubts = slice(len(network.supported), None)
+    return bool(network.weights[-1][:, doubts].any() or (network.biases[-1][doubts] > 0).any())

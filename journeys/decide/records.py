@@ -1,0 +1,112 @@
+"""A few raw records, read as a sheet without pandas, whose every call costs more than they do."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import Config
+from journeys.data.names import text_form
+from journeys.data.numbers import parse_number
+from journeys.data.sheet import LARGEST_NUMBER, Sheet
+from journeys.errors import InputError, quoted
+
+LONGEST_TEXT = 1_000
+_NATIVE = frozenset({int, float, bool, type(None)})
+_cached_form = lru_cache(maxsize=16_384, typed=True)(text_form)
+
+
+class Texts(NamedTuple):
+    """The part of a pandas Categorical that a sheet's readers use."""
+
+    categories: list[str]
+    codes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Records(Sheet):
+    """Its columns are lists. A value is read alone, since its neighbours are others' requests."""
+
+    @classmethod
+    def read(
+        cls,
+        records: Sequence[Mapping[str, Any]],
+        required: Mapping[str, str],
+        config: Config,
+        locate: Callable[[int], str],
+    ) -> "Records":
+        columns = {}
+        for name, key in required.items():
+            try:
+                columns[name] = [record[name] for record in records]
+            except KeyError:
+                row = next(row for row, record in enumerate(records) if name not in record)
+                raise InputError(
+                    f"{locate(row)}.{name}: this is absent, and `{key}` names it. Add it, as "
+                    "null if it is unknown."
+                ) from None
+        if (limit := config.data.allowed) and any(limit in record for record in records):
+            columns[limit] = [record.get(limit, "|".join(config.actions)) for record in records]
+        sheet = cls(columns, len(records), "", locate, usual_decimal=config.data.decimal)
+        for name, column in columns.items():
+            if not _NATIVE.issuperset(map(type, column)):
+                odd = np.array([not _is_value(value) for value in column])
+                problem = f"is not a number, or a text of at most {LONGEST_TEXT:,} characters."
+                sheet.refuse(odd, name, f"{problem} Correct it.")
+        return sheet
+
+    def refuse(
+        self, bad: np.ndarray, name: str, problem: str, error: type[InputError] = InputError
+    ) -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            raise error(f"{self.locate(row)}.{name}: {quoted(self.columns[name][row])} {problem}")
+
+    def texts(self, name: str) -> Texts:
+        forms: dict[str, int] = {}
+        codes = [forms.setdefault(_cached_form(each), len(forms)) for each in self.columns[name]]
+        return Texts(list(forms), np.array(codes, int))
+
+    def numbers(self, name: str, largest: float = LARGEST_NUMBER) -> np.ndarray:
+        column = self.columns[name]
+        try:
+            if not _NATIVE.issuperset(map(type, column)):
+                column = [self._number(value) for value in column]
+            values = np.array(column, float)
+        except OverflowError:
+            values = np.array([np.inf if each and abs(each) > largest else 0 for each in column])
+        self.refuse(
+            np.abs(values) > largest,
+            name,
+            f"is not plainly a number within ±{largest:g}. Send a number, or null if unknown.",
+        )
+        return values
+
+    def flags(self, name: str) -> np.ndarray:
+        values = np.nan_to_num(replace(self, usual_decimal="point").numbers(name, math.inf))
+        self.refuse((values != 0) & (values != 1), name, "is neither true nor false. Correct it.")
+        return values == 1
+
+    def _number(self, value: Any) -> float:
+        if isinstance(value, int | float | Decimal | np.number | np.bool_):
+            return float(value)
+        text = _cached_form(value) if not isinstance(value, str) else value
+        point = parse_number(text, "point")
+        if "," not in text and self.usual_decimal != "comma":
+            return point
+        readings = {"point": point, "comma": parse_number(text, "comma")}
+        possible = {reading for reading in readings.values() if not math.isinf(reading)}
+        if len(possible) == 1:
+            return possible.pop()
+        return readings.get(self.usual_decimal or "", math.inf)
+
+
+def _is_value(value: object) -> bool:
+    if isinstance(value, str):
+        return len(value) <= LONGEST_TEXT
+    return value is None or pd.api.types.is_scalar(value)

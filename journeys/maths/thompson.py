@@ -1,0 +1,47 @@
+"""Thompson sampling's chances, by integration, so that the logged one is the one drawn from."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from journeys.maths.exploration import greedy
+
+_Z = np.linspace(-9, 9, 7_201)
+_CDF = np.array([NormalDist().cdf(z) for z in _Z])
+_KNOTS = np.array([-6, -4.5, -3.5, *np.linspace(-2.8, 2.8, 15), 3.5, 4.5, 6])
+_CELLS = 500_000  # in memory at once
+
+
+def thompson(
+    mean: np.ndarray, spread: np.ndarray, allowed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chance that each action's normal draw is the highest, and the mean of that highest draw.
+
+    The grid joins knots from every action, so a sure action beside a vague one is resolved as well.
+    [customers, actions] thrice -> [customers, actions], [customers]
+    """
+    chances, highest = np.empty(mean.shape), np.empty(len(mean))
+    step = math.ceil(_CELLS / (mean.shape[1] ** 2 * len(_KNOTS)))
+    for start in range(0, len(mean), step):
+        rows = slice(start, start + step)
+        chances[rows], highest[rows] = _integrate(mean[rows], spread[rows], allowed[rows])
+    return chances, highest
+
+
+def _integrate(
+    mean: np.ndarray, spread: np.ndarray, allowed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    best = np.where(allowed, mean, -np.inf).max(1, keepdims=True)
+    mean, spread = np.where(allowed, mean - best, 0), np.where(allowed, spread, 0)
+    widest = spread.max(1, keepdims=True)
+    spread = np.maximum(spread, 1e-9 * widest + 1e-100)[..., None]
+    grid = np.sort((mean[..., None] + spread * _KNOTS).reshape(len(mean), -1))
+    below = np.interp((grid[:, None] - mean[..., None]) / spread, _Z, _CDF)
+    below = np.where(allowed[..., None], np.maximum(below, 1e-30), 1)
+    # The highest draw falls in a cell with a known chance, shared by how fast each rises there.
+    in_cell = np.diff(below.prod(1))
+    rise = np.diff(below) / (below[..., 1:] + below[..., :-1])
+    chances = (rise * (in_cell / np.maximum(rise.sum(1), 1e-300))[:, None]).sum(2)
+    chances = np.where(widest > 0, chances / chances.sum(1, keepdims=True), greedy(mean, allowed))
+    return chances, best[:, 0] + (in_cell * (grid[:, 1:] + grid[:, :-1]) / 2).sum(1)

@@ -1,0 +1,35 @@
+"""Who may call: those with the token, or where there is none, programs on this machine."""
+
+import hmac
+import ipaddress
+from functools import lru_cache
+
+from fastapi import HTTPException, Request
+
+
+@lru_cache(maxsize=64)
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def check_access(request: Request, token: str | None) -> None:
+    headers = dict(request.scope["headers"])
+    if token:
+        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), token.encode()):
+            message = "Authorization: send `Bearer` and the service's token."
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+        return
+    # A web page can reach loopback through the browser, under its own origin or its own name.
+    host = headers.get(b"host", b"localhost")
+    name = host if host.endswith(b"]") else host.rsplit(b":", 1)[0]
+    own = b"http://" + host
+    if not is_loopback(name.decode("latin-1")) or headers.get(b"origin", own) != own:
+        raise HTTPException(
+            403,
+            "Host or Origin: with no token, only local programs are answered. Call 127.0.0.1, or "
+            "start the service with JOURNEYS_TOKEN set.",
+        )

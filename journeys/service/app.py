@@ -1,0 +1,168 @@
+"""The routes."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request, Response, Security
+from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic_core import to_json
+
+from journeys.decide import decider as live
+from journeys.decide.ledger import LedgerUnavailable, Outcome, UnknownDecision
+from journeys.decide.watch import Watch
+from journeys.errors import InputError
+from journeys.service import bodies
+from journeys.service.access import check_access
+from journeys.service.batcher import Batcher
+from journeys.service.desk import Desk
+from journeys.service.metrics import Metrics
+
+WATCH_SECONDS = 0.5
+LONGEST_KEY = 256
+_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "With the same key and customer, a retry gets the same decision.",
+    "schema": {"type": "string", "maxLength": LONGEST_KEY},
+}
+log = logging.getLogger("journeys")
+
+
+class _Direct(APIRoute):
+    """Its function reads the request itself: injecting arguments costs more than deciding."""
+
+    def get_route_handler(self) -> Callable[..., Any]:
+        return self.endpoint
+
+
+def make_app(decider: live.Decider, token: str | None = None) -> FastAPI:
+    metrics = Metrics()
+    desk = Desk(decider, metrics)
+    decisions, outcomes = Batcher(desk.decide_each), Batcher(desk.record)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        watching = asyncio.create_task(_keep_fresh(decider.watch))
+        yield
+        watching.cancel()
+
+    app = FastAPIOffline(
+        title="journeys",
+        version=version("journeys"),
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},  # or the page calls a public validator
+        telemetry={"auto_configure": False},
+    )
+    app.router.route_class = _Direct
+    guarded: dict[str, Any] = {
+        "dependencies": [Security(HTTPBearer())] if token else [],  # for the docs page
+        "responses": dict.fromkeys(("4XX", 503), {"model": bodies.Problem}),
+    }
+
+    @app.post(
+        "/decisions",
+        response_model=bodies.DecisionAnswer,
+        openapi_extra=bodies.documented(bodies.DecisionRequest) | {"parameters": [_KEY]},
+        **guarded,
+    )
+    async def decide(request: Request) -> Response:
+        """The action for one customer. It is in the ledger before it is answered."""
+        started = time.perf_counter()
+        check_access(request, token)
+        body = await bodies.parse(request, bodies.DecisionRequest)
+        decision = await decisions.submit(live.Request(body.customer, body.features, _key(request)))
+        metrics.seconds.observe(time.perf_counter() - started)
+        return _json(decision._asdict())
+
+    @app.post(
+        "/decisions/batch",
+        response_model=bodies.BatchAnswer,
+        openapi_extra=bodies.documented(bodies.BatchRequest) | {"parameters": [_KEY]},
+        **guarded,
+    )
+    async def decide_batch(request: Request) -> Response:
+        """Many decisions, in order: all of them or none."""
+        check_access(request, token)
+        body, key = await bodies.parse(request, bodies.BatchRequest), _key(request)
+        requests = [live.Request(each.customer, each.features, key) for each in body.decisions]
+        made = await asyncio.to_thread(desk.decide_batch, requests)
+        return _json({"decisions": [decision._asdict() for decision in made]})
+
+    @app.post(
+        "/outcomes",
+        response_model=bodies.OutcomeAnswer,
+        openapi_extra=bodies.documented(bodies.OutcomeRequest),
+        **guarded,
+    )
+    async def record_outcome(request: Request) -> Response:
+        """What followed a decision, or what a customer did. Different outcomes add up."""
+        check_access(request, token)
+        body = await bodies.parse(request, bodies.OutcomeRequest)
+        new = await outcomes.submit(Outcome(**dict(body)))
+        return _json({"outcome_id": body.outcome_id, "new": new})
+
+    @app.get("/health", response_model=bodies.Health, responses={503: {"model": bodies.Problem}})
+    async def health(request: Request) -> Response:
+        """200 while there is a model and the ledger can be read. It needs no token."""
+        await asyncio.to_thread(decider.ledger.check)
+        status = "stale" if decider.watch.problem else "ok"
+        return _json({"status": status, "model_version": decider.watch.programme.model.version})
+
+    @app.get("/metrics", response_class=Response, **guarded)
+    async def show_metrics(request: Request) -> Response:
+        """This process's counts, for Prometheus."""
+        check_access(request, token)
+        return Response(metrics.text(decider.watch), media_type=CONTENT_TYPE_LATEST)
+
+    @app.exception_handler(InputError)
+    @app.exception_handler(HTTPException)
+    async def refuse(_: Request, error: Exception) -> Response:
+        refusal = _as_refusal(error)
+        metrics.refusals.labels(refusal.status_code).inc()
+        return JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+
+    return app
+
+
+def _as_refusal(error: Exception) -> HTTPException:
+    if isinstance(error, HTTPException):
+        return error
+    if isinstance(error, LedgerUnavailable):
+        log.error("%s", error)  # where the ledger lives is no business of the caller's
+        message = "The ledger is busy or out of reach. Try again with the same key or id."
+        return HTTPException(503, message, {"Retry-After": "1"})
+    return HTTPException(404 if isinstance(error, UnknownDecision) else 422, str(error))
+
+
+def _json(content: object) -> Response:
+    return Response(to_json(content), media_type="application/json")
+
+
+def _key(request: Request) -> str | None:
+    key = request.headers.get("idempotency-key")
+    if key is not None and not 0 < len(key) <= LONGEST_KEY:
+        raise InputError(f"Idempotency-Key: give 1 to {LONGEST_KEY} characters, or leave it out.")
+    return key
+
+
+async def _keep_fresh(watch: Watch) -> None:
+    while True:
+        await asyncio.sleep(WATCH_SECONDS)
+        try:
+            if not await asyncio.to_thread(watch.refresh):
+                continue
+        except Exception as error:  # whatever a file holds, the watch must go on
+            watch.problem = f"A changed file could not be loaded ({error!r})."
+        if watch.problem:
+            log.warning("%s Until then, what was loaded earlier is served.", watch.problem)
+        log.info("Serving model %s.", watch.programme.model.version)

@@ -1,0 +1,48 @@
+"""Gathers the requests that arrive during one commit, so that they share the next."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from journeys.decide.ledger import LedgerUnavailable
+
+MAX_WAITING = 10_000
+_MAX_TOGETHER = 512
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+class Batcher(Generic[Job, Result]):
+    """`work` runs in a thread, and gives a result or an error for each job."""
+
+    def __init__(self, work: Callable[[list[Job]], Sequence[Result | Exception]]) -> None:
+        self._work = work
+        self._waiting: list[tuple[Job, asyncio.Future[Result]]] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    def submit(self, job: Job) -> asyncio.Future[Result]:
+        if len(self._waiting) >= MAX_WAITING:
+            raise LedgerUnavailable("Too many requests are waiting for the ledger. Try again.")
+        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((job, future))
+        if not self._draining:
+            self._draining = asyncio.create_task(self._drain())
+        return future
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            jobs, futures = zip(*self._waiting[:_MAX_TOGETHER], strict=True)
+            del self._waiting[:_MAX_TOGETHER]
+            try:
+                results = await asyncio.to_thread(self._work, list(jobs))
+            except Exception as error:
+                results = [error] * len(jobs)
+            for future, result in zip(futures, results, strict=True):
+                if future.cancelled():
+                    continue
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)
+        self._draining = None

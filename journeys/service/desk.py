@@ -1,0 +1,48 @@
+"""Does the service's work on the ledger, for many callers at once."""
+
+from collections.abc import Sequence
+
+from journeys.decide.decider import Decider, Request, read_requests
+from journeys.decide.ledger import Decision, LedgerUnavailable, Outcome
+from journeys.errors import InputError
+from journeys.service.metrics import Metrics
+
+
+class Desk:
+    def __init__(self, decider: Decider, metrics: Metrics) -> None:
+        self._decider, self._metrics = decider, metrics
+
+    def decide_each(self, requests: list[Request]) -> Sequence[Decision | InputError]:
+        """One caller's bad record costs the others nothing."""
+        try:
+            return self._decide(requests, "features")
+        except LedgerUnavailable:
+            raise
+        except InputError:
+            errors = self._find_errors(requests)
+        good = [request for request, error in zip(requests, errors, strict=True) if not error]
+        decisions = iter(self._decide(good, "features") if good else ())
+        return [error or next(decisions) for error in errors]
+
+    def decide_batch(self, requests: list[Request]) -> list[Decision]:
+        return self._decide(requests, "decisions.{}.features")
+
+    def record(self, outcomes: list[Outcome]) -> Sequence[bool | InputError]:
+        with self._decider.ledger.writing() as transaction:
+            results = transaction.add_outcomes(outcomes)
+        self._metrics.outcomes.inc(results.count(True))
+        return results
+
+    def _decide(self, requests: list[Request], place: str) -> list[Decision]:
+        decided = self._decider.decide_all(requests, locate=place.format)
+        self._metrics.count(decided.new)
+        return decided.decisions
+
+    def _find_errors(self, requests: list[Request]) -> list[InputError | None]:
+        try:
+            read_requests(self._decider.watch.programme, requests, "features".format)
+        except InputError as error:
+            if not (half := len(requests) // 2):
+                return [error]
+            return self._find_errors(requests[:half]) + self._find_errors(requests[half:])
+        return [None] * len(requests)

@@ -1,0 +1,60 @@
+"""Starts the service on an address."""
+
+import gc
+import logging
+import re
+import socket
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+
+from journeys.decide.decider import Decider
+from journeys.errors import InputError, quoted
+from journeys.service.access import is_loopback
+from journeys.service.app import log, make_app
+
+SHORTEST_TOKEN = 16
+PATIENCE = 30.0  # seconds that a request waits for the ledger
+
+
+def serve(
+    model: Path, ledger: str, config: Path | None, host: str, port: int, token: str | None
+) -> None:
+    """Returns once it is told to stop, and has answered the requests that it had."""
+    if token is None and not is_loopback(host):
+        raise InputError(
+            f"--host: {quoted(host)} is not loopback, so others could spend your budgets. Set "
+            "JOURNEYS_TOKEN to a secret, which callers then send as a bearer token."
+        )
+    if token is not None and not re.fullmatch(f"[!-~]{{{SHORTEST_TOKEN},}}", token):
+        raise InputError(
+            f"JOURNEYS_TOKEN must be at least {SHORTEST_TOKEN} ASCII characters with no space. "
+            "Make one with `openssl rand -hex 32`."
+        )
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    with Decider(model, ledger, config, patience=PATIENCE) as decider, listen(host, port) as bound:
+        address = f"http://{f'[{host}]' if ':' in host else host}:{bound.getsockname()[1]}"
+        log.info("Serving model %s on %s", decider.watch.programme.model.version, address)
+        run(make_app(decider, token), bound)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        bound = socket.create_server((host, port), family=family, backlog=2_048)
+    except OSError as error:
+        raise InputError(
+            f"Port {port} of {quoted(host)} cannot be used ({error.strerror}). Choose another "
+            "--port or --host."
+        ) from None
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return bound
+
+
+def run(app: FastAPI, bound: socket.socket) -> None:
+    settings = uvicorn.Config(
+        app, ws="none", log_level="warning", access_log=False, proxy_headers=False, workers=1
+    )
+    gc.freeze()  # or a full collection would stall requests to walk every imported module
+    uvicorn.Server(settings).run([bound])
