@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from scipy.stats import binom, norm
 
 from journeys import Decider, Ledger
 from journeys.config import validated
@@ -105,13 +106,14 @@ def chances_of(logged):
 def surprise(logged):
     """The largest gap between a stated chance and how often it came true, in standard errors.
 
-    Decisions are compared in up to ten bands of each action's chance. What is stated to be certain
-    or impossible must be so.
+    Decisions are compared in up to ten bands of each action's chance, by binomial tails, which
+    hold for rare actions too. What is stated to be certain or impossible must be so.
     """
     worst = 0.0
     for action, stated in chances_of(logged).items():
         taken = (logged.action == action).to_numpy()
         for _, band in stated.groupby(np.ceil(stated * 10) + (stated == 1)):
-            gap = taken[band.index].sum() - band.sum()
-            worst = max(worst, abs(gap) / np.sqrt((band * (1 - band)).sum() + 1e-9))
+            count, size, mean = taken[band.index].sum(), len(band), band.mean()
+            tail = min(binom.cdf(count, size, mean), binom.sf(count - 1, size, mean))
+            worst = max(worst, norm.isf(tail))
     return worst

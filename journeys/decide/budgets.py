@@ -1,7 +1,6 @@
 """What is left of each budget, and draws that cannot overspend it. Money is counted exactly."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -18,7 +17,7 @@ _SHY = 1 - 1e-15  # so that a rounding error cannot carry a share over its quota
 
 
 class Budgets:
-    """Actions that take the same from every budget are of one *kind*; the last kind is free."""
+    """Actions that take the same from every budget are of one *kind*."""
 
     def __init__(self, config: Config) -> None:
         self.rules, self._default = config.policy.budgets, config.default_index
@@ -34,14 +33,13 @@ class Budgets:
         self.limits = [
             Decimal(repr(rule.spend if rule.sends is None else rule.sends)) for rule in self.rules
         ]
-        kinds = sorted({tuple(row) for row in self._exact}, reverse=True)
-        if len(kinds) > MAX_KINDS + 1:
+        kinds = sorted({tuple(row) for row in self._exact if any(row)})
+        if len(kinds) > MAX_KINDS:
             raise InputError(
-                f"policy.budgets: the actions draw on them in {len(kinds) - 1} different ways, and "
-                f"the limit is {MAX_KINDS}. Round their costs to fewer values."
+                f"policy.budgets: the actions draw on them in {len(kinds)} different ways, and the "
+                f"limit is {MAX_KINDS}. Round their costs to fewer values."
             )
-        self._kinds = np.array(kinds, object)
-        self._kind_of = np.array([kinds.index(tuple(row)) for row in self._exact])
+        self._kinds = [(self._exact == np.array(kind, object)).all(1) for kind in kinds]
 
     def left(self, ledger: Transaction, at: int) -> np.ndarray:
         """In the fullest window that a decision at this time would fall in. [budgets] of Decimal"""
@@ -74,39 +72,48 @@ class Budgets:
         These are the given ones, less what would need a part of a send that the budgets lack.
         """
         shares = np.floor(chances * CERTAIN + 1e-4).astype(np.int64)
-        totals = np.zeros(len(self._kinds), np.int64)
-        np.add.at(totals, self._kind_of, shares.sum(0))
-        for kind, quota in enumerate(self._quotas(totals[:-1].tolist(), left)):
-            if totals[kind] > quota * CERTAIN:
-                columns = self._kind_of == kind
-                shares[:, columns] = shares[:, columns] * (quota * CERTAIN / totals[kind] * _SHY)
+        pools = self._pools(shares.sum(0))
+        totals = [int(shares[:, pool].sum()) for pool in pools]
+        takes = [self._exact[pool].max(0) for pool in pools]
+        for pool, total, quota in zip(pools, totals, _quotas(totals, takes, left), strict=True):
+            if total > quota * CERTAIN:
+                shares[:, pool] = shares[:, pool] * (quota * CERTAIN / total * _SHY)
         shares[:, self._default] += CERTAIN - shares.sum(1)
-        by_kind = np.column_stack(
-            [shares[:, self._kind_of == k].sum(1) for k in range(len(totals))]
-        )
+
         # In the order of their luck, so that the order of a file's rows changes nothing.
         order = np.argsort(luck)
         rng = np.random.default_rng((luck[order[:4]] * 2**53).astype(np.uint64))
-        drawn = np.empty(len(shares), int)
-        drawn[order] = draw_together(by_kind[order], rng)
-        within = np.where(self._kind_of == drawn[:, None], shares, 0)
+        members = np.array([*pools, ~self.uses.any(1)], np.int64)
+        drawn = draw_together(shares[order] @ members.T, rng)
         action = np.empty(len(shares), int)
-        action[order] = pick(within[order], rng.random(len(shares)))
+        action[order] = pick(shares[order] * members[drawn], rng.random(len(shares)))
         return action, shares / CERTAIN
 
-    def _quotas(self, totals: Sequence[int], left: np.ndarray) -> list[int]:
-        """Each kind's expected sends, rounded to whole ones that fit.
+    def _pools(self, totals: np.ndarray) -> list[np.ndarray]:
+        """The actions that share a number of sends: those of one kind, or several rare kinds.
 
-        Each kind gets one before any gets two, so that every action keeps a chance if it can.
+        A kind that is expected less than once would otherwise tie up a whole send of its own.
         """
-        quotas = [0] * len(totals)
-        order = sorted(range(len(totals)), key=lambda kind: -(totals[kind] % CERTAIN))
-        rounded_up = [-(-total // CERTAIN) for total in totals]
-        rounded_down = [total // CERTAIN for total in totals]
-        for aims in ([min(each, 1) for each in rounded_up], rounded_down, rounded_up):
-            for kind in order:
-                takes = self._kinds[kind]
-                fits = min(room // take for room, take in zip(left, takes, strict=True) if take)
-                more = max(min(aims[kind] - quotas[kind], int(fits)), 0)
-                quotas[kind], left = quotas[kind] + more, left - more * takes
-        return quotas
+        pools: list[np.ndarray] = []
+        for kind in sorted(self._kinds, key=lambda kind: totals[kind].sum()):
+            if pools and totals[pools[-1] | kind].sum() <= CERTAIN:
+                pools[-1] = pools[-1] | kind
+            elif totals[kind].any():
+                pools.append(kind)
+        return pools
+
+
+def _quotas(totals: list[int], takes: list[np.ndarray], left: np.ndarray) -> list[int]:
+    """Each pool's expected sends, rounded to whole ones that fit.
+
+    Each gets one before any gets two, so that every action keeps a chance if it can.
+    """
+    quotas = [0] * len(totals)
+    order = sorted(range(len(totals)), key=lambda pool: -(totals[pool] % CERTAIN))
+    rounded_down = [total // CERTAIN for total in totals]
+    for aims in ([1] * len(totals), rounded_down, [-(-total // CERTAIN) for total in totals]):
+        for pool in order:
+            fits = min(room // take for room, take in zip(left, takes[pool], strict=True) if take)
+            more = max(min(aims[pool] - quotas[pool], int(fits)), 0)
+            quotas[pool], left = quotas[pool] + more, left - more * takes[pool]
+    return quotas
