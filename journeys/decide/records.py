@@ -54,7 +54,7 @@ class Records(Sheet):
             columns[limit] = [record.get(limit, "|".join(config.actions)) for record in records]
         sheet = cls(columns, len(records), "", locate, usual_decimal=config.data.decimal)
         for name, column in columns.items():
-            if not _NATIVE.issuperset(map(type, column)):
+            if not _NATIVE.issuperset(map(type, column)) and not all(map(_is_value, column)):
                 odd = np.array([not _is_value(value) for value in column])
                 problem = f"is not a number, or a text of at most {LONGEST_TEXT:,} characters."
                 sheet.refuse(odd, name, f"{problem} Correct it.")

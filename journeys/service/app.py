@@ -3,18 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response, Security
 from fastapi.responses import JSONResponse
-from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from journeys.decide import decider as live
 from journeys.decide.ledger import LedgerUnavailable, Outcome, UnknownDecision
@@ -37,17 +37,11 @@ _KEY = {
 log = logging.getLogger("journeys")
 
 
-class _Direct(APIRoute):
-    """Its function reads the request itself: injecting arguments costs more than deciding."""
-
-    def get_route_handler(self) -> Callable[..., Any]:
-        return self.endpoint
-
-
-def make_app(decider: live.Decider, token: str | None = None) -> FastAPI:
+def make_app(decider: live.Decider, token: str | None = None) -> ASGIApp:
     metrics = Metrics()
     desk = Desk(decider, metrics)
     decisions, outcomes = Batcher(desk.decide_each), Batcher(desk.record)
+    one_batch = asyncio.Lock()  # more would only wait for the ledger, and tie up every thread
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -63,9 +57,10 @@ def make_app(decider: live.Decider, token: str | None = None) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},  # or the page calls a public validator
         telemetry={"auto_configure": False},
     )
-    app.router.route_class = _Direct
     guarded: dict[str, Any] = {
-        "dependencies": [Security(HTTPBearer())] if token else [],  # for the docs page
+        "dependencies": [Security(HTTPBearer(auto_error=False))]
+        if token
+        else [],  # for the docs page
         "responses": dict.fromkeys(("4XX", 503), {"model": bodies.Problem}),
     }
 
@@ -95,7 +90,8 @@ def make_app(decider: live.Decider, token: str | None = None) -> FastAPI:
         check_access(request, token)
         body, key = await bodies.parse(request, bodies.BatchRequest), _key(request)
         requests = [live.Request(each.customer, each.features, key) for each in body.decisions]
-        made = await asyncio.to_thread(desk.decide_batch, requests)
+        async with one_batch:
+            made = await asyncio.to_thread(desk.decide_batch, requests)
         return _json({"decisions": [decision._asdict() for decision in made]})
 
     @app.post(
@@ -112,7 +108,7 @@ def make_app(decider: live.Decider, token: str | None = None) -> FastAPI:
         return _json({"outcome_id": body.outcome_id, "new": new})
 
     @app.get("/health", response_model=bodies.Health, responses={503: {"model": bodies.Problem}})
-    async def health(request: Request) -> Response:
+    async def health() -> Response:
         """200 while there is a model and the ledger can be read. It needs no token."""
         await asyncio.to_thread(decider.ledger.check)
         status = "stale" if decider.watch.problem else "ok"
@@ -131,7 +127,18 @@ def make_app(decider: live.Decider, token: str | None = None) -> FastAPI:
         metrics.refusals.labels(refusal.status_code).inc()
         return JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
 
-    return app
+    async def with_shortcut(scope: Scope, receive: Receive, send: Send) -> None:
+        """FastAPI's routing and middleware would take as long as the decision does."""
+        if (scope.get("method"), scope.get("path")) != ("POST", "/decisions"):
+            return await app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            response = await decide(request)
+        except (InputError, HTTPException) as error:
+            response = await refuse(request, error)
+        return await response(scope, receive, send)
+
+    return with_shortcut
 
 
 def _as_refusal(error: Exception) -> HTTPException:

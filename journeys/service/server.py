@@ -7,7 +7,8 @@ import socket
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
+from threadpoolctl import threadpool_limits
 
 from journeys.decide.decider import Decider
 from journeys.errors import InputError, quoted
@@ -52,9 +53,10 @@ def listen(host: str, port: int) -> socket.socket:
     return bound
 
 
-def run(app: FastAPI, bound: socket.socket) -> None:
+def run(app: ASGIApp, bound: socket.socket) -> None:
     settings = uvicorn.Config(
         app, ws="none", log_level="warning", access_log=False, proxy_headers=False, workers=1
     )
     gc.freeze()  # or a full collection would stall requests to walk every imported module
-    uvicorn.Server(settings).run([bound])
+    with threadpool_limits(1):  # batches are small, and idle BLAS threads spin
+        uvicorn.Server(settings).run([bound])

@@ -98,7 +98,10 @@ def test_each_customers_chance_is_true_under_a_budget_of_a_few_sends(live):
 def test_rare_actions_share_one_send_and_keep_their_chances(live):
     with live.policy(budgets=[{"spend": 0.05, "per": "1d"}]).decider() as decider:
         budgets = decider.watch.programme.budgets
-    wanted, rng = np.array([[0.7, 0.1, 0.2], [0.6, 0.4, 0], [0.9, 0, 0.1]]), np.random.default_rng(0)
+    wanted, rng = (
+        np.array([[0.7, 0.1, 0.2], [0.6, 0.4, 0], [0.9, 0, 0.1]]),
+        np.random.default_rng(0),
+    )
     runs = [budgets.draw(wanted, np.array(budgets.limits), rng.random(3)) for _ in range(1_500)]
     actions = np.array([action for action, _ in runs])
     assert runs[0][1] == pytest.approx(wanted)

@@ -17,9 +17,7 @@ class Database(Protocol):
     name: str  # safe to print
     serial: str  # the type of a primary key that counts up
     key: str  # the type of text that is indexed
-    among: str  # tests a column against the value that `listing` makes
-
-    def listing(self, texts: Sequence[str]) -> object: ...
+    among: str  # tests a column against a JSON list of texts
 
     def writing(self) -> AbstractContextManager[None]:
         """One writer at a time, across processes. All of it is durable on leaving, or none."""

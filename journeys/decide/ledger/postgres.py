@@ -17,7 +17,7 @@ _LOCK = 0x6A726E79
 class Postgres:
     serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     key = 'TEXT COLLATE "C"'
-    among = "= ANY(?)"
+    among = "= ANY(ARRAY(SELECT json_array_elements_text(CAST(? AS json))))"
 
     def __init__(self, url: str, patience: float) -> None:
         self._settings = {"connect_timeout": 10, "client_encoding": "utf8"} | _parse(url)
@@ -33,9 +33,6 @@ class Postgres:
         )
         with self._explained():
             self._connection = self._connect()
-
-    def listing(self, texts: Sequence[str]) -> object:
-        return list(texts)
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -7,8 +7,6 @@ from contextlib import closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 
-from pydantic_core import to_json
-
 from journeys.decide.ledger.database import LedgerUnavailable, Row
 from journeys.errors import InputError
 
@@ -38,9 +36,6 @@ class Sqlite:
             "journal_size_limit = 134217728",
         ):
             self.run(f"PRAGMA {setting}")
-
-    def listing(self, texts: Sequence[str]) -> object:
-        return to_json(texts).decode()
 
     @contextmanager
     def writing(self) -> Iterator[None]:

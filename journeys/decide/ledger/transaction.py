@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import repeat
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,18 @@ _WINDOWS = f"""
         UNION SELECT l.time FROM journeys_costs k CROSS JOIN journeys_sends l
         WHERE l.action = k.action AND l.cost = k.cost AND l.time > ? AND l.time < ?
     ) e"""
+# SQLite cannot tell an upsert's ON from a join's without the WHERE.
+_ADD_COSTS = (
+    "INSERT INTO journeys_costs SELECT action, cost FROM n WHERE true ON CONFLICT DO NOTHING"
+)
+_COUNT_NOW = f"""
+    INSERT INTO journeys_sends
+    SELECT action, cost, ?, number + {_SO_FAR.format("n.action", "n.cost", "?")} FROM n WHERE true
+    ON CONFLICT (action, cost, time) DO UPDATE SET so_far = excluded.so_far"""
+_COUNT_LATER = """
+    UPDATE journeys_sends AS s
+    SET so_far = so_far + (SELECT number FROM n WHERE n.action = s.action AND n.cost = s.cost)
+    WHERE (action, cost) IN (SELECT action, cost FROM n) AND time > ?"""
 
 
 class UnknownDecision(InputError):
@@ -69,7 +81,7 @@ class Transaction:
             # The sum keeps the planner off the index of times, which holds every customer.
             "WHERE customer {among} AND action {among} AND time + 0 BETWEEN ? AND ?"
         )
-        wanted = self._database.listing(actions)
+        wanted = to_json(actions).decode()
         return list(self._among(query, customers, wanted, after + 1, before - 1))
 
     def sends(self, at: int, per: int) -> list[Sends]:
@@ -89,9 +101,9 @@ class Transaction:
         rows = map(tuple.__add__, entries.decisions, rest)
         database.insert("journeys_decisions", _DECISION, rows)
         counts = np.bincount(entries.action, minlength=len(setting.actions)).tolist()
-        for action, cost, count in zip(setting.actions, setting.costs, counts, strict=True):
-            if count and action != setting.default_action:
-                self._count(action, cost, entries.time, count)
+        taken = zip(setting.actions, setting.costs, counts, strict=True)
+        if sent := [each for each in taken if each[2] and each[0] != setting.default_action]:
+            self._count(sent, entries.time)
 
     def add_outcomes(self, outcomes: Sequence[Outcome]) -> list[bool | InputError]:
         """For each: whether it is new, or else why it was left out."""
@@ -122,24 +134,18 @@ class Transaction:
             list(self._among(f"DELETE {theirs}", customers))
         return counts[0], counts[1]
 
-    def _count(self, action: str, cost: float, time: int, count: int) -> None:
-        run, key = self._database.run, [action, cost, time]
-        run("INSERT INTO journeys_costs VALUES (?, ?) ON CONFLICT DO NOTHING", key[:2])
-        run(
-            f"INSERT INTO journeys_sends VALUES (?, ?, ?, {_SO_FAR.format('?', '?', '?')}) "
-            "ON CONFLICT DO NOTHING",
-            key + key,
-        )
-        run(
-            "UPDATE journeys_sends SET so_far = so_far + ? "
-            "WHERE action = ? AND cost = ? AND time >= ?",
-            [count, *key],
-        )
+    def _count(self, sent: list[tuple[str, float, int]], time: int) -> None:
+        """Adds (action, cost, how many) to the running counts at that time, and at later ones."""
+        run, values = self._database.run, list(chain.from_iterable(sent))
+        new = f"WITH n (action, cost, number) AS (VALUES {', '.join(['(?, ?, ?)'] * len(sent))})"
+        run(f"{new} {_ADD_COSTS}", values)
+        run(f"{new} {_COUNT_NOW}", [*values, time, time])
+        run(f"{new} {_COUNT_LATER}", [*values, time])
 
     def _among(self, query: str, keys: Sequence[str], *values: object) -> Iterator[Row]:
         query = query.format(among=self._database.among)
         for start in range(0, len(keys), _KEYS_A_QUERY):
-            some = self._database.listing(keys[start : start + _KEYS_A_QUERY])
+            some = to_json(keys[start : start + _KEYS_A_QUERY]).decode()
             yield from self._database.run(query, [some, *values])
 
 
