@@ -57,7 +57,7 @@ class Budgets:
 
     def affordable(self, left: np.ndarray) -> np.ndarray:
         """[actions]"""
-        return (self._exact <= left).all(1)
+        return np.all(self._exact <= left, axis=1)
 
     def could_run_out(self, allowed: np.ndarray, left: np.ndarray) -> bool:
         """Whether any outcome of independent draws would overspend."""

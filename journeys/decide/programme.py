@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from pydantic_core import to_json
 
 from journeys.config import Config, Range
@@ -116,7 +117,7 @@ class Programme:
     def _waves(
         self, ids: list[str], customers: list[str], known: dict[str, Decision]
     ) -> list[list[int]]:
-        """The rows to decide. A customer's second decision waits for the first, which may cap it."""
+        """The rows to decide. A customer's second waits for their first, which may cap it."""
         rows = sorted({each: row for row, each in enumerate(ids) if each not in known}.values())
         if not self.rules.look_back:
             return [rows] if rows else []
@@ -170,10 +171,10 @@ class Programme:
                 yield to_json(record, inf_nan_mode="null", fallback=_plain).decode()
 
 
-def _as_list(column: Sequence[object] | np.ndarray, rows: slice) -> list[object]:
-    if isinstance(column, list):
-        return column[rows]
-    return getattr(column, "iloc", column)[rows].tolist()
+def _as_list(column: pd.Series | np.ndarray | list[object], rows: slice) -> list[object]:
+    if isinstance(column, pd.Series):
+        return column.iloc[rows].to_numpy(object, na_value=None).tolist()
+    return column[rows] if isinstance(column, list) else column[rows].tolist()
 
 
 def _plain(value: object) -> object:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from journeys.data.sheet import LARGEST_NUMBER, Sheet
 from journeys.errors import InputError, quoted
 
 LONGEST_TEXT = 1_000
-_NATIVE = frozenset({int, float, bool, type(None)})
+_NUMBERS = (int, float, Decimal, np.number, np.bool_)
 _cached_form = lru_cache(maxsize=16_384, typed=True)(text_form)
 
 
@@ -54,7 +54,7 @@ class Records(Sheet):
             columns[limit] = [record.get(limit, "|".join(config.actions)) for record in records]
         sheet = cls(columns, len(records), "", locate, usual_decimal=config.data.decimal)
         for name, column in columns.items():
-            if not _NATIVE.issuperset(map(type, column)) and not all(map(_is_value, column)):
+            if not all(map(_is_value, column)):
                 odd = np.array([not _is_value(value) for value in column])
                 problem = f"is not a number, or a text of at most {LONGEST_TEXT:,} characters."
                 sheet.refuse(odd, name, f"{problem} Correct it.")
@@ -73,13 +73,7 @@ class Records(Sheet):
         return Texts(list(forms), np.array(codes, int))
 
     def numbers(self, name: str, largest: float = LARGEST_NUMBER) -> np.ndarray:
-        column = self.columns[name]
-        try:
-            if not _NATIVE.issuperset(map(type, column)):
-                column = [self._number(value) for value in column]
-            values = np.array(column, float)
-        except OverflowError:
-            values = np.array([np.inf if each and abs(each) > largest else 0 for each in column])
+        values = np.array([self._number(value) for value in self.columns[name]], float)
         self.refuse(
             np.abs(values) > largest,
             name,
@@ -88,13 +82,16 @@ class Records(Sheet):
         return values
 
     def flags(self, name: str) -> np.ndarray:
-        values = np.nan_to_num(replace(self, usual_decimal="point").numbers(name, math.inf))
+        values = np.nan_to_num(self.numbers(name, math.inf))
         self.refuse((values != 0) & (values != 1), name, "is neither true nor false. Correct it.")
         return values == 1
 
     def _number(self, value: Any) -> float:
-        if isinstance(value, int | float | Decimal | np.number | np.bool_):
-            return float(value)
+        if isinstance(value, _NUMBERS):
+            try:
+                return float(value)
+            except OverflowError:
+                return math.inf
         text = _cached_form(value) if not isinstance(value, str) else value
         point = parse_number(text, "point")
         if "," not in text and self.usual_decimal != "comma":
@@ -109,4 +106,4 @@ class Records(Sheet):
 def _is_value(value: object) -> bool:
     if isinstance(value, str):
         return len(value) <= LONGEST_TEXT
-    return value is None or pd.api.types.is_scalar(value)
+    return isinstance(value, _NUMBERS) or pd.api.types.is_scalar(value)

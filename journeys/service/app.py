@@ -61,7 +61,7 @@ def make_app(decider: live.Decider, token: str | None = None) -> ASGIApp:
         "dependencies": [Security(HTTPBearer(auto_error=False))]
         if token
         else [],  # for the docs page
-        "responses": dict.fromkeys(("4XX", 503), {"model": bodies.Problem}),
+        "responses": {status: {"model": bodies.Problem} for status in ("4XX", 503)},
     }
 
     @app.post(

@@ -33,7 +33,7 @@ class Batcher(Generic[Job, Result]):
         return future
 
     async def _lull(self) -> None:
-        """Lets in what is already at the door. It sets no timer, so a lone request does not wait."""
+        """Lets in what is already at the door. With no timer, a lone request does not wait."""
         quiet_turns = 0
         while quiet_turns < _TURNS_TO_ARRIVE and (count := len(self._waiting)) < _MAX_TOGETHER:
             await asyncio.sleep(0)

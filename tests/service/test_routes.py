@@ -103,7 +103,7 @@ def test_a_large_body_is_refused_before_it_has_all_come(server):
 
 
 def test_one_bad_record_spoils_no_other(server, shop):
-    ages = [40, "old", 12, "17,5", [], None] * 10
+    ages = [40, "old", 12, "17,5", 10**400, None] * 10
     with ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(lambda age: server.call("/decisions", ask(age=age)), ages))
     expected = [ODD, None, "mail", "mail", None, "mail"] * 10

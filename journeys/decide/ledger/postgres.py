@@ -20,7 +20,8 @@ class Postgres:
     among = "= ANY(ARRAY(SELECT json_array_elements_text(CAST(? AS json))))"
 
     def __init__(self, url: str, patience: float) -> None:
-        self._settings = {"connect_timeout": 10, "client_encoding": "utf8"} | _parse(url)
+        self._settings: dict[str, Any] = {"connect_timeout": 10, "client_encoding": "utf8"}
+        self._settings |= _parse(url)
         self.name = f"postgresql://{self._settings.get('host', '')}"
         self.name += f"/{self._settings.get('dbname', '')}"
         # Whatever the server's defaults, a writer must see what the last holder of the lock wrote.

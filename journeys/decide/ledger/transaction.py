@@ -112,7 +112,7 @@ class Transaction:
         seen = {row[0] for row in self._among(query, list(filter(_is_key, ids)))}
         named = [each.decision_id or "" for each in outcomes]
         query = "SELECT decision_id, customer FROM journeys_decisions WHERE decision_id {among}"
-        owners = dict(self._among(query, list(filter(_is_key, named))))
+        owners: dict[str, str] = dict(self._among(query, list(filter(_is_key, named))))
         rows, results, received = [], list[bool | InputError](), now()
         for outcome in outcomes:
             try:
