@@ -11,10 +11,12 @@ import pandas as pd
 import yaml
 
 from journeys.advise import guess
+from journeys.advise.chances import too_common, too_high
 from journeys.advise.leaks import gives_reward_away
 from journeys.config import DAY, Reading
 from journeys.config.schema import DEFAULT_DISCOUNT
 from journeys.data.files import read_batches, read_sheet
+from journeys.data.names import Lookup
 from journeys.data.sheet import Doubtful, Sheet, Wanted
 from journeys.data.times import local, read_moments, read_times
 from journeys.errors import InputError, listed
@@ -43,11 +45,11 @@ def draft_config(file: Path, folder: Path, reading: Reading) -> str:
     roles = roles if is_events else {key: name for key, name in roles.items() if key != "event"}
     if is_events:
         # Several columns may name a campaign; the action is the one that sends fill in.
-        sends = guess.kinds_by_key(sample.texts(roles["event"]).categories)["sends"]
+        sends = guess.kinds_by_key(guess.as_names(sample, roles["event"]).categories)["sends"]
         roles.pop("action", None)
         if action := guess.pick(guess.ROLES["action"], _filled(sample, roles, sends)):
             roles["action"] = action
-    whole = [roles[key] for key in ("action", "event", "time") if key in roles]
+    whole = [roles[key] for key in ("action", "event", "time", "propensity") if key in roles]
     sheet = read_sheet(file, Wanted(dict.fromkeys(whole, "the draft")), reading)
     lines = [
         "# Drafted from the file's column names and values. These are guesses: read every line.",
@@ -62,7 +64,10 @@ def draft_config(file: Path, folder: Path, reading: Reading) -> str:
 
 def _decisions(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[str]:
     for key in ("customer", "time", "action", "reward", "propensity", "ended", "allowed"):
-        yield from _role(key, roles, sample, required=key in ("action", "reward"))
+        if key == "propensity" and _belie_the_actions(sheet, roles):
+            yield f"  # propensity: {_text(roles[key])}  # seems not to be each row's own chance"
+        else:
+            yield from _role(key, roles, sample, required=key in ("action", "reward"))
     if "customer" in roles and "ended" not in roles:
         yield "  # last_rows: cut_off  # or ended, if last rows finish their journeys"
     reward = guess.as_numbers(sample, roles["reward"]) if "reward" in roles else None
@@ -77,8 +82,16 @@ def _decisions(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[s
     yield "features:  # only what was known before the decision"
     yield from (f"  {kind}: {_list(names)}" for kind, names in found.items())
     yield from notes
-    actions = sheet.texts(roles["action"]) if "action" in roles else pd.Categorical([])
+    actions = guess.as_names(sheet, roles["action"]) if "action" in roles else pd.Categorical([])
     yield from _catalogue(actions, needs_nothing=False)
+
+
+def _belie_the_actions(sheet: Sheet, roles: dict[str, str]) -> bool:
+    if not {"action", "propensity"} <= roles.keys():
+        return False
+    action, chance = sheet.texts(roles["action"]).codes, sheet.numbers(roles["propensity"])
+    action, chance = action[chance > 0], chance[chance > 0]
+    return too_common(action, chance) is not None or too_high(action, chance)
 
 
 def _feature_kind(sample: Sheet, name: str, reward: np.ndarray | None) -> tuple[str, str | None]:
@@ -103,7 +116,7 @@ def _feature_kind(sample: Sheet, name: str, reward: np.ndarray | None) -> tuple[
 
 
 def _events(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[str]:
-    kinds = sheet.texts(roles["event"])
+    kinds = guess.as_names(sheet, roles["event"])
     by_key = guess.kinds_by_key(kinds.categories)
     sent = np.asarray(kinds.isin(by_key["sends"]))
     for key in ("customer", "time", "event", "action"):
@@ -121,16 +134,17 @@ def _events(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[str]
     yield "  # costs: {redeemed: discount, unsubscribed: 20}  # likewise, taken off the reward"
     yield f"  endings: {_list(by_key['endings'])}  # the kinds after which a customer gets nothing"
     yield "  # customers: customers.csv  # who exists, with their attributes"
+    yield "  # time_zone: Europe/Paris  # of the schedule and of times with no offset; else UTC"
     yield from _schedule(sheet, roles["time"], sent)
     yield "# With no `features.history`, recency, frequency, money and contacts are derived."
     yield from _catalogue(
-        sheet.texts(roles.get("action", roles["event"]))[sent], needs_nothing=True
+        guess.as_names(sheet, roles.get("action", roles["event"]))[sent], needs_nothing=True
     )
 
 
 def _filled(sample: Sheet, roles: dict[str, str], kinds: list[str]) -> list[str]:
     """The columns that events of these kinds fill in; all, if the sample has no such event."""
-    theirs = np.asarray(sample.texts(roles["event"]).isin(kinds))
+    theirs = Lookup(kinds).find_all(sample.texts(roles["event"])) >= 0
     others = [
         name
         for name in sample.columns
@@ -147,13 +161,13 @@ def _schedule(sheet: Sheet, name: str, sent: np.ndarray) -> Iterator[str]:
     """On the days that most sends go out: their own rhythm if they have one."""
     numbered = False
     try:
-        moments = read_moments(sheet, name, None, None)
+        moments = read_moments(sheet, name, None, "UTC")
     except Doubtful:
         yield "  date_order: TODO  # day_first or month_first: the dates do not say"
         yield "  schedule: {every: 7d, from: TODO, until: TODO}"
         return
     except InputError:
-        moments, numbered = read_times(sheet, name).values * DAY, True
+        moments, numbered = read_times(sheet, name, "UTC").values * DAY, True
         yield "  time_unit: 1d  # how long 1 is in the time column"
 
     def shown(day: int) -> str:

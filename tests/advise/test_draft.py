@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 import journeys
 from journeys.config import load_config
@@ -57,3 +58,25 @@ def test_names_stay_text_in_the_draft(command, tmp_path):
     config = load_config(drafted(command, tmp_path, log.to_csv(index=False)))
     assert set(config.actions) == set(names)
     assert config.features.numbers == ("a, b\\",)
+
+
+def test_spellings_of_a_kind_or_an_action_are_one_name(command, tmp_path):
+    log = shop_log(60, 6)
+    log.loc[::5, "event"], log.loc[::7, "offer"] = log.event.str.upper(), log.offer.str.title()
+    path = drafted(command, tmp_path, log.to_csv(index=False))
+    assert list(load_config(path).actions) == ["none", "mail"]
+    assert journeys.prepare(path).reward.sum() == log.amount[log.day < 42].sum()
+
+
+def test_an_orders_later_steps_are_neither_sends_nor_rewards(command, tmp_path):
+    kinds = ["email_sent", "payment_received", "order_delivered", "order_shipped", "returning"]
+    log = pd.DataFrame({"user": "a", "day": range(5), "event": kinds})
+    data = load_config(drafted(command, tmp_path, log.to_csv(index=False))).data
+    assert (data.sends, list(data.rewards), data.refunds) == ((kinds[0],), [kinds[1]], {})
+
+
+@pytest.mark.parametrize("chance", [0.3, 0.6])
+def test_one_arms_chance_is_not_drafted_as_the_propensity(command, tmp_path, chance):
+    mailed = np.random.default_rng(0).random(2000) < chance
+    log = pd.DataFrame({"action": np.where(mailed, "mail", "none"), "reward": 1, "prob": chance})
+    assert load_config(drafted(command, tmp_path, log.to_csv(index=False))).data.propensity is None
