@@ -10,7 +10,7 @@ from journeys.maths.exploration import greedy, softmax
 from journeys.maths.thompson import thompson
 from journeys.model.estimate import Estimate
 
-UCB_BONUS = 1.0  # standard errors
+UCB_BONUS = 1.0  # times the doubt
 
 
 @dataclass(frozen=True)

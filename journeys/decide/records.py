@@ -72,17 +72,20 @@ class Records(Sheet):
         codes = [forms.setdefault(_cached_form(each), len(forms)) for each in self.columns[name]]
         return Texts(list(forms), np.array(codes, int))
 
-    def numbers(self, name: str, largest: float = LARGEST_NUMBER) -> np.ndarray:
+    def numbers(
+        self, name: str, largest: float = LARGEST_NUMBER, cure: str | None = None
+    ) -> np.ndarray:
         values = np.array([self._number(value) for value in self.columns[name]], float)
         self.refuse(
-            np.abs(values) > largest,
+            np.isinf(values),
             name,
-            f"is not plainly a number within ±{largest:g}. Send a number, or null if unknown.",
+            f"is not plainly a number. {cure or 'Send a number, or null if it is unknown.'}",
         )
+        self.refuse(np.abs(values) > largest, name, f"is beyond {largest:g}. Correct it.")
         return values
 
     def flags(self, name: str) -> np.ndarray:
-        values = np.nan_to_num(self.numbers(name, math.inf))
+        values = np.nan_to_num(self.numbers(name, cure="Send true or false."))
         self.refuse((values != 0) & (values != 1), name, "is neither true nor false. Correct it.")
         return values == 1
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,8 @@ from journeys import Decider, InputError, Scorer
 from journeys.config.policy import Policy
 from journeys.decide.groups import PATHWAYS, groups_of
 from journeys.decide.identity import decision_id
+from journeys.model.folder import load_model, save_model
+from journeys.model.network import Network
 from tests.jobs import MIXED, mixed_log
 from tests.live import MONDAY, chances_of, day, people, surprise, write_model
 
@@ -103,6 +107,18 @@ def test_a_table_with_no_values_ties_everything(live):
 def test_a_model_with_no_doubt_cannot_explore_by_it(live, method):
     with pytest.raises(InputError, match=f"{method} needs a model that knows how unsure"):
         live.policy(explore={"method": method}).decider()
+
+
+def test_a_network_is_asked_for_its_doubt_and_not_the_table_beside_it(live):
+    def with_doubt(doubt):
+        layer = (np.zeros((3, 6)),), (np.array([0.0, 0, 0, *[doubt] * 3]),)
+        model = load_model(write_model(live.model, doubt=1 - doubt))
+        save_model(replace(model, network=Network(*layer, np.ones(3, bool))), live.model)
+        return live.policy(explore={"method": "thompson"}).plan(people(1))
+
+    assert with_doubt(1).propensity[0] == pytest.approx(1 / 3)
+    with pytest.raises(InputError, match="how unsure"):
+        with_doubt(0)
 
 
 def test_by_default_some_are_explored_and_some_held_out(live):
