@@ -64,11 +64,11 @@ def start(stack, arguments, log):
 
 
 def load(address, script, connections, seconds):
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "-s", script, address]
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "-T60", "-s", script, address]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     rate, p99, errors = json.loads(output.splitlines()[-1])
     if errors:
-        sys.exit(f"{errors} requests failed.")
+        sys.exit(f"{errors} requests failed:\n{output}")
     return rate, p99
 
 

@@ -1,6 +1,7 @@
 """The ledger in PostgreSQL, for servers on several machines."""
 
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,6 +13,7 @@ from journeys.decide.ledger.database import LedgerUnavailable, Row
 from journeys.errors import InputError
 
 _LOCK = 0x6A726E79
+_PLAN_SECONDS = 1.0
 
 
 class Postgres:
@@ -25,13 +27,13 @@ class Postgres:
         self.name = f"postgresql://{self._settings.get('host', '')}"
         self.name += f"/{self._settings.get('dbname', '')}"
         # Whatever the server's defaults, a writer must see what the last holder of the lock wrote.
-        # A plan made while the tables were small would go on scanning them once they are not.
         self._begin = (
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; "
             "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "
             f"SET LOCAL lock_timeout = {max(round(patience * 1000), 1)}; "
             f"SELECT pg_advisory_xact_lock({_LOCK}, hashtext(current_schema()))"
         )
+        self._planned_at = time.monotonic()
         with self._explained():
             self._connection = self._connect()
 
@@ -83,8 +85,12 @@ class Postgres:
         return psycopg.connect(autocommit=True, **self._settings)
 
     def _start(self) -> None:
+        begin = self._begin
+        # A query plan made while the tables were small would scan them once they are not.
+        if time.monotonic() > self._planned_at + _PLAN_SECONDS:
+            begin, self._planned_at = f"{begin}; DISCARD PLANS", time.monotonic()
         try:
-            self._connection.execute(self._begin, prepare=False)
+            self._connection.execute(begin, prepare=False)
         except psycopg.Error:
             if not self._connection.broken:
                 raise

@@ -62,7 +62,8 @@ class Sqlite:
                 time.sleep(0.0005)
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
-        start, rows = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ", iter(rows)
+        # OR ROLLBACK spares each statement a journal of its own, in a temporary file.
+        start, rows = f"INSERT OR ROLLBACK INTO {table} ({', '.join(columns)}) VALUES ", iter(rows)
         marks = f"({', '.join('?' * len(columns))})"
         while some := list(islice(rows, _ROWS_A_STATEMENT)):
             self.run(start + ",".join([marks] * len(some)), list(chain.from_iterable(some)))

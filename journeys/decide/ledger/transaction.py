@@ -43,8 +43,9 @@ _COUNT_NOW = f"""
     ON CONFLICT (action, cost, time) DO UPDATE SET so_far = excluded.so_far"""
 _COUNT_LATER = """
     UPDATE journeys_sends AS s
-    SET so_far = so_far + (SELECT number FROM n WHERE n.action = s.action AND n.cost = s.cost)
-    WHERE (action, cost) IN (SELECT action, cost FROM n) AND time > ?"""
+    SET so_far = so_far
+        + COALESCE((SELECT number FROM n WHERE n.action = s.action AND n.cost = s.cost), 0)
+    WHERE action IN (SELECT action FROM n) AND cost IN (SELECT cost FROM n) AND time > ?"""
 
 
 class UnknownDecision(InputError):
