@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from journeys.cli.commands import DecimalMark, Encoding, OutTable, _print_notes, _reading
+from journeys.cli.options import Decimal, Encoding, EventFiles, ModelFolder, OutTable, reading
+from journeys.cli.terminal import say_notes
 from journeys.data.output import check_destination, write_table
 from journeys.decide.decider import Decider
 from journeys.decide.ledger.ledger import Ledger, file_of
@@ -16,7 +17,6 @@ from journeys.errors import counted, listed, quoted
 
 app = typer.Typer()
 
-ModelFolder = Annotated[Path, Argument(help="The model folder.")]
 LedgerPlace = Annotated[
     str,
     Option(envvar="JOURNEYS_LEDGER", help="The ledger: a file's path, or a postgresql:// URL."),
@@ -34,25 +34,20 @@ def plan(
     at: Annotated[str, Option(help="When the actions are sent, such as 2026-03-30T09:00.")],
     out: OutTable,
     config: PolicyFile = None,
-    events: Annotated[
-        list[Path] | None,
-        Option(help="Events to compute history from: once for each of the config's files."),
-    ] = None,
+    events: EventFiles = None,
     customer: Annotated[
         str | None, Option(help="The column of ids, where it is not the model's.")
     ] = None,
     encoding: Encoding = "utf-8",
-    decimal: Annotated[
-        DecimalMark | None, Option(help="The decimal mark, where CUSTOMERS leaves it in doubt.")
-    ] = None,
+    decimal: Decimal = None,
 ) -> None:
     """Decide for every customer, within the rules and budgets, and record it in the ledger."""
     check_destination(out, [customers, *(events or ()), *filter(None, [file_of(ledger)])])
-    reading = _reading(encoding, decimal)
+    how = reading(encoding, decimal)
     with Decider(model, ledger, config, customer_column=customer) as decider:
         lists = decider.watch.programme.config.policy.suppress
         check_destination(out, [Path(rule.file) for rule in lists])
-        made = decider.plan(customers, at, events or None, reading)
+        made = decider.plan(customers, at, events or None, how)
     print(f"Planned {counted(write_table([made.decisions], out), 'decision')} into {out}.")
     _print_plan(made)
 
@@ -96,4 +91,4 @@ def _print_plan(made: Plan) -> None:
             f"{left:,.12g} is left."
             + (f" One more would have gained about {price:.3g}." if price > budget.min_gain else "")
         )
-    _print_notes(made.notes)
+    say_notes(made.notes)

@@ -75,7 +75,7 @@ class Scorer:
         return self.actions[choice.action[0]]
 
     def choose(self, sheet: Sheet) -> Choice:
-        return self._choose(*self._read(sheet))
+        return self._choose(*self.read(sheet))
 
     def wanted(self, events: "Events | None", at: "Moment | None") -> Wanted:
         config = self.model.config
@@ -94,7 +94,7 @@ class Scorer:
             cures=dict.fromkeys(derived, cure),
         )
 
-    def _read(self, sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
         config = self.model.config
         sheet = replace(sheet, usual_decimal=config.data.decimal)
         allowed = combined(read_limits(sheet, config), sheet.rows, len(self.actions))
@@ -128,7 +128,7 @@ class Scorer:
 
     def _scored(self, sheet: Sheet, events: "Events | None", at: "Moment | None") -> Scored:
         sheet, customer, ended, notes = self.with_history(sheet, events, at)
-        values, allowed = self._read(sheet)
+        values, allowed = self.read(sheet)
         allowed[ended] = False
         choice = self._choose(values, allowed)
         scores = pd.DataFrame(choice.q, columns=[f"q_{name}" for name in self.actions])
