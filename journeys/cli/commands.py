@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from journeys.cli import judging
+from journeys.cli import judging, live
 from journeys.cli.options import (
     AsJson,
     AsOf,
@@ -32,6 +32,7 @@ from journeys.model.scorer import Scorer
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 app.add_typer(judging.app)
+app.add_typer(live.app)
 
 
 def _print_version(asked: bool) -> None:
