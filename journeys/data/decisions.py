@@ -33,6 +33,7 @@ class Decisions:
     ended: np.ndarray
     next_row: np.ndarray  # -1 where the journey ended or was cut off
     periods: np.ndarray  # until the next row, in units of `discount_per`; else 1
+    weight: np.ndarray  # at most 1: less for a decision that has faded
     source_row: np.ndarray  # the position in the sheet, for messages
     who: np.ndarray  # a hash of the customer's id; 0 where there is none
     key: np.ndarray  # a hash of the customer and the time; lacking either, of all that the row says
@@ -64,7 +65,7 @@ class Decisions:
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         arrays = [self.values, self.action, self.reward, self.customer, self.ended, self.next_row]
-        for array in (*arrays, *self.limits, self.propensity, self.periods):
+        for array in (*arrays, *self.limits, self.propensity, self.periods, self.weight):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
@@ -120,6 +121,7 @@ def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:
         ended=ended[known],
         next_row=np.where(followed[known], np.arange(len(rows)) + 1, -1),
         periods=periods[known],
+        weight=np.ones(len(rows)),
         source_row=rows,
         who=who[known],
         key=key[known],

@@ -42,8 +42,8 @@ def details(verdict: Verdict) -> Iterator[str]:
         yield (
             f"The lift in profit is {amount(lift.estimate, '+')} "
             f"{span if verdict.horizon > 1 else 'a decision'} (95% interval "
-            f"{amount(lift.low, '+')} to {amount(lift.high, '+')}), on "
-            f"{amount(verdict.against.value)} under {verdict.against.name}. It rests on "
+            f"{amount(lift.low, '+')} to {amount(lift.high, '+')}), where "
+            f"{verdict.against.name} earns {amount(verdict.against.value)}. It rests on "
             f"{counted(verdict.decisions, 'decision')} of {counted(verdict.customers, 'customer')}."
         )
     for side in (verdict.policy, verdict.against):

@@ -19,14 +19,12 @@ from journeys.maths.intervals import Interval
 from journeys.maths.samples import some_rows
 from journeys.model.folder import REPORT, Model
 from journeys.report import habits
+from journeys.report.charts import COLOURS, GREY
 from journeys.report.review import review
 from journeys.report.segments import segments, state_names
 
 THIN_CELL, THIN_ACTION = 30, 100  # decisions
 _HEAT_STATES, _HEAT_ACTIONS = 24, 10
-# Okabe and Ito's, which stay apart for colour-blind readers; rarer actions are grey.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a900", "#5b3f8c")
-_GREY = "#9aa3ad"
 
 
 def write_report(folder: Path, log: LogSource | None, out: Path) -> None:
@@ -80,7 +78,7 @@ def render(
         model=model,
         names=names,
         colours=[
-            dict(zip(by_use, _COLOURS, strict=False)).get(at, _GREY) for at in range(len(names))
+            dict(zip(by_use, COLOURS, strict=False)).get(at, GREY) for at in range(len(names))
         ],
         by_use=by_use,
         verdicts=verdicts,

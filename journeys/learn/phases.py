@@ -1,0 +1,90 @@
+"""From experience to a model: the table, and then the config's learner."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from journeys.config import Config
+from journeys.errors import InputError
+from journeys.learn.board import Board
+from journeys.learn.buffer import ReplayBuffer
+from journeys.learn.double_dqn import DoubleDqn
+from journeys.learn.expected_dqn import ExpectedDqn, one_step_network
+from journeys.learn.expected_replay import expected_replay
+from journeys.learn.fit import fit
+from journeys.learn.progress import Progress
+from journeys.learn.response.past import Past
+from journeys.learn.rounds import RoundTrained
+from journeys.learn.tabular import replay
+from journeys.learn.workspace import Workspace
+from journeys.maths.samples import some_rows
+from journeys.model.estimate import choose
+from journeys.model.folder import Model
+from journeys.model.table import States
+
+
+def table_model(
+    buffer: ReplayBuffer, states: States, config: Config, seed: int, board: Board | None = None
+) -> Model:
+    table = replay(buffer, states, config, board.sweep) if board else replay(buffer, states, config)
+    one_step = None
+    if config.discount > 0:
+        one_step = replay(replace(buffer, discount=np.zeros(len(buffer))), states, config)
+    if board:
+        rows = some_rows(len(buffer), 20_000)
+        estimate = table.estimate(buffer.inputs[rows])
+        board.choices("table", choose(estimate, buffer.allowed[rows], config.default_index), 0)
+        board.heat_map(table)
+    fingerprint = buffer.decisions.fingerprint()
+    return Model(config, buffer.inputs.encoder, table, None, fingerprint, seed, {}, one_step)
+
+
+def with_learner(
+    model: Model, buffer: ReplayBuffer, workspace: Workspace, progress: Progress
+) -> tuple[Model, int]:
+    """The table's model with what replaces the table, and the step at which training resumed."""
+    config, seed, is_plain = model.config, model.seed, model.config.learner == "double_dqn"
+    checkpoint = workspace.checkpoint(_run_name(model))
+    if config.learner == "table":
+        return model, 0
+    progress("Learning the response", 0, 1)
+    past = Past.of(buffer, config)
+    expected = expected_replay(replace(past, discount=0) if is_plain else past, model.encoder, seed)
+    one_step = one_step_network(expected, config.dqn, seed) if config.discount > 0 else None
+    progress("Learning the response", 1, 1)
+    module: RoundTrained = (
+        DoubleDqn(buffer, model.table, config, seed)
+        if is_plain
+        else ExpectedDqn(expected, config.dqn, seed)
+    )
+    resumed_at = fit(module, buffer, config, checkpoint, workspace.logs("dqn"), progress)
+    network = module.finished()
+    if not all(np.isfinite(tensor).all() for tensor in network.tensors().values()):
+        checkpoint.unlink(missing_ok=True)
+        raise InputError("The DQN diverged, so no model was written. Lower `dqn.learning_rate`.")
+    return replace(model, network=network, one_step=one_step), resumed_at
+
+
+def _run_name(model: Model) -> str:
+    """Differs whenever a checkpoint would not fit."""
+    parts = [model.config.model_dump_json(), model.fingerprint, model.seed, version("journeys")]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def reproducibly(seed: int) -> Iterator[None]:
+    """Sums round differently on each count of threads, and arrays this small gain little."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
