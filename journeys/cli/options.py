@@ -33,7 +33,7 @@ Decimal = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def reading(encoding: str, decimal: DecimalMark | None) -> Reading:
+def reading(encoding: str | None, decimal: DecimalMark | None) -> Reading:
     try:
         return Reading.model_validate({"encoding": encoding, "decimal": decimal})
     except ValidationError as error:

@@ -38,6 +38,7 @@ class Data(Reading):
     allowed: Name | None = None
     last_rows: Literal["ended", "cut_off"] | None = None
     blank_rewards: Literal["zero", "unknown"] | None = None
+    outcome_window: Duration | None = None
 
     events: EventSources = ()
     customers: Customers | None = None
@@ -66,6 +67,11 @@ class Data(Reading):
         return {key: key for key in prepared + ["propensity"] * ("propensity" in named)}
 
     @property
+    def is_programme(self) -> bool:
+        """It has no log: all that it learns comes from the ledger."""
+        return not (self.decisions or self.events or self.world)
+
+    @property
     def names_decisions(self) -> bool:
         return {"customer", "time"} <= self.roles.keys()
 
@@ -81,8 +87,11 @@ class Data(Reading):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if not (self.decisions or self.events or self.world):
-            raise ValueError("add `decisions`, `events` or `world`: the data to learn from")
+        if self.is_programme and not (self.outcome_window and self.customer):
+            raise ValueError(
+                "add `decisions`, `events` or `world`: the data to learn from. For `journeys "
+                "start`, give `customer` and `outcome_window`"
+            )
         for key in _TABLE_KEYS if self.events else _EVENT_KEYS:
             if getattr(self, key):
                 raise ValueError(
@@ -91,7 +100,7 @@ class Data(Reading):
                 )
         if self.events:
             self._check_events()
-        else:
+        elif not self.is_programme:
             self._check_table()
         return self
 

@@ -60,6 +60,34 @@ def with_policy(trained: Config, path: Path) -> Config:
     return _anchored(validated(settings | content, str(path)), path)
 
 
+def load_event_roles(path: Path) -> Config:
+    """Only what a config's events are worth, for all time. It needs no schedule and no actions."""
+    data = _read_keys(path).get("data")
+    if not isinstance(data, dict) or not data.get("events"):
+        raise InputError(
+            f"{path} has no `data.events`. Describe the export there, as for `prepare`."
+        )
+    unused = ("customers", "action", "propensity", "attribution_window")
+    data = {key: value for key, value in data.items() if key not in unused}
+    data |= {"sends": ["-"], "schedule": {"at": ["1900-01-01"], "until": "2199-01-01"}}
+    content = {
+        "data": data,
+        "features": {"history": {}},
+        "actions": {"-": {}},
+        "default_action": "-",
+    }
+    if data.get("bonuses"):
+        raise InputError(f"{path}: `record` cannot work out `bonuses`. Record them as outcomes.")
+    config = validated(content, str(path))
+    for key in ("rewards", "costs", "refunds"):
+        if any(money.once for money in getattr(config.data, key).values()):
+            raise InputError(
+                f"{path}: `record` takes each event alone, so it cannot apply `once` in `{key}`. "
+                "Record such rewards as outcomes, with the decision's id as their `outcome_id`."
+            )
+    return config
+
+
 def _anchored(config: Config, path: Path) -> Config:
     if not config.policy.suppress:
         return config

@@ -62,6 +62,7 @@ class Config(Section):
     discount_per: Duration | None = None
     learner: Literal["dqn", "double_dqn", "table"] = "dqn"
     keep_aside: float = Field(default=0.2, ge=0, le=0.9)
+    half_life: Duration = "90d"
     table: TableSettings = TableSettings()
     dqn: DqnSettings = DqnSettings()
     policy: Policy = Policy()
@@ -123,7 +124,8 @@ class Config(Section):
             raise ValueError("features: `history` and `calendar` need `data.events`")
         if self.table.reward == "uplift" and (self.learner != "table" or self.data.world):
             raise ValueError("table.reward: uplift needs a log and `learner: table`")
-        if self.discount_per and (self.data.world or "time" not in self.data.roles):
+        has_times = "time" in self.data.roles or self.data.is_programme
+        if self.discount_per and (self.data.world or not has_times):
             raise ValueError("`discount_per` needs a log's times: name them in `data.time`")
         if isinstance(self.data.propensity, dict):
             self._check_fixed_chances(self.data.propensity)

@@ -27,6 +27,11 @@ def load_log(
     config: Config, path: Path, events: Events | None = None, customers: Table | None = None
 ) -> Log:
     """`path` is the config's."""
+    if config.data.is_programme:
+        raise InputError(
+            f"{path} names no log. Add `data.decisions` or `data.events`, or begin without one by "
+            "`journeys start`."
+        )
     if not config.data.events and events is None and customers is None:
         return Log(config, read_log(path.parent / str(config.data.decisions), config), None)
     table, account = prepare_in_memory(config, path, events, customers)

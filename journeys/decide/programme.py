@@ -15,8 +15,8 @@ from journeys.data.names import Lookup, text_form
 from journeys.data.sheet import Sheet
 from journeys.decide.budgets import Budgets
 from journeys.decide.chances import Wishes, budgeted_chances, free_chances
-from journeys.decide.groups import PATHWAYS, groups_of
-from journeys.decide.identity import luck_of
+from journeys.decide.groups import MODEL, PATHWAYS, groups_of
+from journeys.decide.identity import lots_of, luck_of
 from journeys.decide.ledger import Decision, Entries, Setting, Transaction
 from journeys.decide.preference import Preference
 from journeys.decide.rules import Rules
@@ -70,7 +70,7 @@ class Programme:
             tuple(config.actions),
             tuple(config.costs),
             config.default_action,
-            policy.model_dump_json(exclude_none=True),
+            config.model_dump_json(exclude_none=True),
         )
         self._default, self._lookup = config.default_index, Lookup(list(config.actions))
         conditions = [*policy.eligible.values(), *(a.eligible for a in config.actions.values())]
@@ -88,7 +88,8 @@ class Programme:
     def read(self, sheet: Sheet, customers: Sequence[str], ids: Sequence[str]) -> Candidates:
         """Raises InputError for a bad row. It touches no ledger."""
         values = self.model.encoder.read(sheet)
-        estimate = self.model.estimator.estimate(LazyInputs(self.model.encoder, values))
+        inputs, usual = LazyInputs(self.model.encoder, values), self._usual_actions(sheet)
+        estimate = self._held_back(self.model.estimator.estimate(inputs), inputs, customers, usual)
         return Candidates(
             np.array(ids, object),
             np.array(customers, object),
@@ -99,7 +100,7 @@ class Programme:
             self.rules.by_customer(sheet, customers),
             self.rules.zones(sheet),
             groups_of(customers, self.config.policy),
-            self._usual_actions(sheet),
+            usual,
         )
 
     def decide(
@@ -145,6 +146,19 @@ class Programme:
             action = pick(chances, luck_of(ids))
         columns = (ids, customers, some.features.tolist(), PATHWAYS[some.group].tolist())
         return Entries(self.setting, at, *columns, allowed, chances, action), prices
+
+    def _held_back(
+        self, estimate: Estimate, inputs: LazyInputs, customers: Sequence[str], usual: np.ndarray
+    ) -> Estimate:
+        """In a thin or unstable state, those who joined as the pilot grew keep the usual action."""
+        model, policy = self.model, self.config.policy
+        if not model.held_states or policy.pilot <= model.held_beyond:
+            return estimate
+        held = np.isin(model.table.states.of(inputs), model.held_states)
+        held &= lots_of(customers, policy.salt)[:, MODEL] >= model.held_beyond
+        only_usual = np.where(usual[:, None] == np.arange(estimate.q.shape[1]), 0.0, np.nan)
+        q = np.where(held[:, None], only_usual, estimate.q)
+        return Estimate(q, np.where(held[:, None], 0, estimate.doubt))
 
     def _usual_actions(self, sheet: Sheet) -> np.ndarray:
         source = self.config.policy.usual_action

@@ -35,7 +35,7 @@ def evaluate(
         read = ours.read(log)
         learned = read.learned & (policy is None)
         if rival:
-            theirs = rival.read(log, beside=model.config)
+            theirs = rival.read(log, beside=read.config)
             source_rows = theirs.decisions.source_row[theirs.learned]
             learned |= np.isin(read.decisions.source_row, source_rows)
         sample, notes = require(fair_sample(read._replace(learned=learned), model, horizon), log)

@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from journeys.config import Action, Config, Reading, load_config, validated
+from journeys.config import Action, Config, Data, Reading, load_config, validated
+from journeys.config.data import PREPARED_COLUMNS
 from journeys.data.decisions import Decisions, read_decisions, wanted_for_training
 from journeys.data.files import read_sheet
 from journeys.data.log import load_log
@@ -37,6 +38,11 @@ class Candidate:
     def read(self, log: LogSource, beside: Config | None = None) -> Read:
         """`beside` is another model's config, which then says what the log's columns are."""
         config = self.model.config
+        if config.data.is_programme:
+            roles = {role: role for role in PREPARED_COLUMNS if role != "allowed"}
+            data = Data.model_validate(roles | {"decisions": "-", "customer": config.data.customer})
+            config = config.model_copy(update={"data": data})
+        own = config.data
         if beside:
             newer = {name: Action() for name in beside.actions if name not in config.actions}
             config = config.model_copy(
@@ -59,7 +65,7 @@ class Candidate:
             raise InputError(f"{sheet.source} has no decisions. Export it again with its rows.")
         decisions = read_decisions(sheet, config, self.model.encoder)
         named = config.data.names_decisions
-        if named != self.model.config.data.names_decisions:
+        if named != own.names_decisions:
             raise InputError(
                 f"{self.folder} cannot tell its own training rows in {sheet.source}, since only "
                 "one of the two configs has `data.customer` and `data.time`. Give both the same."

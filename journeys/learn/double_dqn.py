@@ -33,6 +33,7 @@ class DoubleDqn(RoundTrained):
     allowed: Tensor
     action: Tensor
     profit: Tensor
+    weight: Tensor
     discount: Tensor
     next_state: Tensor
     table_target: Tensor
@@ -59,6 +60,7 @@ class DoubleDqn(RoundTrained):
             allowed=allowed,
             action=buffer.action,
             profit=buffer.profit,
+            weight=buffer.decisions.weight / buffer.decisions.weight.mean(),
             discount=buffer.discount,
             next_state=buffer.next_state,
             table_target=table_target,
@@ -72,7 +74,7 @@ class DoubleDqn(RoundTrained):
         with torch.no_grad():
             target = self._targets(rows)
         q = self.online(self.inputs[rows]).gather(1, self.action[rows, None]).squeeze(1)
-        return ((q - target) / self.online.scale).square().mean(), q - target
+        return (self.weight[rows] * ((q - target) / self.online.scale).square()).mean(), q - target
 
     def _targets(self, rows: Tensor) -> Tensor:
         if self.progress < _TABLE_LEADS:
@@ -102,16 +104,20 @@ def recentred(network: Network, buffer: ReplayBuffer) -> Network:
     """
     q = np.nan_to_num(network.estimate(buffer.inputs).q)
     actions, rows = q.shape[1], np.arange(len(buffer))
-    counts = np.maximum(buffer.action_counts, 1)
+    weight = buffer.decisions.weight
+    counts = np.maximum(np.bincount(buffer.action, weight, actions), 1e-9)
     next_q = np.where(buffer.allowed & network.supported, q, -np.inf)[buffer.next_state]
     discount = np.where(np.isfinite(next_q).any(1), buffer.discount, 0)
     shift = np.zeros(actions)
     for _ in range(20):
         picked = (next_q + shift).argmax(1)
         errors = buffer.profit + discount * q[buffer.next_state, picked] - q[rows, buffer.action]
-        carry = np.bincount(buffer.action * actions + picked, discount, actions**2)
+        carry = np.bincount(buffer.action * actions + picked, weight * discount, actions**2)
         system = np.diag(counts) - carry.reshape(actions, actions)
-        shift, before = np.linalg.solve(system, np.bincount(buffer.action, errors, actions)), shift
+        shift, before = (
+            np.linalg.solve(system, np.bincount(buffer.action, weight * errors, actions)),
+            shift,
+        )
         if np.allclose(shift, before, rtol=1e-3, atol=0):
             break
     last = network.biases[-1] + np.append(shift, np.zeros(actions))

@@ -27,6 +27,18 @@ def fit_states(
         chosen = chosen if chosen.any() else everything
     else:
         everything = chosen = np.isin(config.features.names, settings.features)
+    return find_states(inputs, everything, chosen, config, rng)
+
+
+def find_states(
+    inputs: LazyInputs,
+    everything: np.ndarray,
+    chosen: np.ndarray,
+    config: Config,
+    rng: np.random.Generator,
+) -> States:
+    """Over `everything` if its values are few, else over `chosen`. Both are masks of features."""
+    settings, encoder = config.table, inputs.encoder
     few = min(max(_ALWAYS_FEW, len(inputs) // _ROWS_A_DISTINCT_STATE), settings.max_states)
     if states := _distinct(inputs, everything, few):
         return states

@@ -31,7 +31,8 @@ def replay(
     size = shape[0] * shape[1]
     cell = state[: len(buffer)] * shape[1] + buffer.action
     visits = np.bincount(cell, minlength=size).reshape(shape)
-    share = _shares(cell, buffer.propensity)
+    weight = buffer.decisions.weight
+    share = _shares(cell, buffer.propensity / weight)
     profit, valued = buffer.profit, visits > 0
     if config.table.reward == "uplift":
         untreated = np.bincount(cell, share * profit, size).reshape(shape)[:, config.default_index]
@@ -57,7 +58,8 @@ def replay(
         raise InputError("The table does not settle with so long a view. Lower `discount`.")
 
     errors = profit + buffer.discount * future_values(q)[future] - q.ravel()[cell]
-    usual = visits / np.maximum(visits.sum(1, keepdims=True), 1)
+    recent = np.bincount(cell, weight, size).reshape(shape)
+    usual = recent / np.maximum(recent.sum(1, keepdims=True), 1e-12)
     variance = _variance_of_means(cell, share, errors, size).reshape(shape)
     return Table(states, np.where(valued, q, np.nan), doubt(variance, usual), visits)
 

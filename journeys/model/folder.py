@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -25,6 +26,7 @@ FORMAT_VERSION = 1
 MANIFEST, WEIGHTS, LOGS = "model.json", "weights.safetensors", "tensorboard"
 SEEN, REPORT, PROMOTIONS = "seen.safetensors", "report.html", "promotions.json"
 _OURS = (MANIFEST, WEIGHTS, LOGS, SEEN, REPORT, PROMOTIONS)
+_PROGRAMME = ("from_ledger", "held_states", "held_beyond")
 _RESTORE = "Restore the folder from a copy, or train the model again."
 
 
@@ -40,6 +42,9 @@ class Model:
     one_step: Network | Table | None = None  # values the next decision alone, where that differs
     verdict: dict[str, Any] | None = None  # on the customers that training kept aside
     notes: tuple[str, ...] = ()  # what training said of the data
+    from_ledger: bool = False  # all that it learned is in its programme's ledger
+    held_states: Sequence[int] = ()  # of the table: too thin or unstable to roll out
+    held_beyond: float = 1.0  # the pilot share outside which those keep the usual action
     version: str = ""  # of a saved model: the start of its checksum
 
     @property
@@ -72,6 +77,7 @@ def save_model(model: Model, folder: Path, seen: Seen | None = None) -> None:
         "metrics": model.metrics,
         "verdict": model.verdict,
         "notes": model.notes,
+        "programme": {key: getattr(model, key) for key in _PROGRAMME},
         "seen_checksum": hashlib.sha256(rows).hexdigest(),
         "encoder": model.encoder.model_dump(mode="json"),
     }
@@ -111,6 +117,7 @@ def load_model(folder: Path) -> Model:
         else None,
         manifest["verdict"],
         tuple(manifest["notes"]),
+        **manifest["programme"],
         version=checksum[:12],
     )
 

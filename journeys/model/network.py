@@ -31,6 +31,15 @@ class Network:
         q, doubt = np.hsplit(outputs, 2)
         return Estimate(np.where(self.supported, q, np.nan), np.maximum(doubt, 0))
 
+    def for_actions(self, positions: np.ndarray) -> Self:
+        """With these of its actions, in this order; -1 is one that it has no value for."""
+        outputs = np.append(positions, positions + len(self.supported))
+        return type(self)(
+            (*self.weights[:-1], self.weights[-1][:, outputs]),
+            (*self.biases[:-1], self.biases[-1][outputs]),
+            self.supported[positions] & (positions >= 0),
+        )
+
     def tensors(self) -> dict[str, np.ndarray]:
         weights = {f"weight.{depth}": weight for depth, weight in enumerate(self.weights)}
         biases = {f"bias.{depth}": bias for depth, bias in enumerate(self.biases)}

@@ -39,6 +39,12 @@ class Table:
         state = self.states.of(inputs)
         return Estimate(self.q[state], self.doubt[state])
 
+    def for_actions(self, positions: np.ndarray) -> Self:
+        """With these of its actions, in this order; -1 is one that it has no value for."""
+        known = positions >= 0
+        q, doubt = np.where(known, self.q[:, positions], np.nan), self.doubt[:, positions] * known
+        return type(self)(self.states, q, doubt, self.visits[:, positions] * known)
+
     def tensors(self) -> dict[str, np.ndarray]:
         return asdict(self.states) | {"q": self.q, "doubt": self.doubt, "visits": self.visits}
 

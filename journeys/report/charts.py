@@ -26,15 +26,15 @@ class Chart(NamedTuple):
     labels: list[tuple[float, str]]
 
 
-def chart(title: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]) -> Chart:
+def chart(title: str, labels: Sequence[str], series: Mapping[str, Sequence[float | None]]) -> Chart:
     """Each series has a value for each label, or NaN. The first ones get the colours."""
     values = np.array(list(series.values()), float).reshape(len(series), len(labels))
     known = np.append(values[np.isfinite(values)], 0)
     levels = np.asarray(MaxNLocator(4).tick_values(known.min(), known.max() + (not known.any())))
     across = np.linspace(_LEFT, _RIGHT, len(labels)).round(1)
 
-    def down(value: np.ndarray) -> np.ndarray:
-        return np.interp(value, levels[[0, -1]], [_BOTTOM, _TOP]).round(1)
+    def down(heights: np.ndarray) -> list[float]:
+        return list(np.interp(heights, levels[[0, -1]], [_BOTTOM, _TOP]).round(1))
 
     lines = []
     for position, (name, row) in enumerate(zip(series, values, strict=True)):

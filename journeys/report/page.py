@@ -18,8 +18,10 @@ from journeys.judge.verdict import Verdict
 from journeys.maths.intervals import Interval
 from journeys.maths.samples import some_rows
 from journeys.model.folder import REPORT, Model
+from journeys.monitor import wording as status_wording
+from journeys.monitor.status import Status
 from journeys.report import habits
-from journeys.report.charts import COLOURS, GREY
+from journeys.report.charts import COLOURS, GREY, Chart, chart
 from journeys.report.review import review
 from journeys.report.segments import segments, state_names
 
@@ -51,9 +53,17 @@ def write_report(folder: Path, log: LogSource | None, out: Path) -> None:
 
 
 def render(
-    model: Model, name: str, sample: Sample, verdicts: Sequence[Verdict], unjudged: str = ""
+    model: Model,
+    name: str,
+    sample: Sample,
+    verdicts: Sequence[Verdict],
+    unjudged: str = "",
+    status: Status | None = None,
 ) -> str:
-    """With no verdicts, `unjudged` says why, and the sample only shows what the model does."""
+    """With no verdicts, the sample only shows what the model does, and `unjudged` says why.
+
+    A programme's `status` then leads in the verdict's place.
+    """
     names, policy = list(model.config.actions), policies.of_model(model.estimator, sample)
     chosen, rows = np.asarray(policy.action), some_rows(len(sample), 20_000)
     mixes = {
@@ -84,6 +94,9 @@ def render(
         verdicts=verdicts,
         unjudged=unjudged,
         wording=wording,
+        status=status,
+        status_wording=status_wording,
+        status_charts=_status_charts(status) if status else [],
         place=_axis(verdicts),
         mixes=mixes,
         segments=segments(model.encoder, sample.decisions.values[rows], chosen[rows], len(names)),
@@ -95,6 +108,22 @@ def render(
         thin_cell=THIN_CELL,
         thin_action=THIN_ACTION,
     )
+
+
+def _status_charts(status: Status) -> list[Chart]:
+    by_use = sorted(
+        status.share_by_action, key=lambda name: -(status.share_by_action[name][-1] or 0)
+    )
+    titles = {
+        "Profit a decision, by group": status.profit_by_group,
+        "Each action's share of the model's decisions": {
+            name: status.share_by_action[name] for name in by_use
+        },
+        "Profit a decision, by action (of those who got it)": {
+            name: status.profit_by_action[name] for name in by_use
+        },
+    }
+    return [chart(title, status.periods, series) for title, series in titles.items()]
 
 
 def _percent(share: float) -> str:

@@ -66,7 +66,9 @@ def find_rewards(
             amount, time = paid[key].to_numpy(), paid.time.to_numpy()
             if key == "refunds":
                 amount = np.abs(amount)  # exports write them with either sign
-                time = _order_times(config, kinds, events, paid, tally) if data.order else time
+                if data.order:
+                    time, unmatched = order_times(config, kinds, events, paid)
+                    tally["refunds_unmatched"] += unmatched
             period = periods.holding(paid.who.to_numpy(), time)
             counted = period >= 0
             if data.attribution_window:
@@ -83,16 +85,16 @@ def find_rewards(
     return (total + _bonuses(config, kinds, events, periods)).round(9) + 0.0
 
 
-def _order_times(
-    config: Config, kinds: Kinds, events: pd.DataFrame, refunds: pd.DataFrame, tally: Counter[str]
-) -> np.ndarray:
-    """A refund undoes its own order. One whose order is not in the log stays where it falls."""
+def order_times(
+    config: Config, kinds: Kinds, events: pd.DataFrame, refunds: pd.DataFrame
+) -> tuple[np.ndarray, int]:
+    """A refund undoes its own order. Those with none in the log stay put, and are counted."""
     keys = ["who", "order_id"]
     orders = events.loc[events.kind.isin(kinds.codes(config.data.rewards)), [*keys, "time"]]
     orders = orders.dropna().drop_duplicates(keys).astype({"time": "Int64"})
     found = refunds[keys].merge(orders, "left", on=keys).time
-    tally["refunds_unmatched"] += int(found.isna().sum())
-    return np.where(found.isna(), refunds.time, found.fillna(0).to_numpy(np.int64))
+    times = np.where(found.isna(), refunds.time, found.fillna(0).to_numpy(np.int64))
+    return times, int(found.isna().sum())
 
 
 def _bonuses(config: Config, kinds: Kinds, events: pd.DataFrame, periods: Periods) -> np.ndarray:

@@ -37,11 +37,11 @@ class Setting:
     actions: tuple[str, ...]
     costs: tuple[float, ...]
     default_action: str
-    policy: str  # JSON
+    config: str  # JSON, with the policy in force
 
     @cached_property
     def row(self) -> tuple[str, ...]:
-        stored = (self.model_version, json.dumps(self.actions), self.default_action, self.policy)
+        stored = (self.model_version, json.dumps(self.actions), self.default_action, self.config)
         return hashlib.sha256(json.dumps(stored).encode()).hexdigest()[:16], *stored
 
 

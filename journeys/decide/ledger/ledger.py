@@ -4,11 +4,11 @@ import json
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 from pydantic_core import from_json
@@ -37,7 +37,7 @@ _OUTCOMES = {
 }
 _SETTINGS = {
     **{"setting_id": "str", "model_version": "str", "actions": "object"},
-    **{"default_action": "str", "policy": "object"},
+    **{"default_action": "str", "config": "object"},
 }
 
 
@@ -75,15 +75,18 @@ class Ledger:
         """Raises LedgerUnavailable unless it can be read now."""
         list(self._database.stream("SELECT version FROM journeys_schema", [], 1))
 
-    def add_outcomes(self, outcomes: Iterable[Outcome]) -> int:
-        """Returns how many were new. If one is bad, none is added."""
-        added, outcomes = 0, iter(outcomes)
+    def add_outcomes(
+        self, outcomes: Iterable[Outcome], locate: Callable[[int], str] | None = None
+    ) -> int:
+        """Returns how many were new. If one is bad, none is added; `locate` names its place."""
+        added, read, outcomes = 0, 0, iter(outcomes)
         with self.writing() as transaction:
             while some := list(islice(outcomes, _CHUNK)):
                 for outcome, result in zip(some, transaction.add_outcomes(some), strict=True):
                     if isinstance(result, InputError):
-                        raise InputError(f"Outcome {quoted(outcome.outcome_id)}, {result}")
-                    added += result
+                        place = locate(read) if locate else f"Outcome {quoted(outcome.outcome_id)}"
+                        raise InputError(f"{place}, {result}")
+                    added, read = added + result, read + 1
         return added
 
     def erase(self, *customers: object) -> tuple[int, int]:
@@ -127,10 +130,25 @@ class Ledger:
         return self._frames(_OUTCOMES, "journeys_outcomes ORDER BY serial", [], chunk)
 
     def settings(self) -> pd.DataFrame:
-        """The catalogue and the policy behind each `setting_id`."""
-        frames = self._frames(_SETTINGS, "journeys_settings", [], _CHUNK)
-        frame = pd.concat(frames, ignore_index=True)
-        return frame.assign(actions=_parsed(frame.actions), policy=_parsed(frame.policy))
+        """The catalogue and the config behind each `setting_id`. The latest decision's is last."""
+        latest = "SELECT setting_id FROM journeys_decisions ORDER BY time DESC, serial DESC LIMIT 1"
+        source = f"journeys_settings ORDER BY setting_id IN ({latest}), setting_id"
+        frame = pd.concat(self._frames(_SETTINGS, source, [], _CHUNK), ignore_index=True)
+        return frame.assign(actions=_parsed(frame.actions), config=_parsed(frame.config))
+
+    def lessons(self) -> list[dict[str, Any]]:
+        """What each `journeys learn` found, by its time, `at`."""
+        chunks = self._database.stream("SELECT lesson FROM journeys_lessons ORDER BY time", [], 100)
+        return [json.loads(lesson) for rows in chunks for (lesson,) in rows]
+
+    def add_lesson(self, lesson: dict[str, Any]) -> None:
+        """In place of any for the same time."""
+        with self.writing():
+            self._database.run(
+                "INSERT INTO journeys_lessons VALUES (?, ?) "
+                "ON CONFLICT (time) DO UPDATE SET lesson = excluded.lesson",
+                [lesson["at"], json.dumps(lesson)],
+            )
 
     def _frames(
         self, types: dict[str, str], source: str, values: Sequence[object], chunk: int

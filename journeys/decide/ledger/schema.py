@@ -11,13 +11,13 @@ STEPS = (
     (
         "CREATE TABLE journeys_schema (version INTEGER NOT NULL)",
         "INSERT INTO journeys_schema VALUES (0)",
-        # What many decisions share. `actions` is a JSON list and `policy` a JSON object.
+        # What many decisions share. `actions` is a JSON list and `config` a JSON object.
         """CREATE TABLE journeys_settings (
             setting_id TEXT PRIMARY KEY,
             model_version TEXT NOT NULL,
             actions TEXT NOT NULL,
             default_action TEXT NOT NULL,
-            policy TEXT NOT NULL
+            config TEXT NOT NULL
         )""",
         # `chances` follows the setting's actions, with null where one was not allowed. A ranking
         # is one decision with a row for each position, and has no `chances`.
@@ -50,6 +50,8 @@ STEPS = (
             ended INTEGER NOT NULL
         )""",
         "CREATE INDEX journeys_outcomes_by_customer ON journeys_outcomes (customer)",
+        # What each `journeys learn` found, as JSON, for `status` and for the next one.
+        "CREATE TABLE journeys_lessons (time BIGINT PRIMARY KEY, lesson TEXT NOT NULL)",
         # Running counts of sends, so that a budget reads two rows and not its whole window. They
         # name no customer, and so outlive an erasure.
         """CREATE TABLE journeys_costs (

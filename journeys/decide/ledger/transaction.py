@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic_core import to_json
 
+from journeys.data.names import text_form
 from journeys.decide.identity import checked_id
 from journeys.decide.ledger.database import Database, Row
 from journeys.decide.ledger.entries import Decision, Entries, Outcome
@@ -108,6 +109,7 @@ class Transaction:
 
     def add_outcomes(self, outcomes: Sequence[Outcome]) -> list[bool | InputError]:
         """For each: whether it is new, or else why it was left out."""
+        outcomes = self._tied_to_decisions(outcomes)
         ids = [outcome.outcome_id for outcome in outcomes]
         query = "SELECT outcome_id FROM journeys_outcomes WHERE outcome_id {among}"
         seen = {row[0] for row in self._among(query, list(filter(_is_key, ids)))}
@@ -125,6 +127,28 @@ class Transaction:
                 results.append(error)
         self._database.insert("journeys_outcomes", _OUTCOME, rows)
         return results
+
+    def _tied_to_decisions(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """With neither a decision nor a time, an outcome follows the customer's latest decision.
+
+        One that is planned for later counts only where there is no other.
+        """
+        loose = {
+            at: text_form(each.customer)
+            for at, each in enumerate(outcomes)
+            if each.decision_id is None and each.time is None
+        }
+        query = (
+            "SELECT customer, decision_id FROM journeys_decisions WHERE customer {among} "
+            "ORDER BY time <= ?, time, serial"
+        )
+        latest: dict[str, str] = dict(
+            self._among(query, list(filter(_is_key, set(loose.values()))), now())
+        )
+        return [
+            each._replace(decision_id=latest.get(loose[at])) if at in loose else each
+            for at, each in enumerate(outcomes)
+        ]
 
     def erase(self, customers: Sequence[str]) -> tuple[int, int]:
         """The numbers of decisions and of outcomes that were deleted."""

@@ -100,7 +100,7 @@ class _Likelihood:
         if self.kind == "chance":
             return self.weight * (self.outcome - mean), self.weight * mean * (1 - mean), 1.0
         miss = self.outcome / mean - 1 if self.kind == "amount" else self.outcome - mean
-        noise = max(float(np.mean(self.weight * miss**2)), 1e-4)
+        noise = max(float(np.average(miss**2, weights=self.weight)), 1e-4)
         return self.weight * miss / noise, self.weight / noise, noise
 
 

@@ -97,8 +97,8 @@ def fit_response(past: Past, rng: np.random.Generator) -> Response:
         },
         past.action,
         np.unique(past.customer, return_inverse=True)[1],
-        balancing_weights(past),
-        trial_weights(past),
+        balancing_weights(past) * past.weight,
+        trial_weights(past) * past.weight,
         past.attributes,
     )
     reward = _without_windfalls(past.reward)

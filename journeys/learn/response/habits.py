@@ -19,7 +19,7 @@ def fit_usual(past: Past, features: list[int]) -> Callable[[np.ndarray], np.ndar
     """A function from states to each action's chance in the log. [n, F or more] -> [n, A]"""
     rows = some_rows(len(past.action), _SAMPLE)
     tree = DecisionTreeClassifier(min_samples_leaf=_LEAF, max_leaf_nodes=64, random_state=0)
-    tree.fit(for_trees(past.values[rows][:, features]), past.action[rows])
+    tree.fit(for_trees(past.values[rows][:, features]), past.action[rows], past.weight[rows])
 
     def usual(states: np.ndarray) -> np.ndarray:
         chances = np.zeros((len(states), len(past.costs)), np.float32)

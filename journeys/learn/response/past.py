@@ -21,6 +21,7 @@ class Past:
     ended: np.ndarray
     next_row: np.ndarray  # -1 where the journey ended or was cut off
     periods: np.ndarray
+    weight: np.ndarray
     customer: np.ndarray
     allowed: np.ndarray  # [N, A]
     propensity: np.ndarray | None  # None where it can hold nothing that the features do not
@@ -33,7 +34,9 @@ class Past:
     def of(cls, buffer: ReplayBuffer, config: Config) -> Self:
         decisions, encoder = buffer.decisions, buffer.inputs.encoder
         attributes, valued = attribute_table(config, buffer.action_counts > 0)
-        informative = not config.data.world and not np.isnan(decisions.propensity).all()
+        # Our own policies, in a world or a programme, knew nothing but the features.
+        is_ours = config.data.world or config.data.is_programme
+        informative = not is_ours and not np.isnan(decisions.propensity).all()
         return cls(
             values=decisions.values,
             levels=np.array(
@@ -44,6 +47,7 @@ class Past:
             ended=decisions.ended,
             next_row=decisions.next_row,
             periods=decisions.periods,
+            weight=decisions.weight,
             customer=decisions.customer,
             allowed=buffer.allowed[: len(buffer)],
             propensity=buffer.propensity if informative else None,

@@ -1,0 +1,69 @@
+"""Matured decisions as a decision table, with older ones fading."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import Action, Config, Data, microseconds
+from journeys.config.data import PREPARED_COLUMNS
+from journeys.data.decisions import Decisions, read_decisions, wanted_for_training
+from journeys.data.encoder import Encoder
+from journeys.data.sheet import Sheet
+from journeys.monitor.matured import Matured
+
+_BEFORE_A_CHANGE = 0.02  # what is left of a decision's weight once the response has changed
+_FORGOTTEN = 1 / 256
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """The decisions that were drawn by chance: not the holdout's, nor business as usual."""
+
+    config: Config  # with retired actions after the catalogue's own
+    table: pd.DataFrame  # its roles are named as `config.data` says
+    weight: np.ndarray
+    period: np.ndarray
+    open_actions: int  # how many of the actions are not retired
+
+    @classmethod
+    def of(cls, matured: Matured, config: Config, changes: list[int]) -> Self:
+        rows, time = matured.rows, matured.rows.time.to_numpy()
+        weight = 0.5 ** ((time.max(initial=0) - time) / microseconds(config.half_life))
+        kept = rows.pathway.isin(["model", "random"]).to_numpy() & (weight > _FORGOTTEN)
+        weight[time < max(changes, default=-np.inf)] *= _BEFORE_A_CHANGE
+        # Two decisions at one instant have no order, and the second's state says as much.
+        kept &= ~rows.duplicated(["who", "time"]).to_numpy() | (config.discount == 0)
+        rows, features = rows[kept], matured.features.reindex(columns=list(config.state_columns))
+
+        retired = sorted(set(rows.action.unique()) - config.actions.keys())
+        actions = config.actions | dict.fromkeys(retired, Action())
+        lists = {each: "|".join(a for a in each if a in actions) for each in rows.allowed.unique()}
+        roles = {
+            key: f"{key}_" * (1 + (f"{key}_" in features)) if key in features else key
+            for key in PREPARED_COLUMNS
+        }
+        columns = rows[list(roles)].assign(
+            time=rows.time.to_numpy().astype("datetime64[us]"),
+            allowed=[lists[each] for each in rows.allowed],
+        )
+        data = Data.model_validate({"outcome_window": "1d", **roles})
+        return cls(
+            config.model_copy(update={"data": data, "actions": actions}),
+            pd.concat([columns.rename(columns=roles), features[kept]], axis=1),
+            weight[kept],
+            matured.period[kept] if len(matured) else np.empty(0, int),
+            len(config.actions),
+        )
+
+    @property
+    def sheet(self) -> Sheet:
+        return Sheet.of(self.table, wanted_for_training(self.config), "the ledger")
+
+    def decisions(self, encoder: Encoder) -> Decisions:
+        """A retired action still shows how customers move, and is never open again."""
+        decisions = read_decisions(self.sheet, self.config, encoder)
+        is_open = np.arange(len(self.config.actions)) < self.open_actions
+        limits = [*decisions.limits, np.tile(is_open, (len(decisions), 1))]
+        return replace(decisions, limits=limits, weight=self.weight[decisions.source_row])

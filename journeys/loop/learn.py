@@ -1,0 +1,212 @@
+"""`journeys learn`: the model that follows from a ledger.
+
+It starts from the whole ledger every time, so a late outcome counts, and a second run or a run
+after a kill gives the same model.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import Config, load_config, validated
+from journeys.data.encoder import LazyInputs
+from journeys.data.identity import Seen
+from journeys.decide.ledger import Ledger
+from journeys.decide.moments import Moment
+from journeys.decide.plan import moment_for
+from journeys.errors import InputError
+from journeys.judge.sample import Sample
+from journeys.judge.wording import in_words
+from journeys.learn.board import Board
+from journeys.learn.buffer import ReplayBuffer, fill_buffer
+from journeys.learn.phases import reproducibly, table_model, with_learner
+from journeys.learn.progress import Progress, silent
+from journeys.learn.workspace import Workspace, workspace_for
+from journeys.loop import growth, readiness
+from journeys.loop.experience import Lessons
+from journeys.loop.succession import Contest, Successor, with_catalogue
+from journeys.model.folder import REPORT, Model, load_model, load_seen, publish, save_model
+from journeys.model.table import States
+from journeys.monitor.matured import Matured, outcome_window, read_matured
+from journeys.monitor.status import Status, assess, configs_in, find_changes
+from journeys.report.page import render
+
+
+class Learned(NamedTuple):
+    decisions: int
+    gate: str  # the verdict in words, where there was a challenger
+    status: Status
+
+
+def learn(
+    folder: Path,
+    ledger: Ledger,
+    at: Moment,
+    out: Path,
+    config_path: Path | None = None,
+    progress: Progress = silent,
+) -> Learned:
+    """`out` may be `folder`."""
+    with workspace_for(out.resolve()) as workspace:
+        incumbent, configs = load_model(folder), configs_in(ledger)
+        config = _changed(incumbent.config, config_path) if config_path else incumbent.config
+        moment = moment_for(config, at)
+        window = outcome_window(config, "Give --config, with `outcome_window` under `data`.")
+        progress("Reading the ledger", 0, 1)
+        with reproducibly(incumbent.seed):
+            matured = read_matured(ledger, moment, window)
+            _refuse_another_programme(matured, config, ledger)
+            earlier = [lesson for lesson in ledger.lessons() if lesson["at"] < moment]
+            changes = find_changes(matured, config, earlier[-1] if earlier else {})
+            lessons = Lessons.of(matured, config, [change.moment for change in changes])
+            progress("Reading the ledger", 1, 1)
+            lesson: dict[str, Any] = {"at": moment, "window": window, "response_drift": changes}
+            model, seen, gate, sample = (
+                with_catalogue(incumbent, config),
+                load_seen(folder),
+                "",
+                None,
+            )
+            if len(lessons.table):
+                run = _Run(incumbent, lessons, workspace, progress)
+                model, seen, gate = run.outcome(config, lesson, seen)
+                first_pilot = min(each.policy.pilot for each in configs.values())
+                model = replace(model, held_beyond=first_pilot)
+                sample = run.sample(model)
+            status = assess(matured, moment, configs, lesson, changes)
+            with Board(workspace.logs("table"), list(config.actions)) as board:
+                _chart(board, status)
+                if model.table.visits.any():
+                    board.heat_map(model.table)
+            save_model(model, workspace.draft, seen)
+            if sample:
+                page = render(model, out.resolve().name, sample, [], gate, status)
+                (workspace.draft / REPORT).write_text(page, "utf-8")
+        publish(workspace.draft, out.resolve())
+    ledger.add_lesson(lesson)
+    return Learned(len(lessons.table), gate, status)
+
+
+class _Run:
+    """The fits of one `learn`, all over the same states."""
+
+    def __init__(
+        self, incumbent: Model, lessons: Lessons, workspace: Workspace, progress: Progress
+    ) -> None:
+        self._incumbent, self._lessons = incumbent, lessons
+        self._workspace, self._progress = workspace, progress
+        self._encoder = growth.widened(incumbent.encoder, lessons.sheet)
+        self._decisions = lessons.decisions(self._encoder)
+        self._period = lessons.period[self._decisions.source_row]
+        inputs = LazyInputs(self._encoder, self._decisions.values)
+        rng = np.random.default_rng(incumbent.seed)
+        self._states = growth.grown(
+            incumbent.table.states, incumbent.encoder, inputs, lessons.config, rng
+        )
+
+    def outcome(
+        self, config: Config, lesson: dict[str, Any], seen: Seen
+    ) -> tuple[Model, Seen, str]:
+        """The next model, its rows and the gate's verdict. It adds what it found to `lesson`."""
+        last = self._period.max()
+        spans = [rows for back in (2, 1, 0) if (rows := self._period <= last - back).any()]
+        *earlier, table = (self._table(rows) for rows in spans)
+        incumbent = with_catalogue(self._incumbent, self._lessons.config)
+        contest = Contest(incumbent, self._lessons, self._decisions, self._table, self._learner)
+        successor: Successor = contest.successor(table)
+        model, tables = successor.model, [each.table for each in earlier]
+        held = []
+        if successor.learned.any():
+            model = replace(model, table=table.table, from_ledger=True)
+            seen = Seen.of(self._decisions, successor.learned)
+            model = with_catalogue(model, config)
+            positions = np.arange(len(config.actions))
+            held = readiness.held_states(model, [each.for_actions(positions) for each in tables])
+            model = replace(model, held_states=tuple(each["state"] for each in held))
+        moves = readiness.q_moves([*tables, table.table])
+        lesson |= {"serving": successor.why, "q_moves": moves, "held_states": held}
+        gate = in_words(successor.verdict) if successor.verdict else ""
+        return with_catalogue(model, config), seen, gate
+
+    def sample(self, model: Model) -> Sample | None:
+        """Decisions for the report to show the model on."""
+        decisions, count = self._decisions, len(model.config.actions)
+        values = model.encoder.read(self._lessons.sheet)[decisions.source_row]
+        decisions = replace(
+            decisions, values=values, limits=[each[:, :count] for each in decisions.limits]
+        )
+        decisions = decisions.take(decisions.action < count)
+        return Sample.of(decisions, model.config, model.encoder) if len(decisions) else None
+
+    def _buffer(self, rows: np.ndarray) -> ReplayBuffer:
+        rng = np.random.default_rng(self._incumbent.seed)
+        buffer = fill_buffer(self._decisions.take(rows), self._lessons.config, self._encoder, rng)
+        return replace(buffer, propensity=_within_cells(buffer, self._states, self._period[rows]))
+
+    def _table(self, rows: np.ndarray) -> Model:
+        return table_model(
+            self._buffer(rows), self._states, self._lessons.config, self._incumbent.seed
+        )
+
+    def _learner(self, rows: np.ndarray) -> Model:
+        buffer = self._buffer(rows)
+        table = table_model(buffer, self._states, self._lessons.config, self._incumbent.seed)
+        return with_learner(table, buffer, self._workspace, self._progress)[0]
+
+
+def _within_cells(buffer: ReplayBuffer, states: States, period: np.ndarray) -> np.ndarray:
+    """Propensities relative to those of the same state, action and period.
+
+    A week in which an action was the choice then counts for its many rows, and is not outweighed
+    by the few on which it was explored in another week.
+    """
+    state = states.of(buffer.inputs)[: len(buffer)]
+    inverse = pd.Series(1 / buffer.propensity).groupby([state, buffer.action, period])
+    return buffer.propensity * inverse.transform("mean").to_numpy()
+
+
+def _changed(config: Config, path: Path) -> Config:
+    """The file's config, but for the features, on which the states rest."""
+    given = load_config(path)
+    if given.data.world or given.derives_history:
+        brought = config.model_dump(
+            include={"features"} | ({"actions", "default_action"} if given.data.world else set())
+        )
+        given = validated(given.model_dump(exclude_unset=True) | brought, str(path))
+    if given.features != config.features:
+        raise InputError(
+            f"{path}: `features` differ from the model's, and its states rest on those. Restore "
+            "them, or begin anew with `journeys start`."
+        )
+    return given
+
+
+def _refuse_another_programme(matured: Matured, config: Config, ledger: Ledger) -> None:
+    if len(matured) and (absent := config.state_columns.keys() - set(matured.features)):
+        raise InputError(
+            f"No decision in {ledger.name} has the model's {min(absent)!r}. Give the ledger that "
+            "this model's decisions went to."
+        )
+
+
+def _chart(board: Board, status: Status) -> None:
+    for title in ("profit_by_group", "profit_by_action", "share_by_action"):
+        for name, values in getattr(status, title).items():
+            for period, value in enumerate(values):
+                if value is not None:
+                    board.scalar(f"programme_{title}/{name}", value, period)
+    figures = {"ready": status.ready, "features_drifting": len(status.feature_drift)}
+    figures |= {
+        "response_changes": len(status.response_drift),
+        "held_states": len(status.held_states),
+    }
+    figures |= {"groups_of_wrong_size": sum(size.is_off for size in status.groups)}
+    for name, lift in (("lift", status.lift), ("lift_over_usual", status.lift_over_usual)):
+        figures |= {
+            f"{name}_{end}": value for end, value in (lift._asdict() if lift else {}).items()
+        }
+    for name, value in figures.items():
+        board.scalar(f"programme/{name}", value, max(len(status.periods) - 1, 0))

@@ -1,0 +1,102 @@
+"""The ledger's decisions whose outcome window has closed, each with what it earned."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import DAY, Config, microseconds
+from journeys.data.events.history import Ordered
+from journeys.data.sheet import Sheet, Wanted
+from journeys.decide.ledger import Ledger
+from journeys.errors import InputError
+
+_KEPT = ["decision_id", "customer", "time", "action", "cost", "propensity", "pathway", "setting_id"]
+
+
+@dataclass(frozen=True)
+class Matured:
+    """`rows` is sorted by customer and time, and `features` is on its index."""
+
+    rows: pd.DataFrame  # the ledger's columns, and `who`, `allowed`, `reward` and `ended`
+    features: pd.DataFrame
+    window: int
+    waiting: int  # decisions whose window is still open
+    stray: int  # outcomes that fall in no decision's window
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def period_length(self) -> int:
+        return min(max(self.window, DAY), 7 * DAY)
+
+    @cached_property
+    def elapsed(self) -> np.ndarray:
+        """Whole periods since the first decision. A plan that runs a little early is on time."""
+        time = self.rows.time.to_numpy()
+        return ((time - time.min()) / self.period_length + 0.25).astype(int)
+
+    @cached_property
+    def period(self) -> np.ndarray:
+        """Numbered from 0, over those that hold a decision."""
+        return np.unique(self.elapsed, return_inverse=True)[1]
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Each period's first moment."""
+        return self.rows.time.groupby(self.period).min().to_numpy()
+
+    @cached_property
+    def profit(self) -> np.ndarray:
+        return (self.rows.reward - self.rows.cost).to_numpy()
+
+    def sheet(self, config: Config) -> Sheet:
+        """A feature that a decision did not record is missing."""
+        wanted = Wanted(config.state_columns, numbers=config.features.all_numbers)
+        return Sheet.of(self.features.reindex(columns=list(wanted.required)), wanted, "the ledger")
+
+
+def outcome_window(config: Config, cure: str) -> int:
+    data = config.data
+    window = (
+        data.outcome_window or data.attribution_window or (data.schedule and data.schedule.every)
+    )
+    if not window:
+        raise InputError(f"Nothing says how long a decision's outcomes take to come in. {cure}")
+    return microseconds(window)
+
+
+def read_matured(ledger: Ledger, at: int, window: int) -> Matured:
+    """Outcomes count if they happened by `at`, whenever they were recorded."""
+    parts, features = [], []
+    for frame in ledger.decisions(until=pd.Timestamp(at + 1, unit="us")):
+        frame = frame[frame.allowed.map(len) > 0]  # a ranking has none
+        parts.append(frame[_KEPT].assign(allowed=frame.allowed))
+        features.append(pd.DataFrame(frame.features.tolist(), frame.index))
+    rows = pd.concat(parts, ignore_index=True)
+    who, customers = pd.factorize(rows.customer, sort=True)
+    rows = rows.assign(who=who, time=_moments(rows.time), reward=0.0, ended=False)
+    rows = rows.sort_values(["who", "time"], kind="stable")
+
+    timeline, ids = Ordered(rows.who.to_numpy(), rows.time.to_numpy()), pd.Index(rows.decision_id)
+    reward, ended, stray = np.zeros(len(rows)), np.zeros(len(rows), bool), 0
+    for outcomes in ledger.outcomes():
+        outcomes = outcomes[outcomes.time.isna() | (_moments(outcomes.time) <= at)]
+        time = _moments(outcomes.time.fillna(outcomes.received))
+        named = outcomes.decision_id.notna().to_numpy()
+        latest = timeline.latest_by(customers.get_indexer(outcomes.customer), time)
+        row = np.where(named, ids.get_indexer(outcomes.decision_id), latest)
+        counted = (row >= 0) & (named | (time < np.append(timeline.time, 0)[row] + window))
+        reward += np.bincount(row[counted], outcomes.reward[counted], len(rows))
+        ended[row[(row >= 0) & outcomes.ended.to_numpy()]] = True
+        stray += int((~counted & ~named & (outcomes.reward != 0)).sum())
+
+    rows = rows.assign(reward=reward.round(9), ended=ended)[timeline.time + window <= at]
+    known = pd.concat(features, ignore_index=True).loc[rows.index].reset_index(drop=True)
+    return Matured(rows.reset_index(drop=True), known, window, len(reward) - len(rows), stray)
+
+
+def _moments(times: pd.Series) -> np.ndarray:
+    return times.dt.tz_localize(None).to_numpy("datetime64[us]").astype(np.int64)
