@@ -72,11 +72,9 @@ class Budgets:
         These are the given ones, less what would need a part of a send that the budgets lack.
         """
         shares = np.floor(chances * CERTAIN + 1e-4).astype(np.int64)
-        pools = self._pools(shares.sum(0))
-        totals = [int(shares[:, pool].sum()) for pool in pools]
-        takes = [self._exact[pool].max(0) for pool in pools]
-        for pool, total, quota in zip(pools, totals, _quotas(totals, takes, left), strict=True):
-            if total > quota * CERTAIN:
+        pools, quotas = self._allot(shares.sum(0), left)
+        for pool, quota in zip(pools, quotas, strict=True):
+            if (total := shares[:, pool].sum()) > quota * CERTAIN:
                 shares[:, pool] = shares[:, pool] * (quota * CERTAIN / total * _SHY)
         shares[:, self._default] += CERTAIN - shares.sum(1)
 
@@ -88,6 +86,23 @@ class Budgets:
         action = np.empty(len(shares), int)
         action[order] = pick(shares[order] * members[drawn], rng.random(len(shares)))
         return action, shares / CERTAIN
+
+    def _allot(self, totals: np.ndarray, left: np.ndarray) -> tuple[list[np.ndarray], list[int]]:
+        """Pools of actions, and the whole sends that each may have, at its dearest action's price.
+
+        A pool that would get none joins the one most like it, so that its actions keep a chance.
+        """
+        pools = self._pools(totals)
+        while True:
+            takes = [self._exact[pool].max(0) for pool in pools]
+            quotas = _quotas([int(totals[pool].sum()) for pool in pools], takes, left)
+            if all(quotas) or len(pools) == 1:
+                return pools, quotas
+            unpaid = quotas.index(0)
+            joining, price = pools.pop(unpaid), takes.pop(unpaid)
+            gaps = np.abs(np.array(takes) - price).astype(float) / self.uses.max(0)
+            nearest = int(gaps.sum(1).argmin())
+            pools[nearest] = pools[nearest] | joining
 
     def _pools(self, totals: np.ndarray) -> list[np.ndarray]:
         """The actions that share a number of sends: those of one kind, or several rare kinds.
@@ -106,7 +121,7 @@ class Budgets:
 def _quotas(totals: list[int], takes: list[np.ndarray], left: np.ndarray) -> list[int]:
     """Each pool's expected sends, rounded to whole ones that fit.
 
-    Each gets one before any gets two, so that every action keeps a chance if it can.
+    Each gets one before any gets two.
     """
     quotas = [0] * len(totals)
     order = sorted(range(len(totals)), key=lambda pool: -(totals[pool] % CERTAIN))

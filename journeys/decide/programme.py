@@ -139,7 +139,6 @@ class Programme:
         if budgets.could_run_out(allowed, left):
             wanted, prices = budgeted_chances(wishes, budgets, left)
             action, chances = budgets.draw(wanted, left, luck_of(ids))
-            allowed &= chances.any(0) | ~wanted.any(0)  # not one whole send of it could be paid
         else:
             chances, prices = free_chances(wishes, budgets), np.zeros(len(left))
             action = pick(chances, luck_of(ids))
@@ -172,9 +171,10 @@ class Programme:
 
 
 def _as_list(column: pd.Series | np.ndarray | list[object], rows: slice) -> list[object]:
-    if isinstance(column, pd.Series):
-        return column.iloc[rows].to_numpy(object, na_value=None).tolist()
-    return column[rows] if isinstance(column, list) else column[rows].tolist()
+    if isinstance(column, np.ndarray):
+        return column[rows].tolist()
+    cells = column.iloc[rows].tolist() if isinstance(column, pd.Series) else column[rows]
+    return [None if cell is pd.NaT else cell for cell in cells]
 
 
 def _plain(value: object) -> object:

@@ -95,6 +95,13 @@ def test_each_customers_chance_is_true_under_a_budget_of_a_few_sends(live):
     assert max(surprise(own.reset_index()) for _, own in logged.groupby("customer")) < 4
 
 
+def test_every_action_keeps_a_chance_where_one_of_each_cannot_be_paid(live):
+    planned = live.policy(0.3, budgets=[{"spend": 0.069, "per": "1d"}]).plan(people(100))
+    assert (chances_of(live.logged()).to_numpy() > 0).all()
+    assert chances_of(live.logged())[["mail", "voucher"]].to_numpy().sum() == pytest.approx(1)
+    assert (planned.action != "none").sum() == 1
+
+
 def test_rare_actions_share_one_send_and_keep_their_chances(live):
     with live.policy(budgets=[{"spend": 0.05, "per": "1d"}]).decider() as decider:
         budgets = decider.watch.programme.budgets

@@ -40,6 +40,15 @@ def test_a_decision_is_read_back_whole(live):
     assert setting["policy"]["explore"]["epsilon"] == 0.3
 
 
+def test_every_kind_of_missing_value_is_kept_as_null(live):
+    missing = [None, float("nan"), pd.NA, pd.NaT]
+    live.plan(people(4).assign(segment=pd.Series(missing, dtype=object)))
+    with live.decider() as decider:
+        for value in missing:
+            decider.decide("c", {"segment": value})
+    assert live.logged().features.tolist() == [{"segment": None}] * 8
+
+
 def test_decisions_come_in_chunks_and_in_order_of_time(live):
     for at in (2, 0, 1):
         live.plan(people(3), day(at))
