@@ -15,8 +15,8 @@ from journeys.decide.moments import Moment
 from journeys.decide.plan import moment_for
 from journeys.errors import InputError, counted
 from journeys.maths.intervals import Interval
-from journeys.monitor import groups
 from journeys.monitor.drift import FeatureDrift, ResponseDrift, feature_drift, response_drift
+from journeys.monitor.groups import GroupSize, effect_has_levelled, group_sizes, lifts
 from journeys.monitor.matured import Matured, outcome_window, read_matured
 
 LEVEL_Q = 0.05  # the most that Q may move in a period, as a share of its size
@@ -38,7 +38,7 @@ class Status:
     profit_by_group: dict[str, list[float | None]] = field(default_factory=dict)  # a decision
     profit_by_action: dict[str, list[float | None]] = field(default_factory=dict)
     share_by_action: dict[str, list[float | None]] = field(default_factory=dict)
-    groups: list[groups.GroupSize] = field(default_factory=list)
+    groups: list[GroupSize] = field(default_factory=list)
     feature_drift: list[FeatureDrift] = field(default_factory=list)
     response_drift: list[ResponseDrift] = field(default_factory=list)
     serving: str | None = None  # what the last `learn` gave
@@ -108,8 +108,8 @@ def assess(
         return Status(shown(at), 0, matured.waiting, not_ready_because=["No decision has matured."])
     rows, config = matured.rows, list(configs.values())[-1]
     policies = {setting: each.policy for setting, each in configs.items()}
-    lift = groups.lifts(matured, policies)
-    sizes = list(groups.group_sizes(matured, policies))
+    lift = lifts(matured, policies)
+    sizes = list(group_sizes(matured, policies))
     encoder = Encoder.fit(config.features, sheet := matured.sheet(config))
     obstacles = list(_obstacles(matured, lift["holdout"], lesson, changes, sizes))
     table = rows.assign(period=matured.period, profit=matured.profit)
@@ -156,13 +156,13 @@ def _obstacles(
     lift: Interval | None,
     lesson: dict[str, Any],
     changes: list[ResponseDrift],
-    sizes: list[groups.GroupSize],
+    sizes: list[GroupSize],
 ) -> Iterator[str]:
     if not lift:
         yield "There is no holdout to measure a lift against."
     elif lift.low <= 0:
         yield "The lift over the holdout is not surely above zero."
-    if lift and not groups.effect_has_levelled(matured):
+    if lift and not effect_has_levelled(matured):
         yield "The lift has not yet levelled off over six periods."
     moves = lesson.get("q_moves", [])
     if not lesson:

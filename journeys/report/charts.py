@@ -47,6 +47,6 @@ def chart(title: str, labels: Sequence[str], series: Mapping[str, Sequence[float
     return Chart(
         title,
         lines,
-        [(y, f"{level:z,.4g}") for y, level in zip(down(levels), levels, strict=True)],
+        [(float(y), f"{level:z,.4g}") for y, level in zip(down(levels), levels, strict=True)],
         [(across[position], labels[position]) for position in shown],
     )

@@ -37,7 +37,7 @@ def test_a_decision_is_read_back_whole(live):
         "model_version": load_model(live.model).version,
         "setting_id": setting["setting_id"],
     }
-    assert setting["policy"]["explore"]["epsilon"] == 0.3
+    assert setting["config"]["policy"]["explore"]["epsilon"] == 0.3
 
 
 def test_every_kind_of_missing_value_is_kept_as_null(live):
