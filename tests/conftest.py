@@ -31,6 +31,14 @@ def on_each_ledger(request, tmp_path):
         yield Live(tmp_path, ledger)
 
 
+@pytest.fixture
+def small_batches(monkeypatch):
+    """A few hundred rows are then several batches, and several shards."""
+    monkeypatch.setattr("journeys.data.delimited.MAX_ROW_BYTES", 1_000)
+    monkeypatch.setattr("journeys.data.formats.BATCH_ROWS", 120)
+    monkeypatch.setattr("journeys.decide.shards.SHARD_ROWS", 50)
+
+
 @pytest.fixture(params=LEARNERS)
 def learner(request):
     """Config keys that pick each learner in turn."""

@@ -12,6 +12,7 @@ from journeys.cli import judging, live, loop
 from journeys.cli.options import (
     AsJson,
     AsOf,
+    Cluster,
     ConfigFile,
     CustomersFile,
     Decimal,
@@ -23,10 +24,12 @@ from journeys.cli.options import (
     reading,
 )
 from journeys.cli.terminal import say_notes
+from journeys.cluster import workers_at
 from journeys.config import load_config, save_config
 from journeys.config.file import write_text
 from journeys.data.output import check_destination, write_table
 from journeys.errors import InputError
+from journeys.model.batch import score_into
 from journeys.model.scorer import Scorer
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -80,26 +83,27 @@ def score(
     at: AsOf = None,
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
+    cluster: Cluster = None,
 ) -> None:
     """Write each customer's action values and best action."""
     check_destination(out, [customers, *(events or ())])
-    scores, notes = Scorer.load(model).score_file(
-        customers, reading(encoding, decimal), events or None, at
-    )
-    print(f"Scored {write_table([scores], out):,} rows into {out}.")
+    scorer, how = Scorer.load(model), reading(encoding, decimal)
+    with workers_at(cluster) as workers:
+        rows, notes = score_into(out, scorer, customers, how, events or None, at, workers)
+    print(f"Scored {rows:,} rows into {out}.")
     say_notes(notes)
 
 
 @app.command()
-def prepare(config: ConfigFile, out: OutTable) -> None:
+def prepare(config: ConfigFile, out: OutTable, cluster: Cluster = None) -> None:
     """Turn an event log into a decision table."""
     from journeys.data.events.prepare import preparing
 
     settings = load_config(config)
     sources = filter(None, [*settings.data.events, settings.data.customers])
     check_destination(out, [config.parent / source.file for source in sources])
-    with preparing(settings, config) as preparation:
-        write_table(preparation.tables(), out)
+    with workers_at(cluster) as workers, preparing(settings, config) as preparation:
+        write_table(preparation.tables(workers), out)
         account = preparation.account
     print(f"{account.headline()} The table is in {out}.")
     say_notes([*account.remarks(), *account.warnings()])

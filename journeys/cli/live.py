@@ -7,12 +7,20 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from journeys.cli.options import Decimal, Encoding, EventFiles, ModelFolder, OutTable, reading
+from journeys.cli.options import (
+    Cluster,
+    Decimal,
+    Encoding,
+    EventFiles,
+    ModelFolder,
+    OutTable,
+    reading,
+)
 from journeys.cli.terminal import say_notes
-from journeys.data.output import check_destination, write_table
+from journeys.data.output import check_destination
 from journeys.decide.decider import Decider
 from journeys.decide.ledger.ledger import Ledger, file_of
-from journeys.decide.plan import Plan
+from journeys.decide.plan import Summary
 from journeys.errors import counted, listed, quoted
 
 app = typer.Typer()
@@ -40,15 +48,14 @@ def plan(
     ] = None,
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
+    cluster: Cluster = None,
 ) -> None:
     """Decide for every customer, within the rules and budgets, and record it in the ledger."""
     check_destination(out, [customers, *(events or ()), *filter(None, [file_of(ledger)])])
     how = reading(encoding, decimal)
     with Decider(model, ledger, config, customer_column=customer) as decider:
-        lists = decider.watch.programme.config.policy.suppress
-        check_destination(out, [Path(rule.file) for rule in lists])
-        made = decider.plan(customers, at, events or None, how)
-    print(f"Planned {counted(write_table([made.decisions], out), 'decision')} into {out}.")
+        made = decider.plan_into(out, customers, at, events or None, how, cluster)
+    print(f"Planned {counted(made.actions.total(), 'decision')} into {out}.")
     _print_plan(made)
 
 
@@ -78,10 +85,9 @@ def erase(
     print(f"Erased {counted(decisions, 'decision')} and {counted(outcomes, 'outcome')}.")
 
 
-def _print_plan(made: Plan) -> None:
-    for column in ("action", "pathway"):
-        counts = made.decisions[column].value_counts().head(12)
-        shown = ", ".join(f"{quoted(name)} {count:,}" for name, count in counts.items())
+def _print_plan(made: Summary) -> None:
+    for column, counts in (("action", made.actions), ("pathway", made.pathways)):
+        shown = ", ".join(f"{quoted(name)} {count:,}" for name, count in counts.most_common(12))
         print(f"By {column}: {shown or 'none'}.")
     for budget, limit, planned, left, price in made.budgets:
         what = "spend" if budget.sends is None else "sends"

@@ -30,6 +30,9 @@ Encoding = Annotated[str, Option(help="The encoding of the table that is read.")
 Decimal = Annotated[
     DecimalMark | None, Option(help="The decimal mark, where the table leaves it in doubt.")
 ]
+Cluster = Annotated[
+    str | None, Option(help="A Dask scheduler's address, or `local` for this machine's cores.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 

@@ -14,7 +14,7 @@ from pydantic import (
 from journeys.config.data import PREPARED_COLUMNS, Data
 from journeys.config.features import Features
 from journeys.config.policy import Policy
-from journeys.config.section import Chance, Duration, Name, Names, Rule, Section, as_list
+from journeys.config.section import Chance, Duration, Name, Names, Range, Rule, Section, as_list
 from journeys.errors import quoted, suggestion
 
 MAX_ACTIONS = 1_000
@@ -88,6 +88,13 @@ class Config(Section):
             | dict.fromkeys(self.features.all_numbers, "features.numbers")
             | dict.fromkeys(self.features.all_categories, "features.categories")
         )
+
+    @property
+    def number_columns(self) -> set[str]:
+        """The customers' columns that the model or a rule reads as numbers."""
+        conditions = [*self.policy.eligible.values(), *(a.eligible for a in self.actions.values())]
+        ranged = {name for c in conditions for name, rule in c.items() if isinstance(rule, Range)}
+        return {*self.features.all_numbers, *ranged}
 
     @property
     def derives_history(self) -> bool:

@@ -2,7 +2,7 @@
 
 import glob
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -32,7 +32,11 @@ _READERS = {
 
 def read_sheet(table: Table, wanted: Wanted, reading: Reading, keep_empty: bool = False) -> Sheet:
     """With `keep_empty`, empty rows stay unless an optional column, such as an id, is there."""
-    sheets = list(read_batches(table, wanted, reading, keep_empty))
+    return joined(list(read_batches(table, wanted, reading, keep_empty)), table)
+
+
+def joined(sheets: Sequence[Sheet], table: Table) -> Sheet:
+    """Batches of the table as one sheet, each row still knowing its place."""
     first, starts = sheets[0], np.cumsum([0] + [sheet.rows for sheet in sheets])
     one_file = len({sheet.source for sheet in sheets}) == 1
     places = [(sheet.source, sheet.locate) for sheet in sheets]

@@ -96,12 +96,12 @@ class Sheet:
         """The rows where `rows` is true, each still knowing its place."""
         if rows.all():
             return self
-        kept = np.flatnonzero(rows)
+        kept, locate = np.flatnonzero(rows), self.locate  # and not the rows that were left
         return replace(
             self,
             columns={name: column.iloc[kept] for name, column in self.columns.items()},
             rows=len(kept),
-            locate=lambda row: self.locate(int(kept[row])),
+            locate=lambda row: locate(int(kept[row])),
         )
 
     def refuse(
@@ -141,12 +141,12 @@ class Sheet:
         self.refuse(~np.isin(values, (0, 1)), name, "is neither true nor false. Write 1 or 0.")
         return values == 1
 
-    def _as_text(self, name: str) -> pd.Series:
+    def as_text(self, name: str) -> pd.Series:
         column = self.columns[name]
         return column.astype(str).where(column.notna() & ~_is_native_number(column), "")
 
     def _parse(self, name: str) -> np.ndarray:
-        column = self._as_text(name)
+        column = self.as_text(name)
         signed = column[column.str.contains(CURRENCY.pattern)]
         if len(signs := sorted(set(CURRENCY.findall("".join(signed))))) > 1:
             self.refuse(
@@ -180,7 +180,7 @@ class Sheet:
 
     def _mark_of_other_columns(self) -> str | None:
         texts = [
-            self._as_text(name)
+            self.as_text(name)
             for name in self.number_columns
             if name in self.columns and not pd.api.types.is_numeric_dtype(self.columns[name])
         ]

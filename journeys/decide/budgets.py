@@ -1,26 +1,26 @@
-"""What is left of each budget, and draws that cannot overspend it. Money is counted exactly."""
+"""What is left of each budget. Money is counted exactly."""
 
 from collections import defaultdict
 from decimal import Decimal
+from fractions import Fraction
+from math import gcd, lcm
 
 import numpy as np
 
 from journeys.config import Config, microseconds
 from journeys.decide.ledger import Transaction
+from journeys.decide.moments import window
 from journeys.decide.rules import covered
 from journeys.errors import InputError
-from journeys.maths.exploration import pick
-from journeys.maths.rounding import CERTAIN, draw_together
 
 MAX_KINDS = 64
-_SHY = 1 - 1e-15  # so that a rounding error cannot carry a share over its quota
 
 
 class Budgets:
     """Actions that take the same from every budget are of one *kind*."""
 
     def __init__(self, config: Config) -> None:
-        self.rules, self._default = config.policy.budgets, config.default_index
+        self.rules, self._zone = config.policy.budgets, config.data.time_zone
         costs = np.array([Decimal(repr(cost)) for cost in config.costs], object)
         self._exact = np.zeros((len(costs), len(self.rules)), object)
         self._covered = []
@@ -39,11 +39,11 @@ class Budgets:
                 f"policy.budgets: the actions draw on them in {len(kinds)} different ways, and the "
                 f"limit is {MAX_KINDS}. Round their costs to fewer values."
             )
-        self._kinds = [(self._exact == np.array(kind, object)).all(1) for kind in kinds]
+        self.kinds = [(self._exact == np.array(kind, object)).all(1) for kind in kinds]
 
     def left(self, ledger: Transaction, at: int) -> np.ndarray:
         """In the fullest window that a decision at this time would fall in. [budgets] of Decimal"""
-        periods = [microseconds(rule.per) for rule in self.rules]
+        periods = [window(microseconds(rule.per), at, self._zone) for rule in self.rules]
         sends = {per: ledger.sends(at, per) for per in set(periods)}
         left = np.empty(len(self.rules), object)
         for position, rule in enumerate(self.rules):
@@ -59,76 +59,26 @@ class Budgets:
         """[actions]"""
         return np.all(self._exact <= left, axis=1)
 
-    def could_run_out(self, allowed: np.ndarray, left: np.ndarray) -> bool:
-        """Whether any outcome of independent draws would overspend."""
-        dearest = self._exact[allowed.any(0)].max(0, initial=0)
-        return bool((dearest * len(allowed) > left).any())
+    def dearest(self, actions: np.ndarray) -> np.ndarray:
+        """The most that one of these takes from each budget. [actions] of bool -> [budgets]"""
+        return self._exact[actions].max(0, initial=0)
 
-    def draw(
-        self, chances: np.ndarray, left: np.ndarray, luck: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The actions, and the chances that they really had.
+    def cost_of(self, taken: np.ndarray) -> np.ndarray:
+        """Positions of actions -> [budgets]"""
+        return np.bincount(taken, minlength=len(self._exact)).astype(object) @ self._exact
 
-        These are the given ones, less what would need a part of a send that the budgets lack.
-        """
-        shares = np.floor(chances * CERTAIN + 1e-4).astype(np.int64)
-        pools, quotas = self._allot(shares.sum(0), left)
-        for pool, quota in zip(pools, quotas, strict=True):
-            if (total := shares[:, pool].sum()) > quota * CERTAIN:
-                shares[:, pool] = shares[:, pool] * (quota * CERTAIN / total * _SHY)
-        shares[:, self._default] += CERTAIN - shares.sum(1)
-
-        # In the order of their luck, so that the order of a file's rows changes nothing.
-        order = np.argsort(luck)
-        rng = np.random.default_rng((luck[order[:4]] * 2**53).astype(np.uint64))
-        members = np.array([*pools, ~self.uses.any(1)], np.int64)
-        drawn = draw_together(shares[order] @ members.T, rng)
-        action = np.empty(len(shares), int)
-        action[order] = pick(shares[order] * members[drawn], rng.random(len(shares)))
-        return action, shares / CERTAIN
-
-    def _allot(self, totals: np.ndarray, left: np.ndarray) -> tuple[list[np.ndarray], list[int]]:
-        """Pools of actions, and the whole sends that each may have, at its dearest action's price.
-
-        A pool that would get none joins the one most like it, so that its actions keep a chance.
-        """
-        pools = self._pools(totals)
-        while True:
-            takes = [self._exact[pool].max(0) for pool in pools]
-            quotas = _quotas([int(totals[pool].sum()) for pool in pools], takes, left)
-            if all(quotas) or len(pools) == 1:
-                return pools, quotas
-            unpaid = quotas.index(0)
-            joining, price = pools.pop(unpaid), takes.pop(unpaid)
-            gaps = np.abs(np.array(takes) - price).astype(float) / self.uses.max(0)
-            nearest = int(gaps.sum(1).argmin())
-            pools[nearest] = pools[nearest] | joining
-
-    def _pools(self, totals: np.ndarray) -> list[np.ndarray]:
-        """The actions that share a number of sends: those of one kind, or several rare kinds.
-
-        A kind that is expected less than once would otherwise tie up a whole send of its own.
-        """
-        pools: list[np.ndarray] = []
-        for kind in sorted(self._kinds, key=lambda kind: totals[kind].sum()):
-            if pools and totals[pools[-1] | kind].sum() <= CERTAIN:
-                pools[-1] = pools[-1] | kind
-            elif totals[kind].any():
-                pools.append(kind)
-        return pools
+    def usable(self, left: np.ndarray) -> np.ndarray:
+        """Less what no sends add up to, which would otherwise be spread over the best customers."""
+        steps = map(_step, self._exact.T)
+        return np.array([_rounded_down(*each) for each in zip(left, steps, strict=True)], object)
 
 
-def _quotas(totals: list[int], takes: list[np.ndarray], left: np.ndarray) -> list[int]:
-    """Each pool's expected sends, rounded to whole ones that fit.
+def _step(amounts: np.ndarray) -> Fraction:
+    """The largest amount that divides them all."""
+    exact = [Fraction(amount) for amount in set(amounts)]
+    return Fraction(gcd(*(a.numerator for a in exact)), lcm(*(a.denominator for a in exact)))
 
-    Each gets one before any gets two.
-    """
-    quotas = [0] * len(totals)
-    order = sorted(range(len(totals)), key=lambda pool: -(totals[pool] % CERTAIN))
-    rounded_down = [total // CERTAIN for total in totals]
-    for aims in ([1] * len(totals), rounded_down, [-(-total // CERTAIN) for total in totals]):
-        for pool in order:
-            fits = min(room // take for room, take in zip(left, takes[pool], strict=True) if take)
-            more = max(min(aims[pool] - quotas[pool], int(fits)), 0)
-            quotas[pool], left = quotas[pool] + more, left - more * takes[pool]
-    return quotas
+
+def _rounded_down(amount: Decimal, step: Fraction) -> Decimal:
+    whole = Fraction(amount) // step * step if step else Fraction(amount)
+    return min(Decimal(whole.numerator) / whole.denominator, amount)

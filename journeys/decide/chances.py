@@ -1,13 +1,16 @@
 """Groups, exploration, the model and budgets in; each customer's chances out."""
 
+import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from journeys.data.encoder import blocks
+from journeys.data.parts import Parts
 from journeys.decide.budgets import Budgets
-from journeys.decide.groups import MODEL, RANDOM, USUAL
+from journeys.decide.groups import MODEL, PATHWAYS, RANDOM, USUAL
 from journeys.decide.preference import Preference
 from journeys.maths.prices import Response, find_prices
 
@@ -20,6 +23,7 @@ class Wishes:
     allowed: np.ndarray  # [customers, actions]
     usual: np.ndarray  # the usual group's action
     preference: Preference
+    luck: np.ndarray
     epsilon: float
     default: int
 
@@ -32,10 +36,39 @@ class Wishes:
         chances[rows, self.usual[rows]] = self.allowed[rows, self.usual[rows]]
         return chances
 
+    def welcome(self, budgets: Budgets) -> np.ndarray:
+        """The most chance that each action may have: all, where it gains over the default."""
+        scores = self.preference.scores
+        gains = (scores - budgets.floor > scores[:, [self.default]]) & (self.group == MODEL)[
+            :, None
+        ]
+        return np.maximum(self.explored() + self.as_usual(), gains)
 
-class Shared(NamedTuple):
-    chances: np.ndarray
+
+@dataclass(frozen=True)
+class Sharing:
+    """How short budgets are shared out. It holds all that one customer's chances need of others."""
+
+    explored: np.ndarray  # [actions]; the part of exploration that is paid
+    usual: np.ndarray  # likewise
+    charges: np.ndarray  # [mixed, actions]
+    amounts: np.ndarray  # [mixed]; the weight of each set of charges
     prices: np.ndarray  # [budgets]; the least that a unit of each had to gain
+
+    def chances(self, wishes: Wishes) -> np.ndarray:
+        chances = wishes.explored() * self.explored + wishes.as_usual() * self.usual
+        for rows, preference, weight in _bidders(self.explored, wishes):
+            for charge, amount in zip(self.charges, self.amounts, strict=True):
+                chances[rows] += amount * weight[:, None] * preference.at(charge)[0]
+        return _rest_to_default(chances, wishes)
+
+
+class _Bidders(NamedTuple):
+    """Some customers of the model's group."""
+
+    rows: np.ndarray
+    preference: Preference
+    weight: np.ndarray  # how much of each one's chance the model has
 
 
 def free_chances(wishes: Wishes, budgets: Budgets) -> np.ndarray:
@@ -46,56 +79,65 @@ def free_chances(wishes: Wishes, budgets: Budgets) -> np.ndarray:
     return _rest_to_default(chances, wishes)
 
 
-def budgeted_chances(wishes: Wishes, budgets: Budgets, left: np.ndarray) -> Shared:
+def share_out(wishes: Parts[Wishes], budgets: Budgets, left: np.ndarray) -> Sharing:
     """Exploration is paid first. The model and the usual group share the rest by their sizes, and
     each may have what the other leaves. In expectation, no budget is overspent.
     """
     uses, limits = budgets.uses, left.astype(float)
-    explored, usual = _scaled_to_fit(wishes.explored(), uses, limits), wishes.as_usual()
-    limits = np.maximum(limits - explored.sum(0) @ uses, 0)
-    rows, usual_count = np.flatnonzero(wishes.group == MODEL), (wishes.group == USUAL).sum()
-    usual_part = limits * usual_count / max(usual_count + len(rows), 1)
-    kept = _scaled_to_fit(usual, uses, usual_part)
-    limits = np.maximum(limits - kept.sum(0) @ uses, 0)
-    modelled, prices = _priced(wishes.preference[rows], 1 - explored[rows].sum(1), budgets, limits)
-    limits = np.maximum(limits - modelled.sum(0) @ uses, 0)
-    chances = explored + kept + _scaled_to_fit(usual - kept, uses, limits)
-    chances[rows] += modelled
-    return Shared(_rest_to_default(chances, wishes), prices)
+    explored, usual, sizes = map(np.array, zip(*wishes.each(_demand), strict=True))
+    explored, usual, sizes = explored.sum(0), usual.sum(0), sizes.sum(0)
+    paid = _fitting(explored, uses, limits)
+    limits = np.maximum(limits - explored * paid @ uses, 0)
+    kept = _fitting(usual, uses, limits * sizes[USUAL] / max(sizes[USUAL] + sizes[MODEL], 1))
+    limits = np.maximum(limits - usual * kept @ uses, 0)
 
-
-def _scaled_to_fit(chances: np.ndarray, uses: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    demand = chances.sum(0) @ uses
-    fits = np.divide(limits, demand, out=np.ones(len(limits)), where=demand > limits)
-    return chances * np.where(uses > 0, fits, 1).min(1)
-
-
-def _priced(
-    preference: Preference, weight: np.ndarray, budgets: Budgets, limits: np.ndarray
-) -> Shared:
-    """The model's best use of the limits. `weight` is how much of each customer's chance it has."""
-    uses = budgets.uses
     spent = (uses[:, limits <= 1e-9 * uses.max(0)] > 0).any(1)
     floor, closed = np.where(spent, np.inf, budgets.floor), np.where(uses.any(1), np.inf, 0)
-    parts = [(rows, preference[rows], weight[rows]) for rows in blocks(len(weight))]
-    unaided = [part.at(closed)[1] for _, part, _ in parts]
+    bidders = wishes.mapped(partial(_bidders, paid))
+
+    def choose(charges: np.ndarray) -> tuple[float, np.ndarray]:
+        worth, taken = zip(*bidders.each(partial(_choices, charges)), strict=True)
+        return math.fsum(worth), np.sum(taken, 0)
 
     def respond(prices: np.ndarray) -> Response:
-        surplus, taken = 0.0, np.zeros(len(uses))
-        for (_, part, share), baseline in zip(parts, unaided, strict=True):
-            chances, worth = part.at(floor + uses @ prices)
-            surplus += share @ (worth - baseline)
-            taken += share @ chances
-        return Response(surplus + taken @ uses @ prices, taken @ uses)
+        worth, taken = choose(floor + uses @ prices)
+        return Response(worth - unaided + taken @ uses @ prices, taken @ uses)
 
+    unaided = choose(closed)[0]
     mixture = find_prices(respond, limits)
-    charges = [closed, *(floor + mixture.prices @ uses.T)]
+    charges = np.vstack([closed, floor + mixture.prices @ uses.T])
     amounts = np.append(max(1 - mixture.weights.sum(), 0), mixture.weights)
-    chances = np.zeros(preference.scores.shape)
-    for charge, amount in zip(charges, amounts / amounts.sum(), strict=True):
-        for rows, part, share in parts if amount else ():
-            chances[rows] += amount * share[:, None] * part.at(charge)[0]
-    return Shared(chances, mixture.marginal + [rule.min_gain for rule in budgets.rules])
+    charges, amounts = charges[amounts > 0], amounts[amounts > 0] / amounts.sum()
+    kept += (1 - kept) * _fitting(usual * (1 - kept), uses, np.maximum(limits - mixture.use, 0))
+    prices = mixture.marginal + [rule.min_gain for rule in budgets.rules]
+    return Sharing(paid, kept, charges, amounts, prices)
+
+
+def _demand(wishes: Wishes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    sizes = np.bincount(wishes.group, minlength=len(PATHWAYS))
+    return wishes.explored().sum(0), wishes.as_usual().sum(0), sizes
+
+
+def _fitting(sends: np.ndarray, uses: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """The part of each action's sends that the limits can pay."""
+    demand = sends @ uses
+    fits = np.divide(limits, demand, out=np.ones(len(limits)), where=demand > limits)
+    return np.where(uses > 0, fits, 1).min(1)
+
+
+def _bidders(paid: np.ndarray, wishes: Wishes) -> list[_Bidders]:
+    modelled, weight = np.flatnonzero(wishes.group == MODEL), 1 - wishes.explored() @ paid
+    runs = (modelled[block] for block in blocks(len(modelled)))
+    return [_Bidders(rows, wishes.preference[rows], weight[rows]) for rows in runs]
+
+
+def _choices(charges: np.ndarray, bidders: list[_Bidders]) -> tuple[float, np.ndarray]:
+    """What their choices are worth in all, and how often each action is taken."""
+    total, taken = 0.0, np.zeros(len(charges))
+    for _, preference, weight in bidders:
+        chances, worth = preference.at(charges)
+        total, taken = total + weight @ worth, taken + weight @ chances
+    return total, taken
 
 
 def _rest_to_default(chances: np.ndarray, wishes: Wishes) -> np.ndarray:

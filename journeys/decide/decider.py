@@ -1,19 +1,22 @@
 """Live decisions as Python calls: one customer, a batch, or a whole table."""
 
 import os
+import tempfile
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import pandas as pd
 
+from journeys.cluster import Workers, here, workers_at
 from journeys.config import Reading
+from journeys.data.output import check_destination, workspace, write_table
 from journeys.decide.identity import checked_id, decision_id
 from journeys.decide.ledger import Decision, Ledger
 from journeys.decide.ledger.ledger import PATIENCE, Location
 from journeys.decide.moments import Moment, now
-from journeys.decide.plan import Plan, make_plan, moment_for
+from journeys.decide.plan import Plan, Summary, make_plan, moment_for
 from journeys.decide.programme import Candidates, Decided, Programme
 from journeys.decide.records import Records
 from journeys.decide.watch import Watch
@@ -84,8 +87,43 @@ class Decider:
         reading: Reading | None = None,
     ) -> Plan:
         """A decision for each row of a table. Planning the same time again changes nothing."""
+        with tempfile.TemporaryDirectory(prefix="journeys-") as folder:
+            tables, summary = self._plan(customers, at, events, reading, Path(folder), here)
+            decisions = pd.concat(tables, ignore_index=True)
+        if isinstance(customers, pd.DataFrame):
+            decisions = decisions.set_axis(customers.index)
+        return Plan(decisions, summary.budgets, summary.notes)
+
+    def plan_into(
+        self,
+        out: Location,
+        customers: pd.DataFrame | Location,
+        at: Moment,
+        events: "Events | None" = None,
+        reading: Reading | None = None,
+        cluster: str | None = None,
+    ) -> Summary:
+        """`plan` for a table of any size. The file appears once all of it is in the ledger."""
+        out, lists = Path(out), self.watch.programme.config.policy.suppress
+        inputs = [] if isinstance(customers, pd.DataFrame) else [Path(customers)]
+        check_destination(out, [*inputs, *(Path(rule.file) for rule in lists)])
+        with workspace(out) as folder, workers_at(cluster) as workers:
+            tables, summary = self._plan(customers, at, events, reading, folder, workers)
+            write_table(tables, out)
+        return summary
+
+    def _plan(
+        self,
+        customers: pd.DataFrame | Location,
+        at: Moment,
+        events: "Events | None",
+        reading: Reading | None,
+        folder: Path,
+        workers: Workers,
+    ) -> tuple[Iterator[pd.DataFrame], Summary]:
         table = customers if isinstance(customers, pd.DataFrame) else Path(customers)
-        return make_plan(self.watch.programme, self.ledger, table, at, events, reading or Reading())
+        programme, reading = self.watch.programme, reading or Reading()
+        return make_plan(programme, self.ledger, table, at, events, reading, folder, workers)
 
     def refresh(self) -> str | None:
         """Takes up a changed model, policy or suppression list. Returns why not, if it cannot."""

@@ -6,6 +6,7 @@ Ledgers depend on these hashes: a change would reshuffle every group and repeat 
 import re
 from collections.abc import Sequence
 from hashlib import blake2b
+from zlib import crc32
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from journeys.data.sheet import Sheet
 from journeys.errors import InputError
 
 LONGEST_ID = 256
+BUCKETS = 16**3
+_PREFIXES = [f"{bucket:03x}" for bucket in range(BUCKETS)]
 _ORDINARY = re.compile(r"(?!(?i:true|false)$)[\w@+=/:-]{1,256}", re.ASCII)
 _SOUND = f"[^\\x00-\\x1f\\x7f]{{1,{LONGEST_ID}}}"
 _PROBLEM = f"is no customer's id. Give 1 to {LONGEST_ID} characters, and no control character."
@@ -41,14 +44,28 @@ def read_ids(sheet: Sheet, column: str) -> list[str]:
     return names.to_numpy(object)[ids.codes].tolist()
 
 
+def buckets_of(customers: Sequence[str]) -> np.ndarray:
+    return np.array([crc32(customer.encode()) for customer in customers], np.int64) % BUCKETS
+
+
+def customer_key(customer: str) -> str:
+    """What the ledger indexes: the customer's bucket, and their id.
+
+    Decisions' ids start with the bucket too. So a large plan, written bucket by bucket, passes
+    through both indexes once, where it would otherwise rewrite them with every commit.
+    """
+    return _PREFIXES[crc32(customer.encode()) % BUCKETS] + customer
+
+
 def decision_id(customer: str, occasion: str) -> str:
     """The same for the same customer and occasion: a plan's time, or a request's key."""
-    return blake2b(f"{customer}\0{occasion}".encode(), digest_size=16).hexdigest()
+    digest = blake2b(f"{customer}\0{occasion}".encode(), digest_size=16).hexdigest()
+    return customer_key(customer)[:3] + digest[:-3]
 
 
 def luck_of(decision_ids: Sequence[str]) -> np.ndarray:
     """A number in [0, 1) for each decision, so that its draw is the same alone or in a batch."""
-    return _uniform(bytes.fromhex("".join(decision_ids)))[::2]
+    return _uniform(bytes.fromhex("".join([each[3:19] for each in decision_ids])))
 
 
 def lots_of(customers: Sequence[str], salt: str) -> np.ndarray:

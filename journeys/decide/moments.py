@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from journeys.config import DAY
 from journeys.errors import InputError, quoted
 
 Moment = str | float | datetime
@@ -28,6 +29,17 @@ def moment_of(given: Moment, zone: str | None, key: str) -> int:
         f"{key}: {quoted(given)} is not a time from 1900 to 2199. Write it as 2026-03-30, "
         "2026-03-30T09:00 or 2026-03-30T09:00+02:00."
     )
+
+
+def window(length: int, at: int, zone: str | None) -> int:
+    """Whole days that end at `at` are an hour shorter where the zone's clocks went forward.
+
+    So last Monday's 09:00 has always left a week's window by this Monday's.
+    """
+    if not zone or length % DAY:
+        return length
+    local = (_EPOCH + at * _TICK).astimezone(ZoneInfo(zone))
+    return min(length, at - (local - length * _TICK - _EPOCH) // _TICK)
 
 
 def time_of_day(moment: int, zone: str) -> str:

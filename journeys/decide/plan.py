@@ -1,27 +1,35 @@
 """Decisions for a whole table of customers at one time."""
 
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from journeys.cluster import Workers, check_shared
 from journeys.config import Config, Reading
 from journeys.config.policy import Budget
-from journeys.data.files import Table, read_sheet
+from journeys.data.files import Table
+from journeys.data.parts import collect, deal, load, save
 from journeys.data.sheet import Sheet
-from journeys.decide.identity import decision_id, read_ids
-from journeys.decide.ledger import Decision, Ledger
+from journeys.data.stream import Stream
+from journeys.decide.ledger import Ledger
 from journeys.decide.moments import Moment, moment_of
 from journeys.decide.programme import Programme
+from journeys.decide.shards import make_shards
+from journeys.decide.turns import Turns
 from journeys.errors import InputError, counted, listed, quoted
+from journeys.model.history import id_column, with_histories
 
 if TYPE_CHECKING:
     from journeys.data.events.prepare import Events
 
-_ADDED = ["action", "propensity", "pathway", "decision_id"]
+_ADDED = {"action": "str", "propensity": "float64", "pathway": "str", "decision_id": "str"}
 
 
 class Spending(NamedTuple):
@@ -34,6 +42,13 @@ class Spending(NamedTuple):
 
 class Plan(NamedTuple):
     decisions: pd.DataFrame  # the customer column, action, propensity, pathway and decision_id
+    budgets: list[Spending]
+    notes: list[str]
+
+
+class Summary(NamedTuple):
+    actions: Counter[str]
+    pathways: Counter[str]
     budgets: list[Spending]
     notes: list[str]
 
@@ -56,72 +71,73 @@ def make_plan(
     at: Moment,
     events: "Events | None",
     reading: Reading,
-) -> Plan:
-    """One transaction, so a run that is killed leaves all of its decisions or none."""
-    moment, budgets = moment_for(programme.config, at), programme.budgets
-    as_of = None if events is None else at
-    sheet = _read(programme, table, events, as_of, reading)
-    sheet, column, ended, notes = programme.scorer.with_history(sheet, events, as_of)
-    column, customers = _read_customers(sheet, column, programme)
-    ids = [decision_id(customer, f"plan {moment}") for customer in customers]
-    candidates = programme.read(sheet, customers, ids)
-    candidates.allowed[ended] = False
-    candidates.allowed[:, programme.config.default_index] = True
-    with ledger.writing() as transaction:
-        before, known = budgets.left(transaction, moment), transaction.find(ids)
-        decided = programme.decide(candidates, moment, transaction, known)
-        left = budgets.left(transaction, moment)
+    folder: Path,
+    workers: Workers,
+) -> tuple[Iterator[pd.DataFrame], Summary]:
+    """The decisions are in the ledger on return. Their tables are read from `folder`, in order."""
+    config, scorer = programme.config, programme.scorer
+    moment, as_of = moment_for(config, at), None if events is None else at
+    check_shared(folder, workers)
+    stream = _stream(programme, table, events, as_of, reading)
+    column, notes = _id_column(stream.examples, scorer.ids), list[str]()
 
-    notes += programme.scorer.notes_on(candidates.values)
-    if known:
+    def batches() -> Iterator[tuple[Sheet, np.ndarray]]:
+        sheets = with_histories(config, scorer.ids, stream, events, as_of, notes, workers)
+        for number, (sheet, ended) in enumerate(sheets):
+            save(folder / f"ids-{number}", stream.as_written(column, sheet.columns[column]))
+            yield sheet, ended
+
+    shards, unseen = make_shards(programme, stream, batches(), column, moment, folder, workers)
+    notes += scorer.notes_on(unseen, sum(stream.sizes))
+    turns, dealt = Turns(programme, ledger, shards, moment), list[Path]()
+    actions, pathways = Counter[str](), Counter[str]()
+    for number, (shard, decisions) in enumerate(turns.written()):
+        ids, action, propensity, pathway = np.array(decisions, object).reshape(-1, 4).T
+        columns = [shard.row, action, propensity.astype(float), pathway, ids]
+        dealt.append(deal(folder / f"made-{number}", columns, shard.batch, len(stream.sizes)))
+        actions.update(action)
+        pathways.update(pathway)
+    if turns.repeated:
         notes.append(
-            f"The ledger already had {counted(len(known), 'decision')} for this time. They are "
+            f"The ledger already had {counted(turns.repeated, 'decision')} for this time. They are "
             "repeated as they were made, whatever has changed since."
         )
-    frame = pd.DataFrame(decided.decisions, columns=Decision._fields)[_ADDED]
-    frame = frame.astype(dict.fromkeys(_ADDED, "str") | {"propensity": float})
-    frame.insert(0, column, sheet.columns[column].array)
-    if isinstance(table, pd.DataFrame):
-        frame = frame.set_axis(table.index)
-    amounts = np.array([budgets.limits, before - left, left, decided.prices], float).T.tolist()
+
+    def tables() -> Iterator[pd.DataFrame]:
+        for number in range(len(stream.sizes)):
+            rows, *added = collect(dealt, number)
+            frame = pd.DataFrame(dict(zip(_ADDED, added, strict=True))).astype(_ADDED)
+            frame = frame.take(np.argsort(rows))
+            frame.insert(0, column, load(folder / f"ids-{number}"))
+            yield frame
+
+    budgets = programme.budgets
+    amounts = np.array([budgets.limits, turns.taken, turns.left, turns.prices], float).T.tolist()
     spending = [Spending(rule, *row) for rule, row in zip(budgets.rules, amounts, strict=True)]
-    return Plan(frame, spending, notes)
+    return tables(), Summary(actions, pathways, spending, notes)
 
 
-def _read(
+def _stream(
     programme: Programme,
     table: Table,
     events: "Events | None",
     at: Moment | None,
     reading: Reading,
-) -> Sheet:
+) -> Stream:
     config = programme.config
     wanted = programme.scorer.wanted(events, at)
     derived = () if events is None else config.features.derived
     for_rules = {name: key for name, key in config.policy.columns.items() if name not in derived}
     wanted = replace(wanted, required={**for_rules, **wanted.required})
-    if isinstance(table, pd.DataFrame):
-        sheet = Sheet.of(table, wanted, "the DataFrame")
-    else:
-        sheet = read_sheet(table, wanted, reading)
-    return replace(sheet, usual_decimal=config.data.decimal)
+    return Stream(table, wanted, reading, config.number_columns, config.data.decimal)
 
 
-def _read_customers(
-    sheet: Sheet, column: str | None, programme: Programme
-) -> tuple[str, list[str]]:
-    if not column:
+def _id_column(sheet: Sheet, names: list[str]) -> str:
+    if not (column := id_column(sheet, names)):
         raise InputError(
-            f"{sheet.source} needs a column of ids, called {listed(programme.scorer.ids)}: groups "
+            f"{sheet.source} needs a column of ids, called {listed(names)}: groups "
             "and caps follow the customer. Add it, or name it in --customer."
         )
     if column in _ADDED:
         raise InputError(f"{sheet.source}: a plan has its own {quoted(column)}. Rename the ids.")
-    customers = read_ids(sheet, column)
-    if len(set(customers)) < len(customers):
-        sheet.refuse(
-            pd.Series(customers).duplicated().to_numpy(),
-            column,
-            "is on an earlier row too, and would be sent to twice. Keep one row a customer.",
-        )
-    return column, customers
+    return column

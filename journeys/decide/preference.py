@@ -33,7 +33,9 @@ class Preference:
             worst[np.isinf(worst)] = 0
             gap = 1e-6 * (1 + np.abs(worst)) + 40 * (explore.temperature or 0)
             scores[unvalued, default] = worst - gap
-        return cls(explore, np.asfortranarray(scores), doubt)
+        # A large plan reads this from disk many times, and only Thompson's draws need the doubt.
+        kept = doubt if explore.method == "thompson" else doubt[:, :0]
+        return cls(explore, np.asfortranarray(scores), kept)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Preference":
         return Preference(self.explore, np.asfortranarray(self.scores[rows]), self.doubt[rows])

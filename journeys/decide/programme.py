@@ -8,20 +8,21 @@ import numpy as np
 import pandas as pd
 from pydantic_core import to_json
 
-from journeys.config import Config, Range
+from journeys.config import Config
 from journeys.config.policy import Column
 from journeys.data.encoder import LazyInputs, blocks
 from journeys.data.names import Lookup, text_form
+from journeys.data.parts import InMemory
 from journeys.data.sheet import Sheet
+from journeys.decide.allocation import Drawn, allocate
 from journeys.decide.budgets import Budgets
-from journeys.decide.chances import Wishes, budgeted_chances, free_chances
+from journeys.decide.chances import Wishes
 from journeys.decide.groups import MODEL, PATHWAYS, groups_of
 from journeys.decide.identity import lots_of, luck_of
 from journeys.decide.ledger import Decision, Entries, Setting, Transaction
 from journeys.decide.preference import Preference
 from journeys.decide.rules import Rules
 from journeys.errors import InputError
-from journeys.maths.exploration import pick
 from journeys.model.estimate import Estimate
 from journeys.model.folder import Model
 from journeys.model.scorer import Scorer
@@ -53,7 +54,6 @@ class Candidates:
 class Decided(NamedTuple):
     decisions: list[Decision]  # one for each candidate
     new: list[Decision]
-    prices: np.ndarray  # [budgets]; 0 where one was not short
 
 
 class Programme:
@@ -73,9 +73,7 @@ class Programme:
             config.model_dump_json(exclude_none=True),
         )
         self._default, self._lookup = config.default_index, Lookup(list(config.actions))
-        conditions = [*policy.eligible.values(), *(a.eligible for a in config.actions.values())]
-        ranged = {name for c in conditions for name, rule in c.items() if isinstance(rule, Range)}
-        self._numbers = {*config.features.all_numbers, *ranged} - {*config.features.all_categories}
+        self._numbers = config.number_columns - {*config.features.all_categories}
         # Where a model has no value for anything, all actions tie.
         is_blank = model.network is None and np.isnan(model.table.q).all()
         self._epsilon = 1.0 if is_blank else policy.explore.epsilon
@@ -104,16 +102,24 @@ class Programme:
         )
 
     def decide(
-        self, candidates: Candidates, at: int, ledger: Transaction, known: dict[str, Decision]
+        self,
+        candidates: Candidates,
+        at: int,
+        ledger: Transaction,
+        known: dict[str, Decision],
+        most: np.ndarray | None = None,
     ) -> Decided:
-        """Adds to the ledger those that are not `known` to be there."""
+        """Adds to the ledger those that are not `known`. They may take `most` of the budgets."""
         ids, made = candidates.ids.tolist(), dict[str, Decision]()
-        prices = np.zeros(len(self.budgets.rules))
         for rows in self._waves(ids, candidates.customers.tolist(), known):
-            entries, prices = self._draw(candidates[rows], at, ledger)
+            some, left = candidates[rows], self.budgets.left(ledger, at)
+            left = left if most is None else np.minimum(left, most)
+            capped = self.rules.by_history(some.customers.tolist(), at, ledger)
+            [drawn] = allocate(InMemory([self.wishes(some, at, left, capped)]), self.budgets, left)
+            entries = self.entries(some, at, drawn)
             ledger.add(entries)
             made.update(zip(entries.ids, entries.decisions, strict=True))
-        return Decided([made.get(each) or known[each] for each in ids], [*made.values()], prices)
+        return Decided([made.get(each) or known[each] for each in ids], [*made.values()])
 
     def _waves(
         self, ids: list[str], customers: list[str], known: dict[str, Decision]
@@ -129,22 +135,25 @@ class Programme:
             waves.setdefault(turn, []).append(row)
         return list(waves.values())
 
-    def _draw(self, some: Candidates, at: int, ledger: Transaction) -> tuple[Entries, np.ndarray]:
-        ids, customers, budgets = some.ids.tolist(), some.customers.tolist(), self.budgets
-        left = budgets.left(ledger, at)
-        allowed = some.allowed & budgets.affordable(left) & self.rules.by_time(some.zones, at)
-        allowed &= self.rules.by_history(customers, at, ledger)
+    def wishes(self, some: Candidates, at: int, left: np.ndarray, capped: np.ndarray) -> Wishes:
+        """`capped` is what caps and cool-downs allow, and `left` is what the budgets have."""
+        allowed = some.allowed & capped & self.budgets.affordable(left)
+        allowed &= self.rules.by_time(some.zones, at)
         estimate, explore = Estimate(some.q, some.doubt), self.config.policy.explore
         preference = Preference.of(explore, estimate, allowed, self._default)
-        wishes = Wishes(some.group, allowed, some.usual, preference, self._epsilon, self._default)
-        if budgets.could_run_out(allowed, left):
-            wanted, prices = budgeted_chances(wishes, budgets, left)
-            action, chances = budgets.draw(wanted, left, luck_of(ids))
-        else:
-            chances, prices = free_chances(wishes, budgets), np.zeros(len(left))
-            action = pick(chances, luck_of(ids))
-        columns = (ids, customers, some.features.tolist(), PATHWAYS[some.group].tolist())
-        return Entries(self.setting, at, *columns, allowed, chances, action), prices
+        luck = luck_of(some.ids.tolist())
+        return Wishes(
+            some.group, allowed, some.usual, preference, luck, self._epsilon, self._default
+        )
+
+    def entries(self, some: Candidates, at: int, drawn: Drawn) -> Entries:
+        ids, customers, features = (
+            some.ids.tolist(),
+            some.customers.tolist(),
+            some.features.tolist(),
+        )
+        pathways = PATHWAYS[some.group].tolist()
+        return Entries(self.setting, at, ids, customers, features, pathways, *drawn)
 
     def _held_back(
         self, estimate: Estimate, inputs: LazyInputs, customers: Sequence[str], usual: np.ndarray

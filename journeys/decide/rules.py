@@ -12,7 +12,7 @@ from journeys.data.files import read_sheet
 from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.identity import read_ids
 from journeys.decide.ledger import Transaction
-from journeys.decide.moments import moment_of, time_of_day
+from journeys.decide.moments import moment_of, time_of_day, window
 from journeys.errors import InputError, listed
 
 
@@ -112,11 +112,14 @@ class Rules:
         contacts = ledger.contacts(customers, self._counted, at - self._reach, at + self._reach)
         numbered = [(rows[each], time - at, self._positions[sent]) for each, time, sent in contacts]
         who, offset, action = np.array(numbered, np.int64).reshape(-1, 3).T
+        zone = self._config.data.time_zone
         for actions, at_most, per in self._caps:
+            per = window(per, at, zone)
             near = actions[action] & (np.abs(offset) < per)
             full = _fullest_window(who[near], offset[near], per, len(customers)) >= at_most
             allowed &= ~np.outer(full, actions)
         for actions, after, wait in self._cooldowns:
+            wait = window(wait, at, zone)
             allowed[who[after[action] & (-wait < offset) & (offset <= 0)]] &= ~actions
             allowed[who[actions[action] & (offset > 0) & (offset < wait)]] &= ~after
         allowed[:, self._config.default_index] = True

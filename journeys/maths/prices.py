@@ -26,6 +26,7 @@ class Mixture(NamedTuple):
     prices: np.ndarray  # [tried, budgets]
     weights: np.ndarray  # [tried]; with what they leave of 1, no budget is used
     marginal: np.ndarray  # [budgets]; what one more unit would gain
+    use: np.ndarray  # [budgets]
 
 
 def find_prices(respond: Callable[[np.ndarray], Response], limits: np.ndarray) -> Mixture:
@@ -34,7 +35,7 @@ def find_prices(respond: Callable[[np.ndarray], Response], limits: np.ndarray) -
     tried, responses = [prices], [respond(prices)]
     most, demand = responses[0]
     if (demand <= limits).all():
-        return Mixture(np.array(tried), np.ones(1), prices)
+        return Mixture(np.array(tried), np.ones(1), prices, demand)
     unit, size = max(most, 1e-300), np.where(limits > 0, limits, 1)
     bound = most
     while True:
@@ -52,7 +53,8 @@ def find_prices(respond: Callable[[np.ndarray], Response], limits: np.ndarray) -
         tried.append(prices)
         responses.append(respond(prices))
         bound = min(bound, responses[-1].gain + prices @ (limits - responses[-1].use))
-    return Mixture(np.array(tried)[weights > 0], weights[weights > 0], prices)
+    use = weights @ uses * size
+    return Mixture(np.array(tried)[weights > 0], weights[weights > 0], prices, use)
 
 
 def simplex(

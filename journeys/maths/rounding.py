@@ -17,10 +17,7 @@ def draw_together(shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
     Every column but the last is drawn as often as its total says, rounded up or down.
     """
-    shares = shares.copy()
-    order, unsettled = rng.permutation(len(shares)), np.zeros(0, int)
-    for start in range(0, len(order), _BLOCK):
-        unsettled = _swap_in_pairs(shares, np.append(unsettled, order[start:][:_BLOCK]), rng)
+    shares, unsettled = settle_most(shares, rng)
     # With a made-up row to round off each column, whatever is unsettled lies on a cycle.
     padding = np.diag(-shares[unsettled].sum(0) % CERTAIN)[:-1]
     padding[:, -1] = CERTAIN - padding.sum(1)
@@ -33,6 +30,17 @@ def draw_together(shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         rest[falling] -= step
     shares[unsettled] = rest[: len(unsettled)]
     return shares.argmax(1)
+
+
+def settle_most(shares: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """New shares with the same totals, and the few rows that are still open: at most one for each
+    pair of columns. Those of many tables can then be drawn together.
+    """
+    shares = shares.copy()
+    order, unsettled = rng.permutation(len(shares)), np.zeros(0, int)
+    for start in range(0, len(order), _BLOCK):
+        unsettled = _swap_in_pairs(shares, np.append(unsettled, order[start:][:_BLOCK]), rng)
+    return shares, unsettled
 
 
 def _fair_step(up: np.ndarray, down: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -14,16 +14,16 @@ from journeys.data.eligibility import combined, read_limits
 from journeys.data.encoder import LazyInputs
 from journeys.data.files import read_sheet
 from journeys.data.sheet import Sheet, Wanted
-from journeys.errors import InputError, listed
+from journeys.errors import InputError
 from journeys.model.estimate import Choice, choose
 from journeys.model.folder import Model, load_model
+from journeys.model.history import id_column, with_histories
 
 if TYPE_CHECKING:
     from journeys.data.events.as_of import Moment
     from journeys.data.events.prepare import Events
 
 _MANY_UNSEEN = 0.05  # of rows
-_STALE_DAYS = 2
 
 
 class Scored(NamedTuple):
@@ -108,39 +108,35 @@ class Scorer:
         self, sheet: Sheet, events: "Events | None", at: "Moment | None"
     ) -> tuple[Sheet, str | None, np.ndarray, list[str]]:
         """The sheet with features from any events, its column of ids, who has ended, and notes."""
-        config, notes = self.model.config, []
-        customer = next((name for name in self.ids if name in sheet.columns), None)
-        ended = np.zeros(sheet.rows, bool)
-        if events is not None and at is not None:
-            from journeys.data.events.as_of import history_as_of  # loads DuckDB
-
-            if not customer:
-                raise InputError(f"{sheet.source} needs a column of ids: {listed(self.ids)}.")
-            ids = sheet.texts(customer)
-            sheet.refuse(np.asarray(ids == ""), customer, "is no customer. Fill it in.")
-            features, ended, days_stale = history_as_of(config, ids, events, at)
-            sheet = replace(sheet, columns={**sheet.columns, **features})
-            if days_stale > _STALE_DAYS:
-                notes.append(f"The latest event is {days_stale:,.0f} days before --at.")
-            if ended.any():
-                notes.append(f"Customers who have ended, and get the default: {ended.sum():,}.")
-        return sheet, customer, ended, notes
+        notes: list[str] = []
+        [(sheet, ended)] = with_histories(self.model.config, self.ids, [sheet], events, at, notes)
+        return sheet, id_column(sheet, self.ids), ended, notes
 
     def _scored(self, sheet: Sheet, events: "Events | None", at: "Moment | None") -> Scored:
-        sheet, customer, ended, notes = self.with_history(sheet, events, at)
+        sheet, _, ended, notes = self.with_history(sheet, events, at)
+        scores, unseen = self.score_sheet(sheet, ended)
+        return Scored(scores, notes + self.notes_on(unseen, sheet.rows))
+
+    def score_sheet(self, sheet: Sheet, ended: np.ndarray) -> tuple[pd.DataFrame, dict[str, float]]:
+        """The scores, and what `unseen` says of these rows."""
         values, allowed = self.read(sheet)
         allowed[ended] = False
         choice = self._choose(values, allowed)
         scores = pd.DataFrame(choice.q, columns=[f"q_{name}" for name in self.actions])
         scores["action"] = np.array(self.actions, object)[choice.action]
         scores["cautious"] = choice.cautious & ~ended
-        if customer:
+        if customer := id_column(sheet, self.ids):
             scores.insert(0, customer, sheet.columns[customer].array)
-        return Scored(scores, notes + self.notes_on(values))
+        return scores, self.unseen(values)
 
-    def notes_on(self, values: np.ndarray) -> list[str]:
+    def unseen(self, values: np.ndarray) -> dict[str, float]:
+        """By category, the rows that it does not know, beyond the usual. Batches' counts add up."""
+        shares = self.model.encoder.unseen_shares(values)
+        return {name: share * len(values) for name, share in shares.items()}
+
+    def notes_on(self, unseen: Mapping[str, float], rows: int) -> list[str]:
         return [
-            f"{share:.0%} of rows have a {name!r} that the model does not know."
-            for name, share in self.model.encoder.unseen_shares(values).items()
-            if share > _MANY_UNSEEN
+            f"{count / rows:.0%} of rows have a {name!r} that the model does not know."
+            for name, count in unseen.items()
+            if count > _MANY_UNSEEN * rows
         ]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from journeys.config import load_config
-from tests.live import ACTIONS, people
+from tests.live import ACTIONS, people, write_model
 from tests.test_docs import block
 
 
@@ -112,3 +112,16 @@ def test_the_manuals_examples(command, tmp_path, monkeypatch):
     exec(block("docs/ledger.md", "python"), names)
     assert (len(names["decisions"]), names["outcomes"].reward.tolist()) == (4, [58.2])
     assert command(*block("docs/ledger.md", "sh").split()[1:]).out.startswith("Erased 2 decisions")
+
+
+def test_an_out_that_cannot_be_written_decides_nothing(live, plan):
+    ran = plan("--out", "customers.csv/plan.csv")
+    assert (ran.code, "Choose another --out" in ran.err, len(live.logged())) == (2, True, 0)
+
+
+def test_a_model_with_no_customer_takes_the_usual_columns_of_ids(live, plan):
+    write_model(live.model, data={"decisions": "log.csv", "action": "sent", "reward": "paid"})
+    assert "called 'customer_id', 'customer'" in plan().err
+    people(2).rename(columns={"id": "Customer_ID"}).to_csv("customers.csv", index=False)
+    assert plan().code == 0
+    assert pd.read_csv("plan.csv").customer_id.tolist() == ["c0", "c1"]

@@ -11,6 +11,7 @@ CREATE TABLE journeys_decisions (
             decision_id TEXT NOT NULL,
             position INTEGER NOT NULL DEFAULT 0,
             customer TEXT NOT NULL,
+            customer_key TEXT NOT NULL,
             time BIGINT NOT NULL,
             action TEXT NOT NULL,
             cost DOUBLE PRECISION NOT NULL,
@@ -21,8 +22,8 @@ CREATE TABLE journeys_decisions (
             setting_id TEXT NOT NULL,
             UNIQUE (decision_id, position)
         );
-INSERT INTO "journeys_decisions" VALUES(1,'0cadb5074637491953e59a5efa06dd19',0,'c0',1772452800000000,'voucher',0.05,1.0,'model','[0.0,0.0,1.0]','{"segment":"keen"}','44d4edb0d667518a');
-INSERT INTO "journeys_decisions" VALUES(2,'5f8b7c3269349eea9a139d51cfdd413c',0,'c1',1772452800000000,'voucher',0.05,1.0,'model','[0.0,0.0,1.0]','{"segment":"keen"}','44d4edb0d667518a');
+INSERT INTO "journeys_decisions" VALUES(1,'a370cadb5074637491953e59a5efa06d',0,'c0','a37c0',1772452800000000,'voucher',0.05,1.0,'model','[0.0,0.0,1.0]','{"segment":"keen"}','44d4edb0d667518a');
+INSERT INTO "journeys_decisions" VALUES(2,'aa15f8b7c3269349eea9a139d51cfdd4',0,'c1','aa1c1',1772452800000000,'voucher',0.05,1.0,'model','[0.0,0.0,1.0]','{"segment":"keen"}','44d4edb0d667518a');
 CREATE TABLE journeys_outcomes (
             serial INTEGER PRIMARY KEY AUTOINCREMENT,
             outcome_id TEXT NOT NULL UNIQUE,
@@ -34,7 +35,7 @@ CREATE TABLE journeys_outcomes (
             reward DOUBLE PRECISION NOT NULL,
             ended INTEGER NOT NULL
         );
-INSERT INTO "journeys_outcomes" VALUES(1,'o1','0cadb5074637491953e59a5efa06dd19',NULL,'c0',NULL,1798714404111095,9.5,0);
+INSERT INTO "journeys_outcomes" VALUES(1,'o1','a370cadb5074637491953e59a5efa06d',NULL,'c0',NULL,1798714404111095,9.5,0);
 CREATE TABLE journeys_schema (version INTEGER NOT NULL);
 INSERT INTO "journeys_schema" VALUES(1);
 CREATE TABLE journeys_sends (
@@ -53,7 +54,7 @@ CREATE TABLE journeys_settings (
             policy TEXT NOT NULL
         );
 INSERT INTO "journeys_settings" VALUES('44d4edb0d667518a','3d03f6bf25ba','["none", "mail", "voucher"]','none','{"explore":{"method":"epsilon_greedy","epsilon":0.0},"holdout":0.0,"random":0.0,"usual":0.0,"pilot":1.0,"salt":"","eligible":{},"consent":[],"suppress":[],"caps":[],"cooldowns":[],"quiet_hours":[],"dates":[],"budgets":[]}');
-CREATE INDEX journeys_decisions_by_customer ON journeys_decisions (customer, time);
+CREATE INDEX journeys_decisions_by_customer ON journeys_decisions (customer_key, time);
 CREATE INDEX journeys_decisions_by_time ON journeys_decisions (time);
 CREATE INDEX journeys_outcomes_by_customer ON journeys_outcomes (customer);
 DELETE FROM "sqlite_sequence";

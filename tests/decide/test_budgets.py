@@ -103,17 +103,44 @@ def test_every_action_keeps_a_chance_where_one_of_each_cannot_be_paid(live):
 
 
 def test_rare_actions_share_one_send_and_keep_their_chances(live):
-    with live.policy(budgets=[{"spend": 0.05, "per": "1d"}]).decider() as decider:
-        budgets = decider.watch.programme.budgets
-    wanted, rng = (
-        np.array([[0.7, 0.1, 0.2], [0.6, 0.4, 0], [0.9, 0, 0.1]]),
-        np.random.default_rng(0),
-    )
-    runs = [budgets.draw(wanted, np.array(budgets.limits), rng.random(3)) for _ in range(1_500)]
-    actions = np.array([action for action, _ in runs])
-    assert runs[0][1] == pytest.approx(wanted)
-    assert (actions[..., None] == np.arange(3)).mean(0) == pytest.approx(wanted, abs=0.04)
-    assert (actions > 0).sum(1).max() == 1
+    write_model(live.model, {"cold": [0, -1, -2]})
+    with live.policy(0.4, budgets=[{"spend": 0.05, "per": "1h"}]).decider() as decider:
+        for at in range(250):
+            requests = [Request(each, {"segment": "cold"}, str(at)) for each in range(3)]
+            decider.decide_all(requests, day(at))
+    logged = live.logged()
+    assert chances_of(logged)[["mail", "voucher"]].to_numpy() == pytest.approx(0.4 / 3)
+    assert (logged.action != "none").groupby(logged.time).sum().max() == 1
+    assert surprise(logged) < 4
+
+
+def test_what_no_send_can_use_costs_the_best_customers_nothing(live):
+    write_model(live.model, {f"s{n}": [0, -1, 9 - n] for n in range(8)})
+    planned = live.policy(budgets=vouchers(spend=0.28)).plan(people(8, [f"s{n}" for n in range(8)]))
+    assert planned.action.tolist() == ["voucher"] * 5 + ["none"] * 3
+    assert planned.propensity.to_numpy() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("kinds", "epsilon"), [(8, 0.1), (8, 0), (20, 0.1), (20, 0.02), (40, 0.1)])
+def test_a_few_dozen_sends_of_many_costs_use_the_budget(live, kinds, epsilon):
+    rng = np.random.default_rng(kinds)
+    costs = rng.integers(5, 300, kinds) / 100
+    actions = {"none": {}} | {f"a{n}": {"cost": float(cost)} for n, cost in enumerate(costs)}
+    values = {f"s{n}": [0, *(costs * rng.uniform(0.5, 3, kinds))] for n in range(30)}
+    write_model(live.model, values, actions=actions)
+    live.policy(epsilon, budgets=[{"spend": 45, "per": "1d"}])
+    for at in range(3):
+        live.plan(people(400, list(values)), day(at))
+    logged = live.logged()
+    assert all(0.95 * 45 <= spent(run) <= 45 for _, run in logged.groupby("time"))
+    assert surprise(logged) < 4
+    assert not epsilon or (chances_of(logged).to_numpy() > 0).all()
+
+
+def test_change_is_not_spent_on_an_action_that_loses(live):
+    write_model(live.model, {"keen": [0, -1, 5]})
+    planned = live.policy(budgets=[{"spend": 0.14, "per": "1d"}]).plan(people(9))
+    assert planned.action.value_counts().to_dict() == {"none": 7, "voucher": 2}
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -127,3 +127,20 @@ def test_an_action_runs_from_its_start_to_just_before_its_end(live):
 def test_a_slip_in_the_policy_is_named(live, policy, message):
     with pytest.raises(InputError, match=rf"policy\.yaml: .*{message}"):
         live.policy(**policy).decider()
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"caps": [{"at_most": 1, "per": "7d"}]},
+        {"cooldowns": [{"wait": "7d"}]},
+        {"budgets": [{"sends": 1, "per": "7d"}]},
+    ],
+)
+def test_a_weekly_plan_keeps_its_local_hour_when_the_clocks_change(live, rule):
+    data = {"decisions": "log.csv", "customer": "id", "action": "sent", "reward": "paid"}
+    write_model(live.model, data=data | {"time_zone": "Europe/Paris"})
+    live.policy(**rule)
+    times = ["03-23T09:00", "03-30T08:59", "03-30T09:00", "10-19T09:00", "10-26T09:00"]
+    sent = [live.actions(people(1), f"2026-{time}") == ["voucher"] for time in times]
+    assert sent == [True, False, True, True, True]

@@ -61,7 +61,8 @@ class Loader:
     def load_customers(self, table: Table | None, columns: dict[str, str]) -> None:
         data = self._config.data
         if table is None or not data.customers:
-            return self.list_customers(pa.array([], pa.string()))
+            nobody = {"customer": pa.array([], pa.string()), "since": np.zeros(0)}
+            return self._store.add("listed", pa.table(nobody))
         source = data.customers
         customer = source.customer or str(data.customer)
         required = columns | {customer: "data.customers.customer"}
@@ -84,9 +85,6 @@ class Loader:
         for_each_batch(table, Wanted(required, numbers=numbers), self._reading(source), use)
         if twice := self._store.listed_twice():
             raise InputError(f"{source.file} lists {quoted(twice)} twice. Keep one row a customer.")
-
-    def list_customers(self, ids: pa.Array) -> None:
-        self._store.add("listed", pa.table({"customer": ids, "since": np.zeros(len(ids))}))
 
     def _load_source(self, source: EventSource, table: Table) -> None:
         data = self._config.data

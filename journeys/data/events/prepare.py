@@ -4,18 +4,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from journeys.cluster import Workers, here
 from journeys.config import DAY, Config
 from journeys.data.eligibility import combined, read_limits
 from journeys.data.events.account import Account
+from journeys.data.events.clock import Clock
 from journeys.data.events.columns import context_columns
 from journeys.data.events.defaults import for_reading, with_history
 from journeys.data.events.history import derive, without_repeats
+from journeys.data.events.kinds import Kinds
 from journeys.data.events.load import Loader
 from journeys.data.events.outcomes import find_rewards, find_sends
 from journeys.data.events.periods import find_periods
@@ -53,46 +57,50 @@ class Preparation:
             *self._store.busiest(),
         )
 
-    def tables(self) -> Iterator[pd.DataFrame]:
-        for timelines in self._store.timelines(len(self._loader.clock.bounds)):
-            events = without_repeats(timelines.events)
-            self._tally["repeats"] += len(timelines.events) - len(events)
-            yield self._table(replace(timelines, events=events))
+    def tables(self, workers: Workers = here) -> Iterator[pd.DataFrame]:
+        loader = self._loader
+        tabulate = partial(_tabulate, self.config, loader.clock, loader.kinds)
+        runs = self._store.timelines(len(loader.clock.bounds))
+        for table, tally, times in workers(tabulate, runs):
+            loader.refuse_leaking_dates(times)
+            self._tally.update(tally)
+            yield table
         with errors_in(self._source):
             self.account.refuse_unusable()
 
-    def _table(self, timelines: Timelines) -> pd.DataFrame:
-        config, clock, kinds = self.config, self._loader.clock, self._loader.kinds
-        people, events = timelines.people, timelines.events
-        periods = find_periods(config, clock, kinds, timelines)
-        self._loader.refuse_leaking_dates(np.unique(periods.time))
-        sent = find_sends(config, kinds, events, periods, self._tally)
-        self._tally.update(decisions=len(periods), customers=len(np.unique(periods.who)))
-        if config.data.customers:
-            self._tally["unlisted"] += int(
-                people.listed.isna().to_numpy()[np.unique(periods.who)].sum()
-            )
 
-        state = derive(config, kinds, events, periods.who, periods.time)
-        for position, name in enumerate(config.attribute_columns):
-            state[name] = people[f"attribute_{position}"].array[periods.who]
-        for column in context_columns(config):
-            state[column.name] = events[column.stored].array[periods.trigger]
-        table = pd.DataFrame(
-            {
-                "customer": people.customer.array[periods.who],
-                "time": clock.shown(periods.time),
-                "action": np.array(list(config.actions), object)[sent.action],
-                "reward": find_rewards(config, kinds, events, periods, sent, self._tally),
-                "ended": periods.ended,
-                **{name: state[name] for name in (*config.features.names, *config.state_columns)},
-            }
-        )
-        if config.data.propensity:
-            table["propensity"] = sent.propensity
-        if any(action.eligible for action in config.actions.values()):
-            table["allowed"] = _allowed(config, table, sent.action)
-        return table
+def _tabulate(
+    config: Config, clock: Clock, kinds: Kinds, timelines: Timelines
+) -> tuple[pd.DataFrame, Counter[str], np.ndarray]:
+    """These customers' decisions, counts for the account, and the distinct times of decisions."""
+    people, events = timelines.people, without_repeats(timelines.events)
+    tally = Counter(repeats=len(timelines.events) - len(events))
+    periods = find_periods(config, clock, kinds, replace(timelines, events=events))
+    sent = find_sends(config, kinds, events, periods, tally)
+    tally.update(decisions=len(periods), customers=len(np.unique(periods.who)))
+    if config.data.customers:
+        tally["unlisted"] += int(people.listed.isna().to_numpy()[np.unique(periods.who)].sum())
+
+    state = derive(config, kinds, events, periods.who, periods.time)
+    for position, name in enumerate(config.attribute_columns):
+        state[name] = people[f"attribute_{position}"].array[periods.who]
+    for column in context_columns(config):
+        state[column.name] = events[column.stored].array[periods.trigger]
+    table = pd.DataFrame(
+        {
+            "customer": people.customer.array[periods.who],
+            "time": clock.shown(periods.time),
+            "action": np.array(list(config.actions), object)[sent.action],
+            "reward": find_rewards(config, kinds, events, periods, sent, tally),
+            "ended": periods.ended,
+            **{name: state[name] for name in (*config.features.names, *config.state_columns)},
+        }
+    )
+    if config.data.propensity:
+        table["propensity"] = sent.propensity
+    if any(action.eligible for action in config.actions.values()):
+        table["allowed"] = _allowed(config, table, sent.action)
+    return table, tally, np.unique(periods.time)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ Only typed columns under fixed names go in, so no user's text reaches a query.
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,11 +36,34 @@ class Store:
         self._database = database
 
     def add(self, table: str, rows: pa.Table) -> None:
-        """Appends to `events` or `listed`."""
         self._database.register("batch", rows)
         self._database.execute(f"CREATE TABLE IF NOT EXISTS {table} AS FROM batch LIMIT 0")
         self._database.execute(f"INSERT INTO {table} FROM batch")
         self._database.unregister("batch")
+
+    def ask_about(self, batches: Iterable[pa.Array]) -> list[int]:
+        """Lists these customers, who may repeat. Returns the batches' sizes, for `answers`."""
+        sizes: list[int] = []
+        for ids in batches:
+            self.add(
+                "asked", pa.table({"place": sum(sizes) + np.arange(len(ids)), "customer": ids})
+            )
+            sizes.append(len(ids))
+        self._database.execute("CREATE TABLE listed AS SELECT DISTINCT customer FROM asked")
+        return sizes
+
+    def answers(self, found: Iterable[pa.Table], sizes: list[int]) -> Iterator[pd.DataFrame]:
+        """What was found for each `customer`, in the batches and the order that were asked."""
+        for rows in found:
+            self.add("found", rows)
+        self._database.execute("""
+            CREATE TABLE answers AS SELECT place, found.* EXCLUDE (customer)
+            FROM asked JOIN found USING (customer) ORDER BY place""")
+        for first, end in itertools.pairwise([0, *itertools.accumulate(sizes)]):
+            query = f"""
+                SELECT * EXCLUDE (place) FROM answers
+                WHERE place >= {first} AND place < {end} ORDER BY place"""
+            yield pa.table(self._database.sql(query)).to_pandas()
 
     def listed_twice(self) -> str | None:
         query = (

@@ -20,12 +20,14 @@ STEPS = (
             config TEXT NOT NULL
         )""",
         # `chances` follows the setting's actions, with null where one was not allowed. A ranking
-        # is one decision with a row for each position, and has no `chances`.
+        # is one decision with a row for each position, and has no `chances`. `customer_key` is
+        # three hex digits of a hash of the id, and then the id.
         """CREATE TABLE journeys_decisions (
             serial {serial},
             decision_id {key} NOT NULL,
             position INTEGER NOT NULL DEFAULT 0,
             customer {key} NOT NULL,
+            customer_key {key} NOT NULL,
             time BIGINT NOT NULL,
             action TEXT NOT NULL,
             cost DOUBLE PRECISION NOT NULL,
@@ -36,7 +38,7 @@ STEPS = (
             setting_id TEXT NOT NULL,
             UNIQUE (decision_id, position)
         )""",
-        "CREATE INDEX journeys_decisions_by_customer ON journeys_decisions (customer, time)",
+        "CREATE INDEX journeys_decisions_by_customer ON journeys_decisions (customer_key, time)",
         "CREATE INDEX journeys_decisions_by_time ON journeys_decisions (time)",
         """CREATE TABLE journeys_outcomes (
             serial {serial},

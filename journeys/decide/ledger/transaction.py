@@ -9,7 +9,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from journeys.data.names import text_form
-from journeys.decide.identity import checked_id
+from journeys.decide.identity import checked_id, customer_key
 from journeys.decide.ledger.database import Database, Row
 from journeys.decide.ledger.entries import Decision, Entries, Outcome
 from journeys.decide.moments import moment_of, now
@@ -19,7 +19,7 @@ LARGEST_REWARD = 1e15
 _KEYS_A_QUERY = 50_000
 _DECISION = (
     *("decision_id", "action", "propensity", "pathway", "customer", "cost", "chances"),
-    *("features", "time", "setting_id"),
+    *("features", "customer_key", "time", "setting_id"),
 )
 _OUTCOME = ("outcome_id", "decision_id", "customer", "time", "received", "reward", "ended")
 _SO_FAR = """COALESCE((
@@ -66,6 +66,10 @@ class Transaction:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    def latest(self) -> int | None:
+        """A number that changes whenever a decision is added."""
+        return self._database.run("SELECT max(serial) FROM journeys_decisions")[0][0]
+
     def find(self, ids: Sequence[str]) -> dict[str, Decision]:
         """Those of the decisions that have been made."""
         query = (
@@ -81,10 +85,10 @@ class Transaction:
         query = (
             "SELECT customer, time, action FROM journeys_decisions "
             # The sum keeps the planner off the index of times, which holds every customer.
-            "WHERE customer {among} AND action {among} AND time + 0 BETWEEN ? AND ?"
+            "WHERE customer_key {among} AND action {among} AND time + 0 BETWEEN ? AND ?"
         )
-        wanted = to_json(actions).decode()
-        return list(self._among(query, customers, wanted, after + 1, before - 1))
+        keys, wanted = list(map(customer_key, customers)), to_json(actions).decode()
+        return list(self._among(query, keys, wanted, after + 1, before - 1))
 
     def sends(self, at: int, per: int) -> list[Sends]:
         """For the window (at - per, at], and each later one that holds `at` and ends on a send."""
@@ -99,7 +103,8 @@ class Transaction:
         )
         costs = np.array(setting.costs)[entries.action].tolist()
         columns = (entries.customers, costs, _as_lists(entries), entries.features)
-        rest = zip(*columns, repeat(entries.time), repeat(setting.row[0]))
+        keys = map(customer_key, entries.customers)
+        rest = zip(*columns, keys, repeat(entries.time), repeat(setting.row[0]))
         rows = map(tuple.__add__, entries.decisions, rest)
         database.insert("journeys_decisions", _DECISION, rows)
         counts = np.bincount(entries.action, minlength=len(setting.actions)).tolist()
@@ -139,12 +144,11 @@ class Transaction:
             if each.decision_id is None and each.time is None
         }
         query = (
-            "SELECT customer, decision_id FROM journeys_decisions WHERE customer {among} "
+            "SELECT customer, decision_id FROM journeys_decisions WHERE customer_key {among} "
             "ORDER BY time <= ?, time, serial"
         )
-        latest: dict[str, str] = dict(
-            self._among(query, list(filter(_is_key, set(loose.values()))), now())
-        )
+        keys = list(map(customer_key, filter(_is_key, set(loose.values()))))
+        latest: dict[str, str] = dict(self._among(query, keys, now()))
         return [
             each._replace(decision_id=latest.get(loose[at])) if at in loose else each
             for at, each in enumerate(outcomes)
@@ -153,10 +157,12 @@ class Transaction:
     def erase(self, customers: Sequence[str]) -> tuple[int, int]:
         """The numbers of decisions and of outcomes that were deleted."""
         counts = []
-        for table in ("journeys_decisions", "journeys_outcomes"):
-            theirs = f"FROM {table} WHERE customer {{among}}"
-            counts.append(sum(n for (n,) in self._among(f"SELECT count(*) {theirs}", customers)))
-            list(self._among(f"DELETE {theirs}", customers))
+        for theirs, keys in (
+            ("FROM journeys_decisions WHERE customer_key {among}", [*map(customer_key, customers)]),
+            ("FROM journeys_outcomes WHERE customer {among}", customers),
+        ):
+            counts.append(sum(n for (n,) in self._among(f"SELECT count(*) {theirs}", keys)))
+            list(self._among(f"DELETE {theirs}", keys))
         return counts[0], counts[1]
 
     def _count(self, sent: list[tuple[str, float, int]], time: int) -> None:

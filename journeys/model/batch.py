@@ -1,0 +1,58 @@
+"""Scores a file of any size, a batch at a time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from journeys.cluster import Workers, here
+from journeys.config import Reading
+from journeys.data.output import write_table
+from journeys.data.sheet import Sheet
+from journeys.data.stream import Stream
+from journeys.model.history import id_column, with_histories
+from journeys.model.scorer import Scorer
+
+if TYPE_CHECKING:
+    from journeys.data.events.as_of import Moment
+    from journeys.data.events.prepare import Events
+
+
+def score_into(
+    out: Path,
+    scorer: Scorer,
+    customers: Path,
+    reading: Reading,
+    events: "Events | None" = None,
+    at: "Moment | None" = None,
+    workers: Workers = here,
+) -> tuple[int, list[str]]:
+    """Returns the number of rows, and notes on what the input may have got wrong."""
+    config, wanted = scorer.model.config, scorer.wanted(events, at)
+    stream = Stream(
+        customers, wanted, reading, config.number_columns, config.data.decimal, keep_empty=True
+    )
+    column = id_column(stream.examples, scorer.ids)
+    notes: list[str] = []
+    unseen: Counter[str] = Counter()
+
+    def tables() -> Iterator[pd.DataFrame]:
+        batches = with_histories(config, scorer.ids, stream, events, at, notes, workers)
+        for scores, counts in workers(partial(_score, scorer), batches):
+            unseen.update(counts)
+            if column:
+                scores[column] = stream.as_written(column, scores[column])
+            yield scores
+
+    rows = write_table(tables(), out)
+    return rows, notes + scorer.notes_on(unseen, rows)
+
+
+def _score(
+    scorer: Scorer, batch: tuple[Sheet, np.ndarray]
+) -> tuple[pd.DataFrame, dict[str, float]]:
+    return scorer.score_sheet(*batch)

@@ -1,0 +1,56 @@
+"""Adds to a table of customers the features that a model computes from their events."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from journeys.cluster import Workers, here
+from journeys.config import Config
+from journeys.data.sheet import Sheet
+from journeys.errors import InputError, listed
+
+if TYPE_CHECKING:
+    from journeys.data.events.as_of import Moment
+    from journeys.data.events.prepare import Events
+
+_STALE_DAYS = 2
+
+
+def id_column(sheet: Sheet, ids: Sequence[str]) -> str | None:
+    return next((name for name in ids if name in sheet.columns), None)
+
+
+def with_histories(
+    config: Config,
+    ids: Sequence[str],
+    sheets: Iterable[Sheet],
+    events: "Events | None",
+    at: "Moment | None",
+    notes: list[str],
+    workers: Workers = here,
+) -> Iterator[tuple[Sheet, np.ndarray]]:
+    """Each sheet with its features, and who has ended. It goes through `sheets` twice."""
+    if events is None or at is None:
+        yield from ((sheet, np.zeros(sheet.rows, bool)) for sheet in sheets)
+        return
+    from journeys.data.events.as_of import histories_as_of  # loads DuckDB
+
+    def customers(sheet: Sheet) -> pd.Categorical:
+        if not (column := id_column(sheet, ids)):
+            raise InputError(f"{sheet.source} needs a column of ids: {listed(ids)}.")
+        texts = sheet.texts(column)
+        sheet.refuse(np.asarray(texts == ""), column, "is no customer. Fill it in.")
+        return texts
+
+    ended, days_stale = 0, 0.0
+    histories = histories_as_of(config, map(customers, sheets), events, at, workers)
+    for sheet, history in zip(sheets, histories, strict=True):
+        ended, days_stale = ended + history.ended.sum(), history.days_stale
+        yield replace(sheet, columns={**sheet.columns, **history.features}), history.ended
+    if days_stale > _STALE_DAYS:
+        notes.append(f"The latest event is {days_stale:,.0f} days before --at.")
+    if ended:
+        notes.append(f"Customers who have ended, and get the default: {ended:,}.")

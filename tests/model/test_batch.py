@@ -1,0 +1,57 @@
+"""`score` in many batches gives what the whole table gives."""
+
+import pandas as pd
+import pytest
+
+from journeys import Scorer
+from tests.live import ACTIONS, people, write_model
+
+pytestmark = pytest.mark.usefixtures("small_batches")
+
+
+@pytest.fixture
+def score(live, command):
+    """A voucher needs a spend of 100."""
+    actions = ACTIONS | {"voucher": {"eligible": {"spend": {"min": 100}}}}
+    data = {"decisions": "log.csv", "customer": "id", "action": "sent", "reward": "paid"}
+
+    def run(spends, separator=";", **keys):
+        write_model(live.model, actions=actions, data=data | keys)
+        table, out = live.folder / "customers.csv", live.folder / "scores.csv"
+        people(len(spends), spend=spends).to_csv(table, sep=separator, index=False)
+        ran = command("score", live.model, table, "--out", out)
+        return pd.read_csv(out).action.tolist() if out.exists() else ran.err
+
+    return run
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("usual", [{}, {"decimal": "point"}])
+@pytest.mark.parametrize("last", ["2,5", "0,125"])
+def test_the_last_row_settles_how_the_first_is_read(score, separator, usual, last):
+    assert score(["1.234"] * 300 + [last], separator, **usual) == ["voucher"] * 300 + ["mail"]
+
+
+def test_a_mark_that_nothing_settles_is_refused_or_is_the_models(score):
+    assert "line 302, column 'spend': '1.234' could hold" in score(["7"] * 300 + ["1.234"])
+    assert score(["7"] * 300 + ["1.234"], decimal="comma")[-1] == "voucher"
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "message"), [("$5", "€5", "mixes"), ("5", "5e99", "beyond")]
+)
+def test_a_fault_in_the_last_batch_is_named_and_nothing_is_written(score, first, last, message):
+    error = score([first] * 150 + ["5e01"] * 150 + [last])
+    assert ("line 302" in error, message in error) == (True, True), error
+
+
+def test_files_with_ids_of_different_types_and_the_notes(live, command):
+    (folder := live.folder / "parts").mkdir()
+    people(150, ["keen", "new"]).assign(id=range(150)).to_parquet(folder / "a.parquet")
+    people(150, ["cold"]).to_parquet(folder / "b.parquet")
+    ran = command("score", live.model, folder, "--out", live.folder / "scores.parquet")
+    scores = pd.read_parquet(live.folder / "scores.parquet")
+    assert scores.id.tolist() == [*map(str, range(150)), *people(150).id]
+    whole = Scorer.load(live.model).score_file(folder)
+    pd.testing.assert_frame_equal(scores.drop(columns="id"), whole.scores.drop(columns="id"))
+    assert "25% of rows have a 'segment'" in ran.out

@@ -1,0 +1,128 @@
+"""The batch jobs on a real Dask cluster, on loopback."""
+
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+import journeys
+from journeys import InputError, Scorer, cluster
+from tests.live import people
+from tests.test_docs import block
+
+pytestmark = pytest.mark.usefixtures("small_batches")
+
+
+@pytest.fixture(scope="module")
+def dask():
+    with cluster.local_cluster(2) as running, running.get_client() as client:
+        yield client
+
+
+@pytest.fixture
+def both(command, dask, tmp_path, monkeypatch):
+    """Runs a command here and on the cluster, and returns the table if the results are the same."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, address=dask.scheduler.address):
+        results = []
+        for name, options in (("here", []), ("there", ["--cluster", address])):
+            ledger = ["--ledger", f"{name}.db"] * (arguments[0] == "plan")
+            ran = command(*arguments, *ledger, *options, "--out", "out.csv")
+            results.append((ran.code, ran.out, ran.err, ran.code or Path("out.csv").read_text()))
+        assert results[0] == results[1]
+        return ran.err if ran.code else pd.read_csv("out.csv")
+
+    return run
+
+
+@pytest.fixture
+def shop(tmp_path, monkeypatch):
+    monkeypatch.setattr("journeys.data.events.store._ROWS_AT_ONCE", 700)
+    rng, count = np.random.default_rng(0), 900
+    customers = pd.DataFrame({"customer_id": people(200).id, "age": rng.integers(18, 80, 200)})
+    customers.to_csv(tmp_path / "customers.csv", index=False)
+    (tmp_path / "sample.csv").write_text(block("docs/events.md", "csv"))
+    events = pd.read_csv(tmp_path / "sample.csv", dtype=str).sample(
+        count, replace=True, random_state=0
+    )
+    events["customer_id"] = rng.choice(customers.customer_id, count)
+    events.to_csv(tmp_path / "events.csv", index=False)
+    config = block("docs/events.md", "yaml") + "learner: table\n"
+    (tmp_path / "shop.yaml").write_text(config)
+    return customers
+
+
+def test_a_plan_is_the_same_when_a_worker_is_killed(live, both, dask, monkeypatch):
+    pids, waits = dask.run(os.getpid), iter(range(10**6))
+    wait = cluster._Cluster._result
+
+    def kill_and_wait(*arguments):
+        if next(waits) == 2:  # other tasks are under way
+            os.kill(min(pids.values()), signal.SIGKILL)
+        return wait(*arguments)
+
+    monkeypatch.setattr(cluster._Cluster, "_result", kill_and_wait)
+    people(400, ["keen", "mild", "cold"]).to_csv("customers.csv", index=False)
+    live.policy(0.2, caps=[{"at_most": 1, "per": "7d"}], budgets=[{"spend": 5, "per": "7d"}])
+    plan = both("plan", live.model, "customers.csv", "--at", "2026-03-02", "--config", live.config)
+    assert plan.action.map({"mail": 2, "voucher": 5}).sum() in range(499, 501)
+    dask.wait_for_workers(2)
+    assert min(pids.values()) not in dask.run(os.getpid).values()
+
+
+def test_events_are_prepared_scored_and_planned_alike(both, shop):
+    assert both("prepare", "shop.yaml").customer.nunique() == 200
+    journeys.train("shop.yaml", "model")
+    history = ["model", "customers.csv", "--events", "events.csv", "--at", "2026-02-02"]
+    whole = Scorer.load("model").score(shop, "events.csv", "2026-02-02")
+    pd.testing.assert_frame_equal(both("score", *history), whole)
+    assert both("plan", *history).customer_id.equals(shop.customer_id)
+
+
+def test_a_bad_row_that_a_worker_meets_is_named(live, both):
+    people(300).assign(id=[*range(299), ""]).to_csv("customers.csv", index=False)
+    error = both("plan", live.model, "customers.csv", "--at", "2026-03-02")
+    assert "customers.csv, line 301, column 'id': a blank" in error
+
+
+def test_local_runs_in_other_processes_and_only_on_loopback():
+    before = {*psutil.Process().net_connections(), *psutil.Process().children()}
+    with cluster.workers_at("local") as workers:
+        pids = set(workers(lambda _: os.getpid(), range(4)))
+        processes = [psutil.Process(), *set(psutil.Process().children()) - before]
+        sockets = {each for process in processes for each in process.net_connections()} - before
+    assert os.getpid() not in pids
+    assert {end.ip for each in sockets for end in (each.laddr, each.raddr) if end} == {"127.0.0.1"}
+    assert not any(map(psutil.pid_exists, pids))
+
+
+def test_a_folder_that_the_workers_cannot_see(dask, tmp_path):
+    with (
+        cluster.workers_at(dask.scheduler.address) as workers,
+        pytest.raises(InputError, match="the workers cannot see"),
+    ):
+        cluster.check_shared(tmp_path / "absent", workers)
+
+
+@pytest.mark.parametrize("address", ["", "nonsense://127.0.0.1", "tcp://127.0.0.1:{port}"])
+def test_an_address_with_no_scheduler(address, monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE", 0.2)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(InputError, match="no Dask scheduler answers"):
+            cluster.workers_at(address.format(port=unused.getsockname()[1])).__enter__()
+
+
+def test_a_missing_dask_names_its_extra(live, command, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    ran = command(
+        "score", live.model, "c.csv", "--out", live.folder / "s.csv", "--cluster", "local"
+    )
+    assert (ran.code, "`cluster` extra" in ran.err) == (2, True)
