@@ -129,11 +129,11 @@ def run(options):
         without = untouched.respond([real.names[0]] * untouched.here.sum(), tastes)[1]
         true_lift += (profit - without)[modelled].mean()
         one_step = hurried.respond(hasty.score(hurried.listed()).action, tastes)[1]
-        lift = status["lift"]
+        lift = "{estimate:.1f} ({low:.1f} to {high:.1f})".format(**status["lift"])
+        changes = sorted({each["moment"][:10] for each in status["response_drift"]})
         print(
-            f"week {week + 1}: lift {lift['estimate']:.1f} ({lift['low']:.1f} to {lift['high']:.1f}),"
-            f" true {true_lift:.1f}; {status['serving']}; ready: {status['ready']};"
-            f" response changed: {sorted({each['moment'][:10] for each in status['response_drift']})}",
+            f"week {week + 1}: lift {lift}, true {true_lift:.1f}; {status['serving']}; "
+            f"ready: {status['ready']}; response changed: {changes}",
             flush=True,
         )
         if options.verbose:
@@ -154,7 +154,7 @@ def plot(weeks, change_at, path):
     figure = Figure((7.5, 4), dpi=110, layout="constrained")
     axes = figure.subplots()
     weeks.select_dtypes("number").plot(ax=axes, xlabel="week", ylabel="profit a customer")
-    events = {week: name for week, name in weeks.event.dropna().items()}
+    events = weeks.event.dropna().to_dict()
     events |= dict.fromkeys(weeks.index[weeks.serving.str.contains("gate")], "DQN promoted")
     events |= {change_at + 0.5: "tastes change"} if 0 <= change_at < len(weeks) else {}
     for week, name in events.items():

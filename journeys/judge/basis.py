@@ -8,6 +8,7 @@ from scipy import signal
 
 from journeys.judge.sample import Sample
 from journeys.learn.buffer import change_rates
+from journeys.maths.intervals import telling_size
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import Estimator, choose
 
@@ -42,13 +43,15 @@ class Basis:
         self._traces = self._trace()
 
         columns = self._columns(some)
-        self._centre, spread = columns.mean(0), columns.std(0)
+        self._centre = columns.mean(0)
+        # Scaled by its spread, a rare column would be large where it is on, and escape the ridge.
+        spread = np.array([telling_size(column) for column in (columns - self._centre).T])
         varies = spread > 1e-9 * (np.abs(self._centre) + 1e-30)
         common = (columns != np.median(columns, 0)).sum(0) >= 5
         room = len(self._knots) + min(_MOST_COLUMNS, len(sample) // _ROWS_A_COLUMN)
         self._kept = np.flatnonzero(varies & common)[:room]
         self._centre, self._spread = self._centre[self._kept], spread[self._kept]
-        self.ridge = np.append(0, np.where(self._kept < len(self._knots), 0.01, 1.0))
+        self.ridge = np.append(0, np.where(self._kept < len(self._knots), 0.1, 1.0))
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         scaled = (self._columns(rows)[:, self._kept] - self._centre) / self._spread

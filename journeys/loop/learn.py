@@ -27,7 +27,7 @@ from journeys.learn.progress import Progress, silent
 from journeys.learn.workspace import Workspace, workspace_for
 from journeys.loop import growth, readiness
 from journeys.loop.experience import Lessons
-from journeys.loop.succession import Contest, Successor, with_catalogue
+from journeys.loop.succession import Contest, with_catalogue
 from journeys.model.folder import REPORT, Model, load_model, load_seen, publish, save_model
 from journeys.model.table import States
 from journeys.monitor.matured import Matured, outcome_window, read_matured
@@ -51,43 +51,43 @@ def learn(
 ) -> Learned:
     """`out` may be `folder`."""
     with workspace_for(out.resolve()) as workspace:
-        incumbent, configs = load_model(folder), configs_in(ledger)
+        incumbent, seen, configs = load_model(folder), load_seen(folder), configs_in(ledger)
         config = _changed(incumbent.config, config_path) if config_path else incumbent.config
         moment = moment_for(config, at)
         window = outcome_window(config, "Give --config, with `outcome_window` under `data`.")
-        progress("Reading the ledger", 0, 1)
         with reproducibly(incumbent.seed):
+            progress("Reading the ledger", 0, 1)
             matured = read_matured(ledger, moment, window)
             _refuse_another_programme(matured, config, ledger)
-            earlier = [lesson for lesson in ledger.lessons() if lesson["at"] < moment]
-            changes = find_changes(matured, config, earlier[-1] if earlier else {})
+            earlier = [lesson for lesson in ledger.lessons() if lesson["at"] <= moment]
+            last = earlier[-1] if earlier else {}
+            changes = find_changes(matured, config, last)
             lessons = Lessons.of(matured, config, [change.moment for change in changes])
             progress("Reading the ledger", 1, 1)
-            lesson: dict[str, Any] = {"at": moment, "window": window, "response_drift": changes}
-            model, seen, gate, sample = (
-                with_catalogue(incumbent, config),
-                load_seen(folder),
-                "",
-                None,
-            )
+
+            model, sample, found = with_catalogue(incumbent, config), None, {}
             if len(lessons.table):
                 run = _Run(incumbent, lessons, workspace, progress)
-                model, seen, gate = run.outcome(config, lesson, seen)
-                first_pilot = min(each.policy.pilot for each in configs.values())
-                model = replace(model, held_beyond=first_pilot)
+                if (
+                    config == incumbent.config
+                    and incumbent.fingerprint == run.fingerprint == last.get("data")
+                ):
+                    found = last  # nothing is new
+                else:
+                    model, seen, found = run.outcome(config, seen)
+                    first_pilot = min(each.policy.pilot for each in configs.values())
+                    model = replace(model, held_beyond=first_pilot)
                 sample = run.sample(model)
+            lesson: dict[str, Any] = found | {"at": moment, "window": window, "response_drift": changes}
             status = assess(matured, moment, configs, lesson, changes)
-            with Board(workspace.logs("table"), list(config.actions)) as board:
-                _chart(board, status)
-                if model.table.visits.any():
-                    board.heat_map(model.table)
+            _chart(workspace, model, status)
             save_model(model, workspace.draft, seen)
             if sample:
-                page = render(model, out.resolve().name, sample, [], gate, status)
+                page = render(model, out.resolve().name, sample, [], lesson["gate"], status)
                 (workspace.draft / REPORT).write_text(page, "utf-8")
+        ledger.add_lesson(lesson)
         publish(workspace.draft, out.resolve())
-    ledger.add_lesson(lesson)
-    return Learned(len(lessons.table), gate, status)
+    return Learned(len(lessons.table), lesson.get("gate", ""), status)
 
 
 class _Run:
@@ -100,6 +100,7 @@ class _Run:
         self._workspace, self._progress = workspace, progress
         self._encoder = growth.widened(incumbent.encoder, lessons.sheet)
         self._decisions = lessons.decisions(self._encoder)
+        self.fingerprint = self._decisions.fingerprint()
         self._period = lessons.period[self._decisions.source_row]
         inputs = LazyInputs(self._encoder, self._decisions.values)
         rng = np.random.default_rng(incumbent.seed)
@@ -107,29 +108,35 @@ class _Run:
             incumbent.table.states, incumbent.encoder, inputs, lessons.config, rng
         )
 
-    def outcome(
-        self, config: Config, lesson: dict[str, Any], seen: Seen
-    ) -> tuple[Model, Seen, str]:
-        """The next model, its rows and the gate's verdict. It adds what it found to `lesson`."""
+    def outcome(self, config: Config, seen: Seen) -> tuple[Model, Seen, dict[str, Any]]:
+        """The next model, the rows that it has seen, and what the ledger is to keep of the run."""
         last = self._period.max()
         spans = [rows for back in (2, 1, 0) if (rows := self._period <= last - back).any()]
         *earlier, table = (self._table(rows) for rows in spans)
         incumbent = with_catalogue(self._incumbent, self._lessons.config)
         contest = Contest(incumbent, self._lessons, self._decisions, self._table, self._learner)
-        successor: Successor = contest.successor(table)
-        model, tables = successor.model, [each.table for each in earlier]
-        held = []
-        if successor.learned.any():
+        model, learned, why, verdict = contest.successor(table)
+        if learned.any():
             model = replace(model, table=table.table, from_ledger=True)
-            seen = Seen.of(self._decisions, successor.learned)
-            model = with_catalogue(model, config)
-            positions = np.arange(len(config.actions))
-            held = readiness.held_states(model, [each.for_actions(positions) for each in tables])
-            model = replace(model, held_states=tuple(each["state"] for each in held))
-        moves = readiness.q_moves([*tables, table.table])
-        lesson |= {"serving": successor.why, "q_moves": moves, "held_states": held}
-        gate = in_words(successor.verdict) if successor.verdict else ""
-        return with_catalogue(model, config), seen, gate
+            seen = Seen.of(self._decisions, learned)
+        model, held = with_catalogue(model, config), []
+        if learned.any():
+            held = readiness.held_states(
+                model, [with_catalogue(each, config).table for each in earlier]
+            )
+            states = [each["state"] for each in held]
+            model = replace(model, held_states=states, fingerprint=self.fingerprint)
+        return (
+            model,
+            seen,
+            {
+                "data": self.fingerprint,
+                "serving": why,
+                "gate": in_words(verdict) if verdict else "",
+                "q_moves": readiness.q_moves([each.table for each in (*earlier, table)]),
+                "held_states": held,
+            },
+        )
 
     def sample(self, model: Model) -> Sample | None:
         """Decisions for the report to show the model on."""
@@ -192,21 +199,25 @@ def _refuse_another_programme(matured: Matured, config: Config, ledger: Ledger) 
         )
 
 
-def _chart(board: Board, status: Status) -> None:
-    for title in ("profit_by_group", "profit_by_action", "share_by_action"):
-        for name, values in getattr(status, title).items():
-            for period, value in enumerate(values):
-                if value is not None:
-                    board.scalar(f"programme_{title}/{name}", value, period)
-    figures = {"ready": status.ready, "features_drifting": len(status.feature_drift)}
-    figures |= {
+def _chart(workspace: Workspace, model: Model, status: Status) -> None:
+    figures = {
+        "ready": status.ready,
+        "features_drifting": len(status.feature_drift),
         "response_changes": len(status.response_drift),
         "held_states": len(status.held_states),
+        "groups_of_wrong_size": sum(size.is_off for size in status.groups),
     }
-    figures |= {"groups_of_wrong_size": sum(size.is_off for size in status.groups)}
     for name, lift in (("lift", status.lift), ("lift_over_usual", status.lift_over_usual)):
         figures |= {
             f"{name}_{end}": value for end, value in (lift._asdict() if lift else {}).items()
         }
-    for name, value in figures.items():
-        board.scalar(f"programme/{name}", value, max(len(status.periods) - 1, 0))
+    with Board(workspace.logs("table"), list(model.config.actions)) as board:
+        for name, value in figures.items():
+            board.scalar(f"programme/{name}", value, max(len(status.periods) - 1, 0))
+        for title in ("profit_by_group", "profit_by_action", "share_by_action"):
+            for name, values in getattr(status, title).items():
+                for period, value in enumerate(values):
+                    if value is not None:
+                        board.scalar(f"programme_{title}/{name}", value, period)
+        if model.table.visits.any():
+            board.heat_map(model.table)

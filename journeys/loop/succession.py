@@ -75,7 +75,7 @@ class Contest:
 
     def _is_worth_a_try(self, judged: np.ndarray) -> bool:
         decisions = self.decisions
-        has_moves = self.lessons.config.discount == 0 or not decisions.cut_off.all()
+        has_moves = self.lessons.config.discount == 0 or bool((decisions.next_row >= 0).any())
         is_large = len(np.unique(decisions.customer)) >= LEAST_TO_SPLIT
         return is_large and len(decisions) >= _LEAST_DECISIONS and has_moves and bool(judged.any())
 

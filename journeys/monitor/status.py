@@ -165,8 +165,8 @@ def _obstacles(
     if lift and not effect_has_levelled(matured):
         yield "The lift has not yet levelled off over six periods."
     moves = lesson.get("q_moves", [])
-    if not lesson:
-        yield "`journeys learn` has not run."
+    if "q_moves" not in lesson:
+        yield "Nothing has been learned yet."
     elif len(moves) < 2 or max(moves) > LEVEL_Q:
         by = f": they moved by {max(moves):.0%} in a period" if moves else ""
         yield f"The Q values have not levelled off{by}."

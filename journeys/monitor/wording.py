@@ -28,7 +28,7 @@ def details(status: Status) -> Iterator[str]:
     yield (
         f"As of {status.at}, {counted(status.decisions, 'decision')} of "
         f"{counted(status.customers, 'customer')} have matured, and {status.waiting:,} are waiting."
-        + (f" The last `learn` gave {status.serving}." if status.serving else "")
+        + (f" The choices now come from {status.serving}." if status.serving else "")
     )
     if status.ready:
         yield "Ready to roll out: the Q values and the lift have both levelled off."

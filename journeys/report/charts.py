@@ -48,5 +48,5 @@ def chart(title: str, labels: Sequence[str], series: Mapping[str, Sequence[float
         title,
         lines,
         [(float(y), f"{level:z,.4g}") for y, level in zip(down(levels), levels, strict=True)],
-        [(across[position], labels[position]) for position in shown],
+        [(across.item(position), labels[position]) for position in shown],
     )

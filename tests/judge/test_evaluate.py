@@ -98,6 +98,19 @@ def test_an_effect_that_no_feature_records_is_still_counted(jobs):
     assert verdict.verdict == "worse"
 
 
+def test_a_rare_kind_of_customer_does_not_blow_the_interval_up(jobs):
+    def with_rare(log):
+        return log.assign(rare=1 * (log.customer % 1000 == 0) * (log.time < 3))
+
+    model = table_on(
+        jobs, with_rare(campaign(1000, 0, steps=8)), numbers=["young", "rare"], discount=0.9
+    )
+    log = with_rare(campaign(2000, 1, chance=0.1, steps=8))
+    log.loc[log.rare == 1, ["young", "action", "propensity"]] = 1, "none", 0.9
+    log.loc[0, ["action", "propensity"]] = "mail", 0.1  # the one such row that the model would give
+    assert evaluate(model, log, policy="mail").policy.largest_weights[0] < 100
+
+
 def test_a_rule_that_mails_the_best_customers_earns_mail_no_credit(jobs):
     def targeted(seed):
         log = campaign(1500, seed, effect=0)

@@ -1,0 +1,179 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from journeys import Scorer
+from journeys.data.sheet import Sheet
+from tests.judge.logs import MAIL, campaign, table_on
+from tests.loop.conftest import liked
+
+
+def q(scores):
+    return scores.filter(like="q_").to_numpy()
+
+
+def test_a_cold_start_tries_everything_and_one_week_teaches_the_table(programme):
+    programme.start()
+    assert np.isnan(q(programme.scores())).all()
+    plan = programme.week(0, liked)
+    assert plan.propensity[plan.pathway == "model"].to_numpy() == pytest.approx(1 / 3)
+    assert q(programme.scores()) == pytest.approx(np.array([[1, 4.5, 0], [1, 0.5, 4]]))
+    assert programme.scores().action.tolist() == ["mail", "call"]
+
+
+def test_not_yet_is_never_no_and_a_late_outcome_counts(programme):
+    programme.start()
+    plan = programme.plan(0)
+    assert "from 0 decisions" in programme.learn(0.99)
+    assert np.isnan(q(programme.scores())).all()
+    programme.learn(1)  # the window has closed, and nothing was heard
+    assert programme.scores().q_mail.tolist() == pytest.approx([-0.5, -0.5])
+    programme.pay(plan, liked(plan))
+    programme.plan(1)  # these have no outcomes yet
+    programme.learn(1.5)
+    assert programme.scores().q_mail.tolist() == pytest.approx([4.5, 0.5])
+
+
+def test_running_again_or_after_a_crash_gives_the_same_model(programme, monkeypatch):
+    programme.start(discount=0.5)
+    programme.week(0, liked)
+    plan = programme.plan(1)
+    programme.pay(plan, 2 * liked(plan))
+    programme.learn(2, out="once")
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        broken.setattr("journeys.loop.learn.publish", lambda *_: 1 / 0)
+        programme.learn(2)
+    for week in (2, 2, 2.5):
+        programme.learn(week)
+        assert Scorer.load("model").model.version == Scorer.load("once").model.version
+
+
+def test_older_weeks_fade(programme):
+    programme.start(20, half_life="7d", actions={"none": {}})
+    for week, reward in enumerate([1, 4]):
+        programme.week(week, lambda _, reward=reward: reward)
+    assert programme.scores().q_none.tolist() == pytest.approx([(0.5 * 1 + 4) / 1.5] * 2)
+
+
+def test_it_learns_to_wait_though_everyone_starts_in_one_state(programme):
+    """Mail warms a customer, a call then pays 10, and a cold call pays 2. Calls end journeys."""
+    cold = pd.DataFrame({"id": range(500), "warm": 0})
+    programme.start(cold, features={"numbers": ["warm"]}, discount=0.9, policy={"holdout": 0})
+    for week in range(3):
+        plan = programme.plan(week)
+        called = plan.action == "call"
+        programme.pay(plan, called * (2 + 8 * plan.warm), ended=called)
+        programme.learn(week + 1)
+        warmed = plan.assign(warm=plan.warm | (plan.action == "mail"))[~called]
+        programme.customers = pd.concat(
+            [warmed[["id", "warm"]], cold.assign(id=cold.id + 1000 * (week + 1))]
+        )
+    scores = programme.scores(warm=[0, 1])
+    assert scores.action.tolist() == ["mail", "call"]
+    assert scores.q_mail[0] == pytest.approx(0.9 * 9 - 0.5)
+
+
+def test_clusters_keep_their_members_as_new_kinds_of_customer_come(programme):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": range(900), "kind": "a", "age": rng.uniform(20, 60, 900).round(1)})
+    programme.start(people, features={"numbers": ["age"], "categories": ["kind"]})
+
+    def states(frame):
+        scorer = Scorer.load("model")
+        model, values = scorer.model, scorer.read(Sheet.of(frame, scorer.wanted(None, None), ""))[0]
+        return model.table.states.of(model.encoder.encode(values))
+
+    before = states(people)
+    programme.week(0, liked)
+    newcomers = people.assign(
+        id=people.id + 1000, kind="b", age=np.where(people.id % 2, np.nan, 90)
+    )
+    programme.customers = pd.concat([people, newcomers])
+    programme.week(1, liked)
+    assert len(set(before)) > 3
+    assert states(people).tolist() == before.tolist()
+    assert not set(states(newcomers)) & set(before)
+    assert set(Scorer.load("model").score(newcomers).action) == {"call"}
+
+
+def test_actions_come_and_go_and_the_rest_keep_their_values(programme):
+    programme.start(discount=0.5)
+    programme.week(0, liked)
+    programme.configure(discount=0.5, actions={"gift": {}, "none": {}, "mail": {"cost": 0.5}})
+    programme.learn(1, "--config", "job.yaml")
+    scores = programme.scores()
+    # Kind b can no longer look forward to calls.
+    assert q(scores) == pytest.approx(np.array([[np.nan, 5.5, 9], [np.nan, 2, 1.5]]), nan_ok=True)
+    plan = programme.week(1, lambda plan: liked(plan, b="gift"))
+    assert set(plan.action) == {"gift", "none", "mail"}
+    assert programme.scores().action.tolist() == ["mail", "gift"]
+
+
+def test_it_notices_a_change_in_response_and_recovers(programme):
+    rng = np.random.default_rng(0)
+    programme.start(1000)
+    for week in range(4):
+        programme.week(week, lambda plan: liked(plan) + rng.normal(0, 2, len(plan)))
+    assert programme.status(4)["response_drift"] == []
+    for week in (4, 5):
+        programme.week(week, lambda plan: liked(plan, "call", "mail") + rng.normal(0, 2, len(plan)))
+        drift = programme.status(week + 1)["response_drift"]
+        assert {(each["moment"][:10], each["action"]) for each in drift} >= {("2026-02-02", "mail")}
+        assert programme.scores().action.tolist() == ["call", "mail"]
+    assert "Drift in response: from 2026-02-02" in Path("model/report.html").read_text("utf-8")
+    board = EventAccumulator("model/tensorboard/table").Reload()
+    assert len(board.Scalars("programme_profit_by_group/holdout")) == 6
+    assert board.Scalars("programme/lift_low")[0].value > 0
+
+
+@pytest.mark.parametrize(
+    ("effect", "serving"), [(3, "the DQN, which passed the gate"), (0, "the table")]
+)
+def test_the_dqn_replaces_the_table_only_if_it_is_surely_better(programme, effect, serving):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": range(4000), "age": rng.normal(size=4000).round(2)})
+    keys = {"features": {"numbers": ["age"]}, "learner": "dqn", "dqn": {"steps": 200}}
+    programme.start(people, table={"max_states": 1}, **keys)
+
+    def pays(plan):
+        return effect * plan.age * (plan.action == "mail") + rng.normal(size=len(plan))
+
+    programme.week(0, pays)
+    assert programme.status(1)["serving"] == serving
+    assert programme.scores(age=[-1, 1]).action.tolist() == ["none", "mail" if effect else "none"]
+    if effect:
+        programme.configure(actions={"mail": {"cost": 0.5}, "none": {}}, **keys)
+        programme.learn(1, "--config", "job.yaml")
+        assert programme.status(1)["serving"] == "the DQN, retrained"
+        assert programme.scores(age=[1]).q_mail[0] == pytest.approx(2.5, abs=0.2)
+
+
+def test_a_model_from_a_log_is_kept_until_one_is_surely_better(programme, jobs):
+    table_on(jobs, campaign(2000, 0), data={"outcome_window": "7d"})
+    before = programme.scores(young=[0, 1])
+    programme.customers = pd.DataFrame({"customer": range(100), "young": [0, 1] * 50})
+    programme.week(0, lambda plan: 9.0 * (plan.action == "none"))
+    pd.testing.assert_frame_equal(programme.scores(young=[0, 1]), before)
+    programme.customers = pd.DataFrame({"customer": range(8000), "young": [0, 1] * 4000})
+    programme.week(1, lambda plan: 9.0 * (plan.action == "none"))
+    assert programme.scores(young=[0, 1]).action.tolist() == ["none", "none"]
+    assert list(Scorer.load("model").model.config.actions) == list(MAIL)
+
+
+def test_mistakes_are_explained(programme, command):
+    programme.start()
+    programme.week(0, liked)
+    at = ["--ledger", "ledger.db", "--at", "2026-02-01"]
+    programme.configure(features={"numbers": ["age"]})
+    for arguments, words in [
+        (["train", "job.yaml"], "journeys start"),
+        (["start", "job.yaml", "customers.csv", "--out", "other"], "no column 'age'"),
+        (["start", "job.yaml", "customers.csv", "--out", "model"], "would be lost"),
+        (["learn", "model", *at, "--out", "model", "--config", "job.yaml"], "`features` differ"),
+        (["status", "--ledger", "ledgr.db", "--at", "2026-02-01"], "no ledger"),
+    ]:
+        ran = command(*arguments)
+        assert (ran.code, words in ran.err) == (2, True), ran.err
