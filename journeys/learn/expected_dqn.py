@@ -14,7 +14,7 @@ from journeys.config.schema import DqnSettings
 from journeys.data.encoder import blocks
 from journeys.learn.expected_replay import ExpectedReplay
 from journeys.learn.rounds import Pace, RoundTrained
-from journeys.maths.caution import doubt_from_draws
+from journeys.maths.caution import doubt_from_draws, doubt_of_untried
 from journeys.model.network import Network
 
 _RENEWALS = 16
@@ -34,7 +34,8 @@ class ExpectedDqn(RoundTrained):
 
     def __init__(self, replay: ExpectedReplay, settings: DqnSettings, seed: int) -> None:
         count, self._actions = replay.usual.shape
-        steps = int(np.clip(replay.decisions / 4, 800, 3200)) if count > _FEW_STATES else 400
+        few = len(np.unique(replay.states, axis=0)) <= _FEW_STATES
+        steps = 400 if few else int(np.clip(replay.decisions / 4, 800, 3200))
         pace = Pace(steps, batch_size=512, learning_rate=0.02, weight_decay=0.07)
         super().__init__(pace.unless(settings), count, seed)
         self._replay, outputs = replay, 1 + 2 * self._actions
@@ -103,6 +104,7 @@ class ExpectedDqn(RoundTrained):
         backed = replay.profit + self._future(progress) if len(replay.source) else replay.profit
         level = backed[:, replay.valued, 0].mean(1, keepdims=True)
         doubt = doubt_from_draws(backed, replay.usual, replay.allowed, replay.weight)
+        doubt += doubt_of_untried(backed[..., 0], replay.untried, replay.allowed)
         targets = np.hstack([level, backed[..., 0] - level, doubt])
 
         centre = np.average(targets, 0, replay.weight)
@@ -125,7 +127,9 @@ class ExpectedDqn(RoundTrained):
         replay = self._replay
         hidden, next_hidden = self._hidden(replay.states), self._hidden(replay.next_states)
         head, count = self._best_head(hidden), len(hidden)
-        _, value = _served(next_hidden @ head, replay.next_allowed)
+        value = np.empty(len(next_hidden), np.float32)
+        for rows in blocks(len(value)):
+            value[rows] = _served(next_hidden[rows] @ head, replay.next_allowed[rows])[1]
         served, present = _served(hidden @ head, replay.allowed)
 
         state, action = np.divmod(replay.source, self._actions)

@@ -13,7 +13,7 @@ from journeys.learn.response.habits import fit_usual
 from journeys.learn.response.past import Past
 from journeys.maths.samples import some_rows
 
-_MOST_STATES = 24_000
+_LEAST_STATES, _MOST_STATES = 6_000, 24_000
 _MOST_BRANCHES = 600_000
 _DECISIONS_AT_ONCE = 12_000
 _WANDER = 8  # decisions, at most, from a logged state to an imagined one
@@ -30,6 +30,7 @@ class ExpectedReplay:
     weight: np.ndarray  # [S] how common each is; their mean is 1
     usual: np.ndarray  # [S, A] the logging rule's chances
     allowed: np.ndarray  # [S, A]
+    untried: np.ndarray  # [S, A] the log never took the action in such a state
     profit: np.ndarray  # [S, A, 1 + DRAWS] the best estimate, then the posterior's draws
     source: np.ndarray  # [B] state * A + action
     target: np.ndarray  # [B] among the next states
@@ -85,6 +86,7 @@ def expected_replay(past: Past, encoder: Encoder, seed: int) -> ExpectedReplay:
         weight=(counts / counts.mean()).astype(np.float32),
         usual=fit_usual(past, features)(states),
         allowed=_choices(response, states, valued),
+        untried=response.untried.at(states),
         profit=(np.concatenate(rewards) - past.costs[:, None]).astype(np.float32),
         source=np.concatenate(sources),
         target=np.concatenate(targets),
@@ -113,7 +115,7 @@ def _distinct(states: np.ndarray, columns: list[int]) -> tuple[np.ndarray, np.nd
 def _sample_states(
     past: Past, response: Response, valued: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Distinct states in random order, with their counts: half logged, half imagined."""
+    """States in random order, with their counts: half logged, half imagined."""
     logged = logged_states(past)[0]
     if response.changes:
         states = logged[some_rows(len(logged), _MOST_STATES // 2)]
@@ -122,6 +124,9 @@ def _sample_states(
         states = logged[some_rows(len(logged), _MOST_STATES)]
     first, inverse = _distinct(states, response.matters)
     order = rng.permutation(len(first))
+    if response.gap or response.changes:
+        # What follows a state is partly drawn, so a few states need copies to average the luck out.
+        order = np.tile(order, max(_LEAST_STATES // len(order), 1))
     return states[first[order]], np.bincount(inverse)[order]
 
 

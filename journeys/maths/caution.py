@@ -34,5 +34,11 @@ def doubt_from_draws(
     return np.interp(sureness, _OVERALL_GAIN, _CAUTION) * _spread(gain)
 
 
+def doubt_of_untried(q: np.ndarray, untried: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Puts an untried action as far below the best tried one as it seems above. [states, A]"""
+    best = np.where(allowed & ~untried, q, -np.inf).max(1, keepdims=True)
+    return np.where(untried & np.isfinite(best), 2 * (q - best).clip(min=0), 0)
+
+
 def _spread(draws: np.ndarray) -> np.ndarray:
     return np.sqrt(((draws[..., 1:] - draws[..., :1]) ** 2).mean(-1))

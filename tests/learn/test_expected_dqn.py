@@ -156,3 +156,49 @@ def test_a_log_with_no_reward_leaves_only_the_costs(jobs):
     log = steady_log(100, 4, reward=0.0, action=["none", "mail"] * 200)
     scorer = jobs.train(log, actions={"mail": {"cost": 1}, "none": {}})
     assert [q_of(scorer, "mail"), q_of(scorer, "none")] == pytest.approx([-1, 0], abs=0.01)
+
+
+def coin_log(customers, steps):
+    rng = np.random.default_rng(0)
+    log = steady_log(customers, steps, action=rng.choice(["none", "mail"], customers * steps))
+    return log, rng
+
+
+def test_ragged_gaps_are_averaged_even_in_a_single_state(jobs):
+    log, rng = coin_log(800, 6)
+    mailed = log.action == "mail"
+    gap = pd.Series(rng.exponential(np.where(mailed, 1, 5)) + 0.01)
+    days = pd.to_timedelta(gap.groupby(log.customer).cumsum() - gap, unit="D").dt.round("s")
+    scorer = jobs.train(log.assign(time=pd.Timestamp("2025-01-01") + days), discount_per="1d")
+    assert q_of(scorer, "mail") == pytest.approx(1 / (1 - (0.9 ** gap[mailed]).mean()), rel=0.04)
+
+
+def test_an_action_steers_a_category_of_many_levels(jobs):
+    """Mail leads to one of the 50 pages that pay 2, and nothing to one of the 50 that pay 0."""
+    log, rng = coin_log(600, 6)
+    led = (log.action == "mail").shift(fill_value=False)
+    log = log.assign(page=2 * rng.integers(0, 50, len(log)) + led, reward=2.0 * led)
+    actions = {"none": {}, "mail": {"cost": 0.5}}
+    scores = jobs.train(log, categories=["page"], actions=actions).score(log)
+    assert (scores.q_mail - scores.q_none).mean() == pytest.approx(1.3, abs=0.2)
+
+
+@pytest.mark.parametrize("propensity", [{"propensity": 1.0}, {}])
+def test_a_rule_that_never_explores_is_left_as_it_was(jobs, propensity):
+    """It mails those who buy anyway, and mail explains that more simply than the features do."""
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame(rng.normal(size=(4000, 2)), columns=["x", "y"]).assign(**propensity)
+    best = (log.x > 0) & (log.y > -0.5)
+    log["action"] = np.where(best, "mail", "none")
+    log["reward"] = 20 * (rng.random(len(log)) < 0.03 + 0.3 * best)
+    actions = {"none": {}, "mail": {"cost": 0.5}}
+    scores = jobs.train(log, numbers=["x", "y"], actions=actions).score(log)
+    assert (scores.action == log.action).mean() > 0.93
+
+
+def test_two_lucky_sends_do_not_win_every_customer(jobs):
+    log, rng = coin_log(3000, 1)
+    log["reward"] = (rng.random(3000) < 0.05) * rng.lognormal(3, 0.4, 3000)
+    log.loc[[5, 9], ["action", "reward"]] = ["rare", 300]
+    scores = jobs.train(log, discount=0).score(log.head(1))
+    assert (scores.action.item() != "rare", scores.cautious.item()) == (True, True)

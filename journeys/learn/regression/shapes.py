@@ -18,6 +18,7 @@ _QUANTILES = ndtr(np.linspace(-2.5, 2.5, 31))  # finer in the tails, where the b
 _FEW_VALUES = 64
 _FEW_LEVELS = 12
 _BENDS = 7
+_MOST_CELLS = 20_000_000  # rows, times the levels that get an effect of their own
 
 
 class Input(NamedTuple):
@@ -66,7 +67,8 @@ def shapes_of(column: np.ndarray, levels: int) -> Shapes | None:
 def _category_shapes(codes: np.ndarray, levels: int) -> Shapes:
     counts = np.bincount(codes.astype(int) + 1)
     seen = np.flatnonzero(counts)
-    commonest = np.argsort(-counts[seen], kind="stable")[:_FEW_VALUES].tolist()
+    room = max(_FEW_VALUES, _MOST_CELLS // len(codes))
+    commonest = np.argsort(-counts[seen], kind="stable")[:room].tolist()
     single = np.eye(levels + 2)[seen]
     families = [single, 1 - single] if 2 < len(seen) <= _FEW_LEVELS else [single]
     if 3 < len(seen) <= _FEW_LEVELS // 2:

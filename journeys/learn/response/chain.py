@@ -12,7 +12,7 @@ import numpy as np
 
 from journeys.learn.regression.fit import Evidence, Regression, fit_regression
 from journeys.learn.regression.shapes import Columns, Input
-from journeys.learn.response.habits import balancing_weights, trial_weights
+from journeys.learn.response.habits import Untried, balancing_weights, fit_untried, trial_weights
 from journeys.learn.response.moves import (
     PAID,
     REWARD,
@@ -42,6 +42,7 @@ class Response:
     gate_of: np.ndarray  # [A] the column of the state that allows the action; -1 if it never varies
     always: np.ndarray  # [A] allowed in every row
     matters: list[int]  # the columns of the state that the future depends on
+    untried: Untried
 
     def allowed(self, states: np.ndarray) -> np.ndarray:
         allowed = np.tile(self.always, (len(states), 1))
@@ -110,6 +111,8 @@ def fit_response(past: Past, rng: np.random.Generator) -> Response:
     matters = _features_read(
         [paid, amount, ended, *_fit_eligibility(before, len(past.levels), rng)]
     )
+    untried = fit_untried(past)
+    matters += untried.features
     gap, changes = None, []
     if past.discount > 0 and len(went_on):
         given = replace(given, columns={**given.columns, REWARD: reward}).take(went_on)
@@ -133,6 +136,7 @@ def fit_response(past: Past, rng: np.random.Generator) -> Response:
         gate_of=gate_of,
         always=np.asarray(past.allowed.all(0)),
         matters=matters,
+        untried=untried,
     )
 
 

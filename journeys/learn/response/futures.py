@@ -13,7 +13,8 @@ from journeys.learn.response.chain import GAP, Response, inputs_after, inputs_be
 from journeys.learn.response.moves import PAID, REWARD, Change, distinct_moves
 
 _THINNEST = 0.02  # a less likely branch is kept only now and then, at this chance
-_IMPOSSIBLE = 1e-4
+_FEW_CHANGES = 6
+_IMPOSSIBLE = 5e-3  # of the thinnest
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ def futures(
     chance = np.vstack([1 - paid, paid]) * (1 - ended)
     goes_on = chance[:count] + chance[count:]
     branches = _Branches(source, chance, columns).take(np.flatnonzero(chance[:, 0] > 0))
+    # A branch costs about the square of the changes, so with many, states get fewer branches.
+    thinnest = min(_THINNEST * max(len(response.changes) / _FEW_CHANGES, 1) ** 2, 0.5)
     for change in filter(None, [response.gap, *response.changes]):
-        branches = _split(branches, change, action, twin, goes_on[:, 0], rng)
+        branches = _split(branches, change, action, twin, thinnest * goes_on[:, 0], rng)
 
     kept = np.stack([np.bincount(branches.source, c, count) for c in branches.chance.T], 1)
     chance = branches.chance * (goes_on / kept.clip(min=1e-30)).astype(np.float32)[branches.source]
@@ -78,7 +81,7 @@ def _split(
     change: Change,
     action: np.ndarray,
     twin: np.ndarray,
-    goes_on: np.ndarray,
+    thinnest: np.ndarray,
     rng: np.random.Generator,
 ) -> _Branches:
     """Each branch becomes one for each way in which the feature may change."""
@@ -96,8 +99,8 @@ def _split(
 
     # Thinning keeps the expectation, and bounds the branches however many features change.
     best = np.array([chance[:, 0] for chance in chances])
-    share = best / goes_on[source]
-    survival = np.where(share > _IMPOSSIBLE, (share / _THINNEST).clip(max=1), 0)
+    survival = (best / thinnest[source]).clip(max=1)
+    survival[survival <= _IMPOSSIBLE] = 0
     survival[best.argmax(0), np.arange(len(source))] += _is_likeliest(source, best.max(0))
     luck = rng.random((len(chances), twin.max() + 1))[:, twin[source]]
     way, row = np.nonzero(luck < survival)

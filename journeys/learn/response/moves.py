@@ -43,11 +43,15 @@ class Drift:
     mean: Regression
     bands: np.ndarray  # [bands - 1] edges between forecasts
     misses: np.ndarray  # [bands, points] in rising order
+    codes: np.ndarray | None  # of a category, whose place in this list is what is forecast
 
     def draw(self, columns: Columns, action: np.ndarray, luck: np.ndarray) -> np.ndarray:
         mean = self.mean.forecast(columns, action, draws=0)[:, 0]
         point = (luck * _NOISE_POINTS).astype(int)
-        return mean + self.misses[np.searchsorted(self.bands, mean), point]
+        drawn = mean + self.misses[np.searchsorted(self.bands, mean), point]
+        if self.codes is None:
+            return drawn
+        return self.codes.take(drawn.round().astype(int), mode="clip")
 
 
 @dataclass(frozen=True)
@@ -96,12 +100,12 @@ def fit_change(
     results = [move.apply(now, action, bounds) for move in moves]
     fits = np.array([same(result, after) for result in results], bool).reshape(-1, len(now))
     drifted = ~fits.any(0) & ~np.isnan(after)
-    drifts = {}
+    drifts, codes = {}, _by_reward(now, after, evidence.columns[REWARD]) if levels else None
     if not moves or drifted.sum() > min(30, (1 - _NEARLY_ALL) * len(now)):
         for paid in (False, True):
             rows = np.flatnonzero(drifted & (evidence.columns[PAID] == paid))
             if len(rows := rows[some_rows(len(rows), _DRIFT_ROWS)]):
-                drifts[paid] = _fit_drift(evidence.take(rows), after[rows], bool(levels), rng)
+                drifts[paid] = _fit_drift(evidence.take(rows), after[rows], codes, rng)
     chances, pending = [], fits.any(0) | (drifted & bool(drifts))
     for fit, distinct in zip(fits, distinct_moves(results), strict=True):
         rows = np.flatnonzero(pending & distinct)
@@ -172,18 +176,27 @@ def _find_moves(
     return moves
 
 
+def _by_reward(now: np.ndarray, after: np.ndarray, reward: np.ndarray) -> np.ndarray:
+    """Codes have no order to regress on, so they take that of what customers pay at each."""
+    codes, index = np.unique(np.append(now, after), return_inverse=True)
+    at = index[: len(now)]
+    excess = np.bincount(at, reward - reward.mean(), len(codes))
+    return codes[np.argsort(excess / (np.bincount(at, minlength=len(codes)) + 1), kind="stable")]
+
+
 def _fit_drift(
-    evidence: Evidence, after: np.ndarray, category: bool, rng: np.random.Generator
+    evidence: Evidence, after: np.ndarray, codes: np.ndarray | None, rng: np.random.Generator
 ) -> Drift:
-    # Codes have no order to regress on, so a category draws from the values that were seen.
-    mean = fit_regression("number", evidence, after * (not category), rng)
+    if codes is not None:
+        after = np.argsort(codes)[np.searchsorted(np.sort(codes), after)].astype(float)
+    mean = fit_regression("number", evidence, after, rng)
     forecast = mean.forecast(evidence.columns, evidence.action, draws=0)[:, 0]
     count = int(np.clip(len(after) // 200, 1, _NOISE_BANDS))
     edges = np.unique(np.quantile(forecast, np.arange(1, count) / count, method="lower"))
     edges = edges[edges < forecast.max()]
     band = np.searchsorted(edges, forecast)
     misses = [noise_points((after - forecast)[band == each]) for each in range(len(edges) + 1)]
-    return Drift(mean, edges, np.array(misses))
+    return Drift(mean, edges, np.array(misses), codes)
 
 
 def noise_points(values: np.ndarray) -> np.ndarray:

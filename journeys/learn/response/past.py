@@ -24,6 +24,7 @@ class Past:
     customer: np.ndarray
     allowed: np.ndarray  # [N, A]
     propensity: np.ndarray | None  # None where it can hold nothing that the features do not
+    chance: np.ndarray  # the propensity, logged or estimated
     costs: np.ndarray  # [A]
     attributes: np.ndarray  # [A, K]
     valued: np.ndarray  # [A] logged, or described by attributes that were
@@ -47,6 +48,7 @@ class Past:
             customer=decisions.customer,
             allowed=buffer.allowed[: len(buffer)],
             propensity=buffer.propensity if informative else None,
+            chance=buffer.propensity,
             costs=np.array(config.costs),
             attributes=attributes,
             valued=valued,
