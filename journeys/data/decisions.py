@@ -106,7 +106,8 @@ def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:
     if config.data.names_decisions:
         what = pd.DataFrame({"time": time})
     else:
-        what = content.drop(columns="chance").iloc[order]
+        # Saving a file again may change a number's last digits.
+        what = content.drop(columns="chance").iloc[order].clip(-1e38, 1e38).astype(np.float32)
     key = pd.util.hash_pandas_object(what.assign(who=who), index=False).to_numpy()
     if config.discount_per:
         periods[followed] = np.diff(time)[followed[:-1]] / microseconds(config.discount_per)

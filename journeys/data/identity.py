@@ -8,8 +8,6 @@ import pandas as pd
 
 from journeys.data.decisions import Decisions
 
-_SAME_ACTIONS = 0.9  # of rows with a known id and time; below it, the ids were given to others
-
 
 def mixed(*columns: np.ndarray) -> np.ndarray:
     return pd.util.hash_pandas_object(
@@ -20,6 +18,15 @@ def mixed(*columns: np.ndarray) -> np.ndarray:
 def _ordinal(keys: np.ndarray) -> np.ndarray:
     """0 for the first of equal keys, 1 for the second, and so on."""
     return pd.Series(keys).groupby(keys).cumcount().to_numpy()
+
+
+def _are_strangers(then: np.ndarray, now: np.ndarray, step: np.ndarray) -> bool:
+    """Whether ids went to other people: their actions differ as often as any two at that step."""
+    ours, theirs = (pd.DataFrame({"step": step, "action": a}).value_counts() for a in (then, now))
+    alike = (ours * theirs).dropna()
+    by_chance = len(step) - (alike / np.bincount(step)[alike.index.get_level_values("step")]).sum()
+    least = max(0.9 * by_chance - 3 * np.sqrt(by_chance), by_chance / 2)
+    return bool((then != now).sum() > least)
 
 
 def lasting_draws(decisions: Decisions, has_customers: bool) -> np.ndarray:
@@ -55,9 +62,9 @@ class Seen:
         if not (found := last > first).any():
             return found
         if named:
-            theirs = pd.Series(mixed(decisions.key[found], decisions.action[found]))
-            agree = theirs.isin(mixed(self.key, self.action.astype(decisions.action.dtype)))
-            return found & (agree.mean() >= _SAME_ACTIONS)
+            step = _ordinal(decisions.customer)[found]
+            then = self.action[self.learned][first[found]].astype(decisions.action.dtype)
+            return found & (not _are_strangers(then, decisions.action[found], step))
         return (_ordinal(decisions.key) < last - first) & self._overlaps(decisions.key)
 
     def _overlaps(self, keys: np.ndarray) -> bool:

@@ -6,14 +6,16 @@ from itertools import product
 import numpy as np
 from scipy import signal
 
-from journeys.judge.sample import Sample
+from journeys.judge.sample import LEAST_EVIDENCE, Sample
 from journeys.learn.buffer import change_rates
+from journeys.maths.intervals import telling_size
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import Estimator, choose
 
 _MOST_COLUMNS = 160
 _ROWS_A_COLUMN = 60
 _KNOTS = 16
+_RIDGE = 0.5  # rows
 _BINS = 8
 _TRACED_ACTIONS = 8
 _FADES = (0.0, 0.6)  # what a trace keeps at each decision: the last event alone, and a few
@@ -29,10 +31,7 @@ class Basis:
     def __init__(self, sample: Sample, guide: Estimator | None) -> None:
         self._sample, self._guide = sample, guide
         decisions, some = sample.decisions, some_rows(len(sample), 20_000)
-        step = sample.paths.step[some]
-        knots = np.quantile(step, np.linspace(0, 1, _KNOTS), method="nearest")
-        few = sample.horizon <= 1.5 * _KNOTS
-        self._knots = np.arange(sample.horizon) if few else np.union1d(knots, [0, 1])
+        self._knots = _knots(sample)
         self._common = np.argsort(-np.bincount(decisions.action))[:_TRACED_ACTIONS]
         rates = change_rates(decisions)
         moving = [feature for feature in np.argsort(-rates) if rates[feature] > 0]
@@ -47,8 +46,11 @@ class Basis:
         common = (columns != np.median(columns, 0)).sum(0) >= 5
         room = len(self._knots) + min(_MOST_COLUMNS, len(sample) // _ROWS_A_COLUMN)
         self._kept = np.flatnonzero(varies & common)[:room]
-        self._centre, self._spread = self._centre[self._kept], spread[self._kept]
-        self.ridge = np.append(0, np.where(self._kept < len(self._knots), 0.01, 1.0))
+        self._centre = self._centre[self._kept]
+        # A standard deviation would make a rare column huge, and so free it from the ridge.
+        offsets = columns[:, self._kept] - self._centre
+        self._spread = np.array([telling_size(offset) for offset in offsets.T])
+        self.ridge = np.append(0, np.where(self._kept < len(self._knots), 0.1, _RIDGE))
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         scaled = (self._columns(rows)[:, self._kept] - self._centre) / self._spread
@@ -86,6 +88,18 @@ class Basis:
             # What had built up by a journey's first row belongs to the journeys before it.
             traces[:, column] = (running - running[start] * fade**step).round(6)
         return traces
+
+
+def _knots(sample: Sample) -> np.ndarray:
+    """The steps that are told apart. Those after which too few journeys are seen count as one."""
+    paths = sample.paths
+    told = paths.followed | paths.ended | (paths.step == sample.horizon - 1)
+    thin = np.bincount(paths.step, told) < LEAST_EVIDENCE
+    steps = max(int(thin.argmax()), 1) if thin.any() else sample.horizon
+    if steps <= 1.5 * _KNOTS:
+        return np.arange(steps)
+    early = paths.step[paths.step < steps]
+    return np.union1d(np.quantile(early, np.linspace(0, 1, _KNOTS), method="nearest"), [0, 1])
 
 
 def _edges(column: np.ndarray) -> np.ndarray:

@@ -83,4 +83,14 @@ def fair_sample(
             "got the default action with chance 1, as a holdout. The lift is for the others."
         )
         decisions = decisions.take(~held)
+    if isinstance(config.data.propensity, dict) and _belies_fixed_chances(decisions):
+        notes.append("The shares of the actions are not the fixed chances in `data.propensity`.")
+        decisions = replace(decisions, propensity=np.full(len(decisions), np.nan))
     return Sample.of(decisions, config, model.encoder, horizon), notes
+
+
+def _belies_fixed_chances(decisions: Decisions) -> bool:
+    """They describe the log that was trained on, and a later campaign may have had others."""
+    _, first, counts = np.unique(decisions.action, return_index=True, return_counts=True)
+    expected = len(decisions) * decisions.propensity[first]
+    return bool((counts > 1.05 * expected + 4 * np.sqrt(expected) + 3).any())

@@ -17,6 +17,8 @@ from journeys.maths.intervals import telling_size
 from journeys.maths.samples import some_rows
 
 CERTAIN = 0.9999  # a logged propensity that leaves nothing for other actions
+LEAST_EVIDENCE = 30  # customers, and effective decisions
+_FLUKE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,20 @@ def in_holdout(decisions: Decisions, config: Config) -> np.ndarray:
     That chance is within their group, and says nothing of how often like customers got it. Where
     the features tell who they are, they are no holdout but a segment that was never explored.
     """
-    fixed = (decisions.action == config.default_index) & (decisions.propensity >= CERTAIN)
+    certain = decisions.propensity >= CERTAIN
+    fixed = certain & (decisions.action == config.default_index)
     had_choice = decisions.allowed(len(config.actions)).sum(1) > 1
-    _, starts, customer = np.unique(decisions.customer, return_index=True, return_inverse=True)
+    customer = np.unique(decisions.customer, return_inverse=True)[1]
     held = (np.bincount(customer, ~fixed) == 0) & (np.bincount(customer, had_choice) > 0)
     if held.any():
-        features, some = for_trees(decisions.values[starts]), some_rows(len(held), 50_000)
-        tree = DecisionTreeRegressor(min_samples_leaf=30, max_leaf_nodes=32, random_state=0)
-        held &= tree.fit(features[some], held[some]).predict(features) < 0.98
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(had_choice))
+        rows = rows[np.unique(customer[rows], return_index=True)[1]]  # one for each customer
+        rows = rows[some_rows(len(rows), 50_000)]
+        # So many would hardly lie side by side if they had been drawn at random.
+        least = np.log(_FLUKE) / np.log(np.clip(certain[rows].mean(), 0.01, 0.6))
+        tree = DecisionTreeRegressor(min_samples_leaf=int(least), max_leaf_nodes=32, random_state=0)
+        tree.fit(for_trees(decisions.values[rows]), certain[rows])
+        theirs = np.flatnonzero(held[customer] & had_choice)
+        others_explored = tree.predict(for_trees(decisions.values[theirs])) < 0.98
+        held &= np.bincount(customer[theirs], others_explored, len(held)) > 0
     return held[customer]

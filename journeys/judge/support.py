@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from journeys.judge.policies import LOG, Policy
-from journeys.judge.sample import CERTAIN, Sample
+from journeys.judge.sample import CERTAIN, LEAST_EVIDENCE, Sample
 from journeys.maths.intervals import standard_error, telling_size
 from journeys.maths.samples import some_rows
 
@@ -23,8 +23,12 @@ def support_of(policy: Policy, sample: Sample) -> Support:
     """A log gives only the taken action's chance, so there are three ways to tell."""
     if policy.name == LOG:
         return Support(0.0, [])
-    certain = sample.propensity >= np.where(sample.estimated, _LIKELY_CERTAIN, CERTAIN)
-    untried = certain & (policy.ratio == 0)
+    untried = (sample.propensity >= CERTAIN) & ~sample.estimated & (policy.ratio == 0)
+    seems = (sample.propensity >= _LIKELY_CERTAIN) & sample.estimated & (policy.ratio == 0)
+    # Slight exploration looks the same, but leaves tries that are rare enough to stand for those.
+    rare = policy.ratio[(sample.propensity <= 1 - _LIKELY_CERTAIN) & (policy.ratio > 0)]
+    if len(rare) < LEAST_EVIDENCE or rare.sum() < 0.7 * seems.sum():
+        untried |= seems
     if policy.action is not None:
         untried |= _in_untried_segments(policy.action, sample)
     # Where every choice had a chance, the ratios average 1.

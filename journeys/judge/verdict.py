@@ -7,14 +7,13 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import stdtrit
 
-from journeys.judge.sample import Sample
+from journeys.judge.sample import LEAST_EVIDENCE, Sample
 from journeys.judge.valuation import DOUBLY_ROBUST, FITTED_Q, MARGINAL, Valuation
 from journeys.maths.intervals import Interval, Z, pilot_size, standard_error
 
 Word = Literal["better", "worse", "inconclusive", "not_identifiable"]
 
 MOST_UNSUPPORTED = 0.02  # of states
-LEAST_EVIDENCE = 30  # customers, and effective decisions
 EXPLORATION = 0.1
 _AFFORDABLE = 4.0  # times the variance, for weights that assume nothing about the features
 _DISAGREEMENT = 3.3  # standard errors
@@ -84,7 +83,15 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
         )
     # The few states with no evidence may be worth twice what was assumed, or nothing.
     unknown = missing * max(abs(side.value or 0) for side in sides)
+    # So may the lift at the steps that the log follows hardly anyone to.
+    guessed, reached = _thin_tail(sample)
+    unknown += guessed * abs(lift.estimate)
     lift = lift._replace(low=lift.low - unknown, high=lift.high + unknown)
+    if guessed > MOST_UNSUPPORTED and reached and not same:
+        notes.append(
+            f"The log follows under {LEAST_EVIDENCE} journeys past decision {reached}, which "
+            f"widens the interval. `--horizon {reached}` leaves the later ones out."
+        )
     if evidence < LEAST_EVIDENCE:
         notes.append("Too few customers or like decisions stand behind this to trust the interval.")
     if same:
@@ -133,9 +140,19 @@ def _cost_of_paths(ours: Valuation, theirs: Valuation, sample: Sample) -> float:
     return float(by_step @ compounded / by_step.sum())
 
 
+def _thin_tail(sample: Sample) -> tuple[float, int]:
+    """The share of the value that a few journeys make up for, and the steps that many reach."""
+    paths = sample.paths
+    reached = int((np.bincount(paths.step) >= LEAST_EVIDENCE).sum())
+    made_up = paths.worth * (1 - 1 / paths.stands_for)
+    return float(made_up[paths.step >= reached].sum() / paths.worth.sum()), reached
+
+
 def _interval(terms: np.ndarray, sample: Sample, evidence: float, rare: float) -> Interval:
     """Rows that happened to earn nothing look precise, so one more rare reward is allowed for."""
     error = math.hypot(standard_error(terms, sample.customer[sample.paths.first]), rare)
+    if sample.customers == 1:  # there is no spread to measure, so take all that was at stake
+        error += float(np.abs(sample.paths.profit).max() * sample.paths.worth.sum())
     estimate = float(terms.mean())
     margin = float(stdtrit(max(evidence - 1, 1), 0.975)) * error + 1e-9 * abs(estimate)
     return Interval(estimate, estimate - margin, estimate + margin)

@@ -64,6 +64,24 @@ def test_journeys_that_are_cut_off_early_are_made_up_for(jobs):
     assert holds(evaluate(model, late_joiners, horizon=2), 1.9, width=0.4)
 
 
+def test_a_few_long_journeys_among_cut_off_ones_give_a_sane_lift(jobs):
+    model = table_on(jobs, campaign(1000, 0, steps=4), discount=0.9)
+    for seed in (3, 5):
+        log = campaign(1000, seed, steps=40)
+        log = log[log.time < np.repeat(np.random.default_rng(seed).geometric(0.25, 1000), 40)]
+        verdict = evaluate(model, log)
+        assert holds(verdict, 10 * (1 - 0.9**verdict.horizon), width=8)
+    verdict = evaluate(model, pd.concat([campaign(5, 1, steps=10), campaign(1000, 2, steps=3)]))
+    assert verdict.lift.estimate == pytest.approx(6.5, abs=1.5)
+    assert verdict.lift.high - verdict.lift.low > 6  # over half of it rests on five customers
+    assert "--horizon 3" in verdict.notes[0]
+
+
+def test_one_customer_gives_no_narrow_interval(model):
+    lift = evaluate(model, campaign(1, 1)).lift
+    assert lift.low < -5 < 5 < lift.high
+
+
 def test_long_journeys_agree_with_the_exact_lift(jobs, learner):
     world = Creatives()
     keys = log_config(world).model_dump(mode="json", include={"actions", "discount"})
@@ -77,7 +95,9 @@ def test_long_journeys_agree_with_the_exact_lift(jobs, learner):
         (exact.q(policy, verdict.horizon) * policy).sum(1)[starts].mean()
         for policy in (np.eye(len(world.actions))[chosen], world.usual(exact.states))
     ]
-    assert holds(verdict, values[0] - values[1], width=12)
+    # One log in twenty misses a 95% interval, so a single one is held to three standard errors.
+    margin = verdict.lift.high - verdict.lift.estimate
+    assert abs(verdict.lift.estimate - (values[0] - values[1])) < 1.5 * margin < 9
     assert verdict.headline == "marginal_doubly_robust"
     assert verdict.estimators["per_decision"]["low"] is None
 
@@ -145,6 +165,32 @@ def test_a_small_untried_segment_is_noticed(jobs):
     assert evaluate(model, log).verdict == "not_identifiable"
 
 
+def test_an_untried_segment_of_twenty_is_no_holdout(model):
+    log = campaign(300, 1)
+    log = never_mails_the_young(log[(log.young == 0) | (log.customer % 7 == 0)], ["none"])
+    assert evaluate(model, log).verdict == "not_identifiable"
+
+
+def test_customers_who_stay_in_a_state_that_is_never_explored_are_no_holdout(jobs):
+    log = campaign(2000, 1, steps=2).assign(young=np.random.default_rng(2).integers(0, 2, 4000))
+    model = table_on(jobs, campaign(1000, 0, steps=2), discount=0.9)
+    assert evaluate(model, never_mails_the_young(log, ["none"])).customers == 2000
+
+
+def test_slight_exploration_counts_without_logged_propensities(jobs):
+    model = table_on(jobs, campaign(1000, 0).drop(columns="propensity"))
+    assert holds(evaluate(model, campaign(20_000, 1, chance=0.008)), 0.754, width=0.5)
+
+
+def test_fixed_chances_that_a_later_log_belies_are_not_used(jobs):
+    fixed = {"propensity": {"none": 0.5, "mail": 0.5}}
+    model = table_on(jobs, campaign(1000, 0).drop(columns="propensity"), data=fixed)
+    assert evaluate(model, campaign(3000, 1)).propensities == "logged"
+    verdict = evaluate(model, campaign(3000, 1, chance=0.2))
+    assert verdict.propensities == "estimated"
+    assert verdict.estimators["per_decision"]["value"] == pytest.approx(5.75, abs=0.4)
+
+
 def test_a_small_log_is_inconclusive_and_sizes_a_pilot(model):
     verdict = evaluate(model, campaign(300, 1, effect=0.2))
     assert verdict.verdict == "inconclusive"
@@ -173,6 +219,23 @@ def test_training_rows_never_count_and_the_same_customers_later_rows_do(jobs):
 
 def test_ids_that_were_given_to_other_people_count(model):
     assert evaluate(model, campaign(1000, 1, first_id=0)).decisions == 1000
+
+
+def test_reused_ids_are_told_by_chance_and_not_by_a_share(jobs):
+    def seldom_mails(seed):
+        return campaign(4000, seed, chance=0.03, first_id=0)
+
+    model = table_on(jobs, seldom_mails(0))
+    assert evaluate(model, seldom_mails(1)).decisions == 4000
+    with pytest.raises(InputError, match="was learned from"):
+        evaluate(model, pd.concat([seldom_mails(0)[:2000], seldom_mails(1)[2000:]]))
+
+
+def test_without_ids_training_rows_are_known_after_losing_digits(jobs):
+    log = campaign(1000, 0).drop(columns=["customer", "time", "ended"])
+    log["reward"] /= 3
+    with pytest.raises(InputError, match="was learned from"):
+        evaluate(table_on(jobs, log), log.round(13))
 
 
 def test_without_ids_training_rows_are_known_by_their_content(jobs):
