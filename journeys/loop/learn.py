@@ -78,7 +78,11 @@ def learn(
                     first_pilot = min(each.policy.pilot for each in configs.values())
                     model = replace(model, held_beyond=first_pilot)
                 sample = run.sample(model)
-            lesson: dict[str, Any] = found | {"at": moment, "window": window, "response_drift": changes}
+            lesson: dict[str, Any] = found | {
+                "at": moment,
+                "window": window,
+                "response_drift": changes,
+            }
             status = assess(matured, moment, configs, lesson, changes)
             _chart(workspace, model, status)
             save_model(model, workspace.draft, seen)
@@ -148,20 +152,21 @@ class _Run:
         decisions = decisions.take(decisions.action < count)
         return Sample.of(decisions, model.config, model.encoder) if len(decisions) else None
 
-    def _buffer(self, rows: np.ndarray) -> ReplayBuffer:
-        rng = np.random.default_rng(self._incumbent.seed)
-        buffer = fill_buffer(self._decisions.take(rows), self._lessons.config, self._encoder, rng)
-        return replace(buffer, propensity=_within_cells(buffer, self._states, self._period[rows]))
+    def _fitted(self, rows: np.ndarray) -> tuple[Model, ReplayBuffer]:
+        config, seed = self._lessons.config, self._incumbent.seed
+        buffer = fill_buffer(
+            self._decisions.take(rows), config, self._encoder, np.random.default_rng(seed)
+        )
+        relative = replace(
+            buffer, propensity=_within_cells(buffer, self._states, self._period[rows])
+        )
+        return table_model(relative, self._states, config, seed), buffer
 
     def _table(self, rows: np.ndarray) -> Model:
-        return table_model(
-            self._buffer(rows), self._states, self._lessons.config, self._incumbent.seed
-        )
+        return self._fitted(rows)[0]
 
     def _learner(self, rows: np.ndarray) -> Model:
-        buffer = self._buffer(rows)
-        table = table_model(buffer, self._states, self._lessons.config, self._incumbent.seed)
-        return with_learner(table, buffer, self._workspace, self._progress)[0]
+        return with_learner(*self._fitted(rows), self._workspace, self._progress)[0]
 
 
 def _within_cells(buffer: ReplayBuffer, states: States, period: np.ndarray) -> np.ndarray:
