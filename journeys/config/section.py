@@ -1,6 +1,7 @@
 """The kinds of value that the config's sections are made of."""
 
 import codecs
+import math
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -64,7 +65,7 @@ Chance = Annotated[float, Field(ge=0, le=1)]
 
 class Section(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True
+        extra="forbid", frozen=True, allow_inf_nan=False, serialize_by_alias=True, defer_build=True
     )
 
     @classmethod
@@ -92,6 +93,13 @@ class Section(BaseModel):
 class Range(Section):
     min: float | None = None
     max: float | None = None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (
+            -math.inf if self.min is None else self.min,
+            math.inf if self.max is None else self.max,
+        )
 
     @model_validator(mode="after")
     def _holds_something(self) -> Self:

@@ -1,13 +1,19 @@
 """Which actions each row allows."""
 
+from __future__ import annotations
+
 import difflib
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from journeys.config import Config, Range
 from journeys.data.names import Lookup, loose_form, plain_form, text_form
-from journeys.data.sheet import Sheet
 from journeys.errors import InputError, quoted, suggestion
+
+if TYPE_CHECKING:
+    from journeys.data.sheet import Sheet
 
 
 def read_limits(sheet: Sheet, config: Config) -> list[np.ndarray]:
@@ -51,15 +57,18 @@ def read_allowed(sheet: Sheet, config: Config) -> np.ndarray:
 def passes(sheet: Sheet, column: str, rule: Range | tuple[str, ...], config: Config) -> np.ndarray:
     """A missing value never passes."""
     if isinstance(rule, Range):
-        values = sheet.numbers(column)
-        low = -np.inf if rule.min is None else rule.min
-        high = np.inf if rule.max is None else rule.max
+        values, (low, high) = sheet.numbers(column), rule.bounds
         return (values >= low) & (values <= high)
+    texts, accepts = sheet.texts(column), acceptance(column, rule, config)
+    return np.array([accepts(text) for text in texts.categories], bool)[texts.codes]
+
+
+def acceptance(column: str, rule: tuple[str, ...], config: Config) -> Callable[[str], bool]:
+    """Whether a value, in text form, is one of the rule's."""
     # As a category, version 4.10 is not version 4.1.
     form = loose_form if column in config.features.all_numbers else plain_form
-    texts, accepted = sheet.texts(column), {form(text_form(value)) for value in rule}
-    passing = [bool(text) and form(text) in accepted for text in texts.categories]
-    return np.array(passing, bool)[texts.codes]
+    accepted = {form(text_form(value)) for value in rule}
+    return lambda text: bool(text) and form(text) in accepted
 
 
 def refuse_misspelt_rules(sheet: Sheet, config: Config) -> None:

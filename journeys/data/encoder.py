@@ -4,18 +4,22 @@ It takes two steps. `read` gives the *values*: one column a feature, numbers as 
 categories as positions. `encode` spreads those into the *inputs*.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from journeys.config import Features
 from journeys.data.names import Lookup
-from journeys.data.sheet import Sheet
+
+if TYPE_CHECKING:
+    from journeys.data.sheet import Sheet
 
 MAX_LEVELS = 256
 _BLOCK = 8_192
@@ -24,7 +28,7 @@ _BLOCK = 8_192
 class NumberCode(BaseModel):
     """Near-linear for ordinary values and logarithmic in the tails, within the range seen."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
     name: str
     low: float
     high: float
@@ -52,16 +56,21 @@ class NumberCode(BaseModel):
     def read(self, sheet: Sheet) -> np.ndarray:
         return sheet.numbers(self.name)
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        standard = (np.clip(values, self.low, self.high) - self.centre) / self.spread
-        columns = [np.nan_to_num(2 * np.arcsinh(standard / 2)), np.isnan(values)]
-        return np.column_stack(columns[: self.width])
+    def encode(self, values: np.ndarray, into: np.ndarray) -> None:
+        """[rows] -> [width, rows]"""
+        scaled = values.clip(self.low, self.high)
+        scaled -= self.centre
+        scaled *= 0.5 / self.spread
+        np.multiply(np.arcsinh(scaled, out=scaled), 2, out=into[0])
+        missing = np.isnan(values)
+        into[0, missing] = 0
+        into[1:] = missing
 
 
 class CategoryCode(BaseModel):
     """One-hot less each level's share, so that an unseen level is the average customer."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
     name: str
     levels: tuple[str, ...]
     shares: tuple[float, ...]
@@ -80,10 +89,20 @@ class CategoryCode(BaseModel):
     def lookup(self) -> Lookup:
         return Lookup(self.levels)
 
+    @cached_property
+    def by_level(self) -> np.ndarray:
+        """Each level's inputs as a column; the last is for an unseen one."""
+        known = np.eye(self.width) - np.array(self.shares)[:, None]
+        return np.pad(known, ((0, 0), (0, 1))).astype(np.float32)
+
+    @cached_property
+    def has_padded_levels(self) -> bool:
+        return any(re.fullmatch("0[0-9]+", level) for level in self.levels)
+
     def read(self, sheet: Sheet) -> np.ndarray:
         texts = sheet.texts(self.name)
         positions = self.lookup.find_all(texts)
-        if (positions < 0).any() and any(re.fullmatch("0[0-9]+", level) for level in self.levels):
+        if self.has_padded_levels and (positions < 0).any():
             # Text is taken as written, but a number has had no way to keep 02134's zero.
             column = sheet.columns[self.name]
             is_text = np.array([isinstance(value, str) for value in column], bool)
@@ -91,13 +110,13 @@ class CategoryCode(BaseModel):
             positions = np.where((positions < 0) & ~is_text, unpadded.find_all(texts), positions)
         return positions
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
-        rows = np.vstack([np.eye(self.width) - self.shares, np.zeros(self.width)])
-        return rows.astype(np.float32)[values.astype(int)]
+    def encode(self, values: np.ndarray, into: np.ndarray) -> None:
+        """[rows] -> [width, rows]"""
+        self.by_level.take(values.astype(int), axis=1, out=into, mode="wrap")
 
 
 class Encoder(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
     numbers: tuple[NumberCode, ...]
     categories: tuple[CategoryCode, ...]
 
@@ -120,12 +139,22 @@ class Encoder(BaseModel):
         widths = np.array([code.width for code in self.codes], int)
         return np.repeat(np.arange(len(widths)), widths)
 
-    def read(self, sheet: Sheet) -> np.ndarray:
-        """NaN is a missing number, and -1 a category that is not a level. [rows, features]"""
-        values = np.empty((sheet.rows, len(self.codes)))
+    def read(self, sheet: Sheet, inputs: np.ndarray | None = None) -> np.ndarray:
+        """NaN is a missing number, and -1 a category that is not a level. [rows, features]
+
+        Given the `inputs` that will be needed, other features are only checked, and hold anything.
+        """
+        needed = range(len(self.codes)) if inputs is None else self.features_of(inputs)
+        values = np.empty((sheet.rows, len(self.codes)), order="F")
         for position, code in enumerate(self.codes):
-            values[:, position] = code.read(sheet)
+            if position in needed:
+                values[:, position] = code.read(sheet)
+            elif isinstance(code, NumberCode):
+                code.read(sheet)
         return values
+
+    def features_of(self, inputs: np.ndarray) -> list[int]:
+        return np.unique(self.owners[inputs]).tolist() if self.codes else []
 
     def unseen_shares(self, values: np.ndarray) -> dict[str, float]:
         """For each category, how much more of `values` it does not know than in training."""
@@ -137,12 +166,19 @@ class Encoder(BaseModel):
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """[rows, features] -> [rows, inputs]. Without features there is one constant input."""
-        inputs = np.zeros((len(values), max(len(self.owners), 1)), np.float32)
-        start = 0
-        for position, code in enumerate(self.codes):
-            inputs[:, start : start + code.width] = code.encode(values[:, position])
+        return np.ascontiguousarray(self.by_input(values, np.arange(max(len(self.owners), 1))).T)
+
+    def by_input(self, values: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """Some of the inputs, in rising order. [rows, features] -> [inputs, rows]"""
+        if not (features := self.features_of(inputs)):
+            return np.zeros((len(inputs), len(values)), np.float32)
+        theirs = np.flatnonzero(np.isin(self.owners, features))
+        encoded, start = np.empty((len(theirs), len(values)), np.float32), 0
+        for feature in features:
+            code = self.codes[feature]
+            code.encode(values[:, feature], encoded[start : start + code.width])
             start += code.width
-        return inputs
+        return encoded if len(theirs) == len(inputs) else encoded[np.isin(theirs, inputs)]
 
 
 @dataclass(frozen=True)
@@ -160,6 +196,13 @@ class LazyInputs:
 
 
 Inputs = np.ndarray | LazyInputs
+
+
+def by_input(inputs: Inputs, rows: slice, which: np.ndarray) -> np.ndarray:
+    """[which, rows], with no work on the other inputs."""
+    if isinstance(inputs, LazyInputs):
+        return inputs.encoder.by_input(inputs.values[rows], which)
+    return inputs[rows, which].T
 
 
 def blocks(count: int) -> Iterator[slice]:

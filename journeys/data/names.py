@@ -1,23 +1,28 @@
 """The one text form of a category, and how logged names meet declared ones."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+LARGEST_NUMBER = 1e30
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")
-_PLAIN = r"[\x21-\x2b\x2d\x2f-\x7e]*"  # ASCII without spaces, commas and points
 _FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]([0-9]*[1-9])0*")
 
 
 def text_form(value: object) -> str:
     """`1` and `1.0`, or `True` and `true`, are one name. `02134` keeps its zero. Missing is ''."""
     if not isinstance(value, str):
-        if value is None or pd.isna(value) is True:
+        if _is_missing(value):
             return ""
         if isinstance(value, float | np.floating | Decimal) and value % 1 == 0:
             return str(int(value))
@@ -25,6 +30,14 @@ def text_form(value: object) -> str:
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _is_missing(value: object) -> bool:
+    if value is None or isinstance(value, int | float):
+        return value is None or value != value
+    import pandas as pd  # slow to load, and plain records never get here
+
+    return pd.isna(value) is True
 
 
 def plain_form(text: str) -> str:
@@ -58,19 +71,3 @@ class Lookup:
 
     def find_all(self, column: pd.Categorical) -> np.ndarray:
         return np.array([self.find(text) for text in column.categories], int)[column.codes]
-
-
-def as_categorical(column: pd.Series) -> pd.Categorical:
-    """A column in text form. Each distinct value is converted once."""
-    if column.dtype == object or column.dtype == np.float32:
-        # Hashing would merge True with 1, and widening would print 0.1 as 0.10000000149.
-        column = pd.Series([text_form(value) for value in column.to_numpy()], dtype=str)
-    codes, values = pd.factorize(column, use_na_sentinel=False)
-    if pd.api.types.is_string_dtype(values) or pd.api.types.is_integer_dtype(values):
-        forms = pd.Series(values).astype(str).where(pd.notna(values), "")
-        unusual = ~forms.str.fullmatch(_PLAIN) | forms.str.lower().isin(["true", "false"])
-        forms[unusual] = [text_form(text) for text in forms[unusual]]
-    else:
-        forms = pd.Series([text_form(value) for value in values.tolist()], dtype=str)
-    merged, texts = pd.factorize(forms)
-    return pd.Categorical.from_codes(merged[codes], texts)

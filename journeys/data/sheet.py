@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from journeys.config import Reading
-from journeys.data.names import as_categorical, loose_form
+from journeys.data.categories import as_categorical
+from journeys.data.names import LARGEST_NUMBER, loose_form
 from journeys.data.numbers import CURRENCY, parse_numbers
 from journeys.errors import InputError, listed, quoted, suggestion
 
-LARGEST_NUMBER = 1e30
+_loose_title = lru_cache(4_096)(loose_form)
 
 
 class Doubtful(InputError):
@@ -39,13 +41,13 @@ class Wanted:
     def positions(self, header: Iterable[object], source: str) -> dict[str, int]:
         """Where each wanted column is: under its own name, or else in another case or spacing."""
         titles = [str(title) for title in header]
-        loose_titles = [loose_form(title) for title in titles]
+        loose_titles = list(map(_loose_title, titles))
         if self.everything:
             return {title.strip(): at for at, title in enumerate(titles) if title.strip()}
         names = (*self.required, *self.optional)
         found = {}
         for name in names:
-            loose = loose_form(name)
+            loose = _loose_title(name)
             fits = [at for at, title in enumerate(titles) if title == name] or [
                 at
                 for at, title in enumerate(loose_titles)
@@ -82,7 +84,7 @@ class Sheet:
     def of(cls, frame: pd.DataFrame, wanted: Wanted, source: str) -> "Sheet":
         positions = wanted.positions(frame.columns, source)
         return cls(
-            {name: frame.iloc[:, at] for name, at in positions.items()},
+            {name: _column(frame, at) for name, at in positions.items()},
             len(frame),
             source,
             lambda row: f"row {row + 1}",
@@ -124,12 +126,16 @@ class Sheet:
     ) -> np.ndarray:
         """NaN where missing."""
         column = self.columns[name]
-        if pd.api.types.is_numeric_dtype(column):
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
+            values = column.to_numpy(float)
+        elif pd.api.types.is_numeric_dtype(column):
             values = column.to_numpy(float, na_value=np.nan)
         else:
             values = self._parse(name)
             if (native := _is_native_number(column)).any():
                 values = np.where(native, column.where(native).to_numpy(float), values)
+        if len(values) and -largest <= np.fmin.reduce(values) <= np.fmax.reduce(values) <= largest:
+            return values
         cure = cure or "Correct it, or leave it blank if unknown."
         self.refuse(np.isinf(values), name, f"is not a number. {cure}")
         self.refuse(np.abs(values) > largest, name, f"is beyond {largest:g}. Correct it.")
@@ -197,6 +203,12 @@ class Batch(NamedTuple):
 
     sheet: Sheet
     empty: np.ndarray  # true where a row is blank in every column, wanted or not
+
+
+def _column(frame: pd.DataFrame, position: int) -> pd.Series:
+    """By name is several times quicker, where a name means one column."""
+    titles = frame.columns
+    return frame[titles[position]] if titles.is_unique else frame.iloc[:, position]
 
 
 def _better_mark(readings: Mapping[str, np.ndarray]) -> str | None:

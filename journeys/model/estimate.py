@@ -26,8 +26,11 @@ class Choice(NamedTuple):
 
 def choose(estimate: Estimate, allowed: np.ndarray, default: int) -> Choice:
     """The allowed action with the best value after doubt; the default where none has a value."""
-    q = np.where(allowed, estimate.q, np.nan)
-    valued = np.where(np.isnan(q), -np.inf, q)
-    assured, rows = valued - estimate.doubt, np.arange(len(q))
-    action = np.where(assured[:, default] == assured.max(1), default, assured.argmax(1))
-    return Choice(q, action, ~(q[rows, action] >= valued.max(1)))
+    # With actions first, each pass runs along the rows, which is several times quicker.
+    q = estimate.q.T if allowed.all() else np.where(allowed.T, estimate.q.T, np.nan)
+    assured = np.ascontiguousarray(q - estimate.doubt.T)
+    best = np.fmax.reduce(assured)
+    is_best = assured == best
+    first = len(q) - (is_best * np.arange(len(q), 0, -1, np.int16)[:, None]).max(0)
+    action = np.where(is_best[default] | (first == len(q)), default, first).astype(int)
+    return Choice(q.T, action, ~(q[action, np.arange(len(best))] >= np.fmax.reduce(q)))

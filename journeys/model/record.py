@@ -1,0 +1,132 @@
+"""The action for one plain record, in a few microseconds.
+
+It answers only where it is sure to agree with `Scorer.score`, and leaves the rest to that.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from math import asinh, inf
+from typing import Any
+
+import numpy as np
+
+from journeys.config import Range
+from journeys.data.eligibility import acceptance
+from journeys.data.encoder import CategoryCode
+from journeys.data.names import LARGEST_NUMBER, text_form
+from journeys.model.estimate import choose
+from journeys.model.folder import Model
+
+_NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
+_NEAR_TIE = 2e-4  # of a value; the same sums in another order differ by far less
+_REMEMBERED = 4_096  # values of each category, and of each rule's column
+
+
+class Unsure(Exception):
+    """The record needs the full reader."""
+
+
+class Shortcut:
+    def __init__(self, model: Model) -> None:
+        config, encoder, network = model.config, model.encoder, model.network
+        self._config, self._estimator, self._network = config, model.estimator, network
+        owners = np.append(encoder.owners, -1)  # with no feature, the one input has no owner
+        self._inputs = network.read_inputs if network else np.arange(len(encoder.owners))
+        read = set(owners[self._inputs].tolist())
+        self._is_whole = np.isin(encoder.owners, list(read)).sum() == len(self._inputs)
+        self._width, self._columns = max(len(encoder.owners), 1), frozenset(config.state_columns)
+        self._numbers = [
+            (code.name, code.low, code.high, code.centre, 0.5 / code.spread, code.flags_missing)
+            for feature, code in enumerate(encoder.numbers)
+            if feature in read
+        ]
+        self._ignored_numbers = [c.name for at, c in enumerate(encoder.numbers) if at not in read]
+        self._categories = [
+            (code.name, _remembering(partial(_encoded, code)))
+            for feature, code in enumerate(encoder.categories, len(encoder.numbers))
+            if feature in read
+        ]
+        self._ranges, self._lists = [], []
+        for position, action in enumerate(config.actions.values()):
+            for column, rule in action.eligible.items():
+                if isinstance(rule, Range):
+                    self._ranges.append((position, column, *rule.bounds))
+                else:
+                    accepts = acceptance(column, rule, config)
+                    self._lists.append(
+                        (position, column, _remembering(lambda v, f=accepts: f(text_form(v))))
+                    )
+        self._may_list_actions = bool(config.data.allowed)
+        self._unvalued = np.flatnonzero(~network.supported).tolist() if network else []
+
+    def best(self, record: Mapping[str, Any]) -> int:
+        """Raises Unsure, or a TypeError for a value that cannot be hashed."""
+        if not (record.keys() >= self._columns and self._is_whole):
+            raise Unsure
+        if self._may_list_actions and len(record) > len(self._columns):
+            raise Unsure
+        inputs = []
+        for name, low, high, centre, scale, flags_missing in self._numbers:
+            value = record[name]
+            if type(value) in _NUMBERS and -LARGEST_NUMBER <= value <= LARGEST_NUMBER:
+                value = low if value < low else high if value > high else value
+                inputs.append(2 * asinh((value - centre) * scale))
+                if flags_missing:
+                    inputs.append(0.0)
+            else:
+                _require_missing(value)
+                inputs += (0.0, 1.0) if flags_missing else (0.0,)
+        for name in self._ignored_numbers:
+            value = record[name]
+            if not (type(value) in _NUMBERS and -LARGEST_NUMBER <= value <= LARGEST_NUMBER):
+                _require_missing(value)
+        for name, encoded in self._categories:
+            inputs += encoded(record[name])
+        closed = self._closed(record) if self._ranges or self._lists else self._unvalued
+
+        if self._network:
+            outputs = self._network.forward(np.array([*inputs, 1.0], np.float32)).tolist()
+            pairs = zip(outputs, outputs[len(outputs) // 2 :], strict=False)
+            assured = [q - doubt if doubt > 0 else q for q, doubt in pairs]
+            for action in closed:
+                assured[action] = -inf
+            action = assured.index(first := max(assured))
+            assured[action] = -inf
+            if first - max(assured) > _NEAR_TIE * abs(first) + self._network.rounding:
+                return action
+        return self._as_in_a_batch(inputs, closed)
+
+    def _as_in_a_batch(self, read: list[float], closed: list[int]) -> int:
+        inputs = np.zeros((1, self._width), np.float32)
+        inputs[0, self._inputs] = read
+        allowed = np.ones((1, len(self._config.actions)), bool)
+        allowed[0, closed] = False
+        estimate = self._estimator.estimate(inputs)
+        return int(choose(estimate, allowed, self._config.default_index).action[0])
+
+    def _closed(self, record: Mapping[str, Any]) -> list[int]:
+        closed = [action for action, column, accepts in self._lists if not accepts(record[column])]
+        for action, column, low, high in self._ranges:
+            value = record[column]
+            if not (type(value) in _NUMBERS and -LARGEST_NUMBER <= value <= LARGEST_NUMBER):
+                _require_missing(value)
+                closed.append(action)
+            elif not low <= value <= high:
+                closed.append(action)
+        return closed + self._unvalued
+
+
+def _encoded(code: CategoryCode, value: object) -> list[float]:
+    position = code.lookup.find(text_form(value))
+    if position < 0 and code.has_padded_levels:
+        raise Unsure
+    return code.by_level[:, position].tolist()
+
+
+def _require_missing(value: object) -> None:
+    if not (value is None or (type(value) in _NUMBERS and value != value)):
+        raise Unsure
+
+
+def _remembering(read: Callable[..., Any]) -> Callable[[Any], Any]:
+    return lru_cache(_REMEMBERED, typed=True)(read)
