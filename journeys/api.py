@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from journeys.data.events.prepare import Events
     from journeys.judge.verdict import Verdict
     from journeys.learn.summary import Summary
+    from journeys.ranker_training import RankerSummary
     from journeys.report.explain import Explanation
 
 
@@ -33,7 +34,7 @@ def train(
     seed: int = 0,
     events: "Events | None" = None,
     customers: pd.DataFrame | None = None,
-) -> "Summary":
+) -> "Summary | RankerSummary":
     """Writes the model to `out`, by default under `models/`. An interrupted run resumes."""
     from journeys.training import train
 

@@ -15,6 +15,7 @@ from journeys.judge.logs import Read, fair_sample
 from journeys.judge.sample import Sample
 from journeys.judge.wording import as_record, in_words
 from journeys.learn.board import Board
+from journeys.learn.course import Course, action_courses
 from journeys.learn.experience import LEAST_TO_SPLIT, Experience, fresh_log, from_log, from_world
 from journeys.learn.fit import pick_accelerator
 from journeys.learn.phases import reproducibly, table_model, with_learner
@@ -22,6 +23,7 @@ from journeys.learn.progress import Progress, silent
 from journeys.learn.summary import Summary, summarise
 from journeys.learn.workspace import workspace_for
 from journeys.model.folder import REPORT, publish, save_model
+from journeys.ranker_training import RankerSummary, train_ranker
 from journeys.report.page import render
 from journeys.report.review import review
 from journeys.worlds.catalogue import find_world, with_world
@@ -35,11 +37,13 @@ def train(
     progress: Progress = silent,
     events: Events | None = None,
     customers: Table | None = None,
-) -> Summary:
+) -> Summary | RankerSummary:
     """Writes the model to `out`, by default under `models/`. An interrupted run resumes."""
     path = Path(config_path)
     config, world = _load(path)
     folder = Path(out) if out else _default_folder(path)
+    if config.learner == "ranker":
+        return train_ranker(config, path, folder, seed, progress)
     rng = np.random.default_rng(seed)
     with workspace_for(folder.resolve()) as workspace, reproducibly(seed):
         with Board(workspace.logs("table"), list(config.actions)) as board:
@@ -59,7 +63,9 @@ def train(
             model, resumed_at = with_learner(model, buffer, workspace, progress)
             progress("Judging the model", 0, 1)
             summary = summarise(model, experience, world, folder, resumed_at)
-            summary, page = _judged(summary, experience, world)
+            courses = action_courses(model, experience) if model.bandit else []
+            board.courses(courses)
+            summary, page = _judged(summary, experience, world, courses)
             progress("Judging the model", 1, 1)
             board.settings(config, seed, summary.model.metrics)
         save_model(summary.model, workspace.draft, Seen.of(experience.logged, experience.learned))
@@ -82,7 +88,9 @@ def _default_folder(config_path: Path) -> Path:
     return Path("models", (generic and config_path.resolve().parent.name) or config_path.stem)
 
 
-def _judged(summary: Summary, experience: Experience, world: World | None) -> tuple[Summary, str]:
+def _judged(
+    summary: Summary, experience: Experience, world: World | None, courses: list[Course]
+) -> tuple[Summary, str]:
     """With the verdict on customers that the model did not learn from; and its report."""
     model, name = summary.model, summary.folder.resolve().name
     config, encoder = model.config, model.encoder
@@ -95,16 +103,18 @@ def _judged(summary: Summary, experience: Experience, world: World | None) -> tu
             f"No customer was kept aside, which takes {LEAST_TO_SPLIT} or more and a `keep_aside` "
             "above 0. Run `journeys evaluate` on later decisions."
         )
-        page = render(model, name, Sample.of(experience.logged, config, encoder), [], why)
+        page = render(
+            model, name, Sample.of(experience.logged, config, encoder), [], why, courses=courses
+        )
         return replace(summary, verdict=f"Verdict: inconclusive. {why}"), page
 
     verdicts, tables = review(model, *found)
     standings, metrics = dict(summary.standings), dict(model.metrics)
-    for learner, verdict in {"table": tables, "dqn": verdicts[0]}.items():
+    for learner, verdict in {model.learner: verdicts[0], "table": tables}.items():
         if learner in standings and (lift := verdict.lift):
             metrics[f"{learner}_lift"] = lift.estimate
             profit = standings[learner].profit or (lift.estimate, (lift.high - lift.low) / 2)
             standings[learner] = replace(standings[learner], profit=profit)
     model = replace(model, metrics=metrics, verdict=as_record(verdicts[0]))
     summary = replace(summary, model=model, standings=standings, verdict=in_words(verdicts[0]))
-    return summary, render(model, name, found[0], verdicts)
+    return summary, render(model, name, found[0], verdicts, courses=courses)

@@ -66,6 +66,8 @@ def check_config(path: Path) -> Report:
     config = load_config(path)
     if config.data.world:
         raise InputError(f"{path} names a world, which has no log. Check a log's config.")
+    if config.learner == "ranker":
+        raise InputError(f"{path} is a ranker's. Run `journeys train`, which checks its log.")
     config, sheet, account = load_log(config, path)
     encoder = Encoder.fit(config.features, sheet)
     decisions = read_decisions(sheet, config, encoder)

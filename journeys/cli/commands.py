@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from journeys.cli import judging, live, loop
+from journeys.cli import judging, live, loop, ranking
 from journeys.cli.options import (
     AsJson,
     AsOf,
@@ -33,6 +33,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 app.add_typer(judging.app)
 app.add_typer(live.app)
+app.add_typer(ranking.app)
 app.add_typer(loop.app)
 
 

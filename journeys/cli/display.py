@@ -13,6 +13,7 @@ from journeys.errors import amount, counted
 from journeys.learn.progress import Progress
 from journeys.learn.summary import TRIAL_CUSTOMERS, Summary
 from journeys.model.folder import LOGS, REPORT
+from journeys.ranker_training import RankerSummary
 
 _SHOWN_ACTIONS = 10
 
@@ -36,7 +37,9 @@ def progress_bars() -> Iterator[Progress]:
             raise
 
 
-def print_summary(summary: Summary) -> None:
+def print_summary(summary: Summary | RankerSummary) -> None:
+    if isinstance(summary, RankerSummary):
+        return _print_ranker(summary)
     config, logged = summary.model.config, summary.logged
     say(
         f"\nRead {counted(len(logged), 'decision')} in "
@@ -52,6 +55,8 @@ def print_summary(summary: Summary) -> None:
         "log": "Usual policy" if config.data.world else "The log",
         "table": f"Table ({counted(len(summary.model.table.states), 'state')})",
         "dqn": "DQN",
+        "bandit": "Bandit",
+        "contextual": "Contextual bandit",
     }
     say_table(["", *(titles[name] for name in summary.standings)], _comparison(summary))
     if config.data.world:
@@ -61,13 +66,26 @@ def print_summary(summary: Summary) -> None:
             "log of the usual policy alone would tell."
         )
     say_notes(summary.cautions)
-    folder = summary.folder
+    folder, model = summary.folder, summary.model
+    kind = "DQN" if model.network else "bandit" if model.bandit else "table"
     say(
-        f"\nThe {'DQN' if summary.model.network else 'table'} is in {folder}",
+        f"\nThe {kind} is in {folder}",
         f"  report: {folder / REPORT}",
         f"  score:  journeys score {shlex.quote(str(folder))} CUSTOMERS --out scores.csv",
         f"  charts: tensorboard --logdir {shlex.quote(str(folder / LOGS))}",
         f"\n{summary.verdict}",
+    )
+
+
+def _print_ranker(summary: RankerSummary) -> None:
+    folder = summary.folder
+    say(
+        "",
+        *summary.findings,
+        f"\nThe ranker is in {folder}",
+        f"  report: {folder / REPORT}",
+        f"  rank:   journeys rank {shlex.quote(str(folder))} CANDIDATES --out rankings.csv",
+        f"  charts: tensorboard --logdir {shlex.quote(str(folder / LOGS))}",
     )
 
 

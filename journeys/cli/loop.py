@@ -18,9 +18,12 @@ from journeys.cli.options import (
     Seed,
     reading,
 )
+from journeys.cli.ranking import learn_clicks
 from journeys.cli.terminal import say, say_notes, say_table
 from journeys.decide.ledger import Ledger
 from journeys.errors import InputError, amount, counted
+from journeys.model.ranker import RANKER
+from journeys.model.saved import kind_of
 
 if TYPE_CHECKING:
     from journeys.monitor.status import Status
@@ -81,6 +84,8 @@ def learn(
     ] = None,
 ) -> None:
     """Learn from the decisions that have matured. --out may be MODEL itself."""
+    if kind_of(model) == RANKER:
+        return learn_clicks(model, ledger, at, out, config)
     from journeys.cli.display import progress_bars
     from journeys.loop.learn import learn
 

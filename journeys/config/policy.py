@@ -72,8 +72,13 @@ Date = Annotated[str, AfterValidator(_date)]
 class Explore(Section):
     method: Literal["epsilon_greedy", "softmax", "ucb", "thompson"] = "epsilon_greedy"
     epsilon: Chance = 0.1
+    halves_after: PositiveFloat | None = None
     temperature: float | None = Field(default=None, ge=1e-9)
     bonus: PositiveFloat | None = None
+
+    def epsilon_after(self, outcomes: float) -> float:
+        """It falls as 1 / outcomes, slowly enough that exploration never stops."""
+        return self.epsilon / (1 + outcomes / self.halves_after if self.halves_after else 1)
 
     @model_validator(mode="after")
     def _fits_the_method(self) -> Self:
@@ -180,6 +185,11 @@ class Policy(Section):
             | {rule.column: "policy.consent" for rule in self.consent}
             | {each.column: key for key, each in sources.items() if isinstance(each, Column)}
         )
+
+    @property
+    def named_actions(self) -> list[str]:
+        groups = [names for _, names in self._limited_actions()]
+        return [name for names in (*groups, *(r.after for r in self.cooldowns)) for name in names]
 
     def anchored(self, folder: Path) -> Self:
         """With whole paths, so that a model finds its lists from wherever it is served."""

@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from journeys.config.bandits import ContextualSettings, RankerSettings, check_for_ranker
 from journeys.config.data import PREPARED_COLUMNS, Data
 from journeys.config.features import Features
 from journeys.config.policy import Policy
@@ -60,11 +61,13 @@ class Config(Section):
     default_action: str = ""
     discount: float = DEFAULT_DISCOUNT
     discount_per: Duration | None = None
-    learner: Literal["dqn", "double_dqn", "table"] = "dqn"
+    learner: Literal["dqn", "double_dqn", "table", "bandit", "contextual", "ranker"] = "dqn"
     keep_aside: float = Field(default=0.2, ge=0, le=0.9)
     half_life: Duration = "90d"
     table: TableSettings = TableSettings()
     dqn: DqnSettings = DqnSettings()
+    contextual: ContextualSettings = ContextualSettings()
+    ranker: RankerSettings = RankerSettings()
     policy: Policy = Policy()
 
     @property
@@ -112,6 +115,10 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if self.learner == "ranker":
+            check_for_ranker(self.data, self.policy, bool(self.actions or self.default_action))
+            self._check_features()
+            return self
         if self.data.world and not self.actions:
             return self  # checked again once the world has brought its actions
         self._check_catalogue()
@@ -149,7 +156,8 @@ class Config(Section):
 
     def _check_features(self) -> None:
         taken = {name.casefold(): name for name in self.features.names}
-        for key in () if self.data.events else ("action", "reward", "ended"):
+        unknown = ("reward",) if self.learner == "ranker" else ("action", "reward", "ended")
+        for key in () if self.data.events else unknown:
             if name := taken.get(self.data.roles.get(key, "").casefold()):
                 raise ValueError(
                     f"features: {quoted(name)} is `data.{key}`, which is not known before the "

@@ -3,6 +3,7 @@
 import os
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -17,6 +18,7 @@ from journeys.decide.plan import Plan, make_plan, moment_for
 from journeys.decide.programme import Candidates, Decided, Programme
 from journeys.decide.records import Records
 from journeys.decide.watch import Watch
+from journeys.model.folder import load_model
 
 if TYPE_CHECKING:
     from journeys.data.events.prepare import Events
@@ -40,7 +42,8 @@ class Decider:
         customer_column: str | None = None,
         patience: float = PATIENCE,
     ) -> None:
-        self.watch = Watch(Path(model), Path(config) if config else None, customer_column)
+        with_rules = partial(Programme, id_column=customer_column)
+        self.watch = Watch(Path(model), Path(config) if config else None, load_model, with_rules)
         self.ledger = Ledger(ledger, patience=patience)
 
     def __enter__(self) -> Self:

@@ -22,6 +22,7 @@ from journeys.decide.preference import Preference
 from journeys.decide.rules import Rules
 from journeys.errors import InputError
 from journeys.maths.exploration import pick
+from journeys.model.bandits import Boosted
 from journeys.model.estimate import Estimate
 from journeys.model.folder import Model
 from journeys.model.scorer import Scorer
@@ -78,7 +79,7 @@ class Programme:
         self._numbers = {*config.features.all_numbers, *ranged} - {*config.features.all_categories}
         # Where a model has no value for anything, all actions tie.
         is_blank = model.network is None and np.isnan(model.table.q).all()
-        self._epsilon = 1.0 if is_blank else policy.explore.epsilon
+        self._epsilon = 1.0 if is_blank else policy.explore.epsilon_after(model.table.visits.sum())
         if policy.explore.method in ("ucb", "thompson") and not is_blank and not _has_doubt(model):
             raise InputError(
                 f"policy.explore.method: {policy.explore.method} needs a model that knows how "
@@ -199,6 +200,8 @@ def _plain(value: object) -> object:
 
 
 def _has_doubt(model: Model) -> bool:
+    if model.bandit:
+        return not isinstance(model.bandit, Boosted)  # its doubt is the same for every customer
     if not (network := model.network):
         return bool(np.nan_to_num(model.table.doubt).any())
     doubts = slice(len(network.supported), None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib
 import numpy as np
@@ -13,6 +13,9 @@ from torch.utils.tensorboard import SummaryWriter
 from journeys.config import Config
 from journeys.model.estimate import Choice
 from journeys.model.table import Table
+
+if TYPE_CHECKING:
+    from journeys.learn.course import Course
 
 _HEAT_MAP_STATES = 60
 
@@ -41,6 +44,12 @@ class Board(SummaryWriter):
             if not np.isnan(q).all():
                 self.scalar(f"{learner}_q_by_action/{name}", np.nanmean(q), step)
             self.scalar(f"{learner}_action_mix/{name}", (choice.action == position).mean(), step)
+
+    def courses(self, courses: Sequence["Course"]) -> None:
+        for course in courses:
+            for name, values in course.series.items():
+                for step in np.flatnonzero(np.isfinite(values)):
+                    self.scalar(f"{course.tag}/{name}", values[int(step)], int(step))
 
     def heat_map(self, table: Table) -> None:
         """The most visited states, from the most valuable down, with Q and visits side by side."""

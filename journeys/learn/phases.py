@@ -18,6 +18,7 @@ from journeys.learn.double_dqn import DoubleDqn
 from journeys.learn.expected_dqn import ExpectedDqn, one_step_network
 from journeys.learn.expected_replay import expected_replay
 from journeys.learn.fit import fit
+from journeys.learn.one_step import fit_one_step
 from journeys.learn.progress import Progress
 from journeys.learn.response.past import Past
 from journeys.learn.rounds import RoundTrained
@@ -53,6 +54,8 @@ def with_learner(
     checkpoint = workspace.checkpoint(_run_name(model))
     if config.learner == "table":
         return model, 0
+    if config.learner in ("bandit", "contextual"):
+        return replace(model, bandit=fit_one_step(buffer, config), one_step=None), 0
     progress("Learning the response", 0, 1)
     past = Past.of(buffer, config)
     expected = expected_replay(replace(past, discount=0) if is_plain else past, model.encoder, seed)

@@ -39,7 +39,9 @@ class Summary:
     buffer: ReplayBuffer
     left_out: list[str]
     cautions: list[str]
-    standings: dict[str, Standing]  # of "log", "table" and, if trained, "dqn"
+    standings: dict[
+        str, Standing
+    ]  # of "log", "table" and, if there is one, the model's own learner
     resumed_at: int
     verdict: str = ""  # in words; the figures are in `model.verdict`
 
@@ -48,7 +50,7 @@ def summarise(
     model: Model, experience: Experience, world: World | None, folder: Path, resumed_at: int
 ) -> Summary:
     buffer = experience.buffer
-    learners = {"table": replace(model, network=None)} | ({"dqn": model} if model.network else {})
+    learners = {"table": replace(model, network=None, bandit=None), model.learner: model}
     if world:
         standings = {"log": _trial(world, usual_policy(world), model)} | {
             name: replace(

@@ -36,7 +36,10 @@ def record_file(ledger: Ledger, table: Table, reading: Reading) -> Recorded:
     required = dict.fromkeys(("outcome_id", "reward"), "an outcome")
     cure = "Add it. For an export of events, give --config."
     wanted = Wanted(
-        required, ["decision_id", *ids, "time", "ended"], ["reward"], dict.fromkeys(required, cure)
+        required,
+        ["decision_id", *ids, "time", "ended", "position"],
+        ["reward"],
+        dict.fromkeys(required, cure),
     )
     sheet = read_sheet(table, wanted, reading)
     customer = next((name for name in ids if name in sheet.columns), None)
@@ -49,10 +52,19 @@ def record_file(ledger: Ledger, table: Table, reading: Reading) -> Recorded:
     if "time" in sheet.columns:
         times = _as_times(read_moments(sheet, "time", data.time_unit, data.time_zone, blanks=True))
     ended = sheet.flags("ended") if "ended" in sheet.columns else np.zeros(sheet.rows, bool)
+    positions = [None] * sheet.rows
+    if "position" in sheet.columns:
+        positions = [None if each != each else each for each in sheet.numbers("position").tolist()]
     keys = (_ids(sheet, name) for name in ("decision_id", customer))
     sheet.refuse(np.asarray(sheet.texts("outcome_id") == ""), "outcome_id", "is no id. Fill it in.")
     outcomes = map(
-        Outcome, read_ids(sheet, "outcome_id"), reward.tolist(), *keys, times, ended.tolist()
+        Outcome,
+        read_ids(sheet, "outcome_id"),
+        reward.tolist(),
+        *keys,
+        times,
+        ended.tolist(),
+        positions,
     )
     return Recorded(sheet.rows, ledger.add_outcomes(outcomes, sheet.place))
 

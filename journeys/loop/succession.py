@@ -111,5 +111,6 @@ def with_catalogue(model: Model, config: Config) -> Model:
         config=config,
         table=model.table.for_actions(positions),
         network=model.network and model.network.for_actions(positions),
+        bandit=model.bandit and model.bandit.for_actions(positions),
         one_step=model.one_step and model.one_step.for_actions(positions),
     )

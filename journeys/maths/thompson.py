@@ -10,6 +10,8 @@ from journeys.maths.exploration import greedy
 _Z = np.linspace(-9, 9, 7_201)
 _CDF = np.array([NormalDist().cdf(z) for z in _Z])
 _KNOTS = np.array([-6, -4.5, -3.5, *np.linspace(-2.8, 2.8, 15), 3.5, 4.5, 6])
+_BETA_KNOTS = 2.5 * np.sinh(np.linspace(-2.4, 2.4, 81))  # log-odds have long tails
+_MOST_KNOTS = 2_000
 _CELLS = 500_000  # in memory at once
 
 
@@ -29,6 +31,33 @@ def thompson(
     return chances, highest
 
 
+def beta_thompson(yes: np.ndarray, no: np.ndarray) -> np.ndarray:
+    """The chance that each arm's draw from Beta(yes, no) is the highest. [arms] twice -> [arms]"""
+    yes, no = yes[:, None], no[:, None]
+    knots = np.log(yes / no) + np.sqrt(1 / yes + 1 / no) * _BETA_KNOTS
+    height = yes * knots - (yes + no) * np.logaddexp(0, knots)
+    density = np.exp(height - height.max(1, keepdims=True))
+    mass = np.cumsum((density[:, 1:] + density[:, :-1]) * np.diff(knots), 1)
+    grid = np.sort(knots, None)
+    grid = grid[:: -math.ceil(len(grid) / _MOST_KNOTS)][::-1]
+    below = [
+        np.interp(grid, own, np.append(0, share))
+        for own, share in zip(knots, mass / mass[:, -1:], strict=True)
+    ]
+    chances = _highest(np.maximum(below, 1e-30)[None])[0][0]
+    return chances / chances.sum()
+
+
+def _highest(below: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The highest draw falls in a cell with a known chance, shared by how fast each rises there.
+
+    [customers, actions, knots] -> [customers, actions], [customers, cells]
+    """
+    in_cell = np.diff(below.prod(1))
+    rise = np.diff(below) / (below[..., 1:] + below[..., :-1])
+    return (rise * (in_cell / np.maximum(rise.sum(1), 1e-300))[:, None]).sum(2), in_cell
+
+
 def _integrate(
     mean: np.ndarray, spread: np.ndarray, allowed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -39,9 +68,6 @@ def _integrate(
     grid = np.sort((mean[..., None] + spread * _KNOTS).reshape(len(mean), -1))
     below = np.interp((grid[:, None] - mean[..., None]) / spread, _Z, _CDF)
     below = np.where(allowed[..., None], np.maximum(below, 1e-30), 1)
-    # The highest draw falls in a cell with a known chance, shared by how fast each rises there.
-    in_cell = np.diff(below.prod(1))
-    rise = np.diff(below) / (below[..., 1:] + below[..., :-1])
-    chances = (rise * (in_cell / np.maximum(rise.sum(1), 1e-300))[:, None]).sum(2)
+    chances, in_cell = _highest(below)
     chances = np.where(widest > 0, chances / chances.sum(1, keepdims=True), greedy(mean, allowed))
     return chances, best[:, 0] + (in_cell * (grid[:, 1:] + grid[:, :-1]) / 2).sum(1)

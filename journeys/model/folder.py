@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -18,6 +18,7 @@ from journeys.config import Config, validated
 from journeys.data.encoder import Encoder
 from journeys.data.identity import Seen
 from journeys.errors import InputError, listed
+from journeys.model.bandits import OneStep, one_step_from
 from journeys.model.estimate import Estimator
 from journeys.model.network import Network
 from journeys.model.table import Table
@@ -27,6 +28,8 @@ MANIFEST, WEIGHTS, LOGS = "model.json", "weights.safetensors", "tensorboard"
 SEEN, REPORT, PROMOTIONS = "seen.safetensors", "report.html", "promotions.json"
 _OURS = (MANIFEST, WEIGHTS, LOGS, SEEN, REPORT, PROMOTIONS)
 _PROGRAMME = ("from_ledger", "held_states", "held_beyond")
+SCORER = "Scorer"  # the class that loads a folder, unless its manifest names another
+_USES = {SCORER: "`journeys score` or `Scorer`", "Ranker": "`journeys rank` or `Ranker`"}
 _RESTORE = "Restore the folder from a copy, or train the model again."
 
 
@@ -45,11 +48,17 @@ class Model:
     from_ledger: bool = False  # all that it learned is in its programme's ledger
     held_states: Sequence[int] = ()  # of the table: too thin or unstable to roll out
     held_beyond: float = 1.0  # the pilot share outside which those keep the usual action
+    bandit: OneStep | None = None  # what `bandit` or `contextual` learned
     version: str = ""  # of a saved model: the start of its checksum
 
     @property
     def estimator(self) -> Estimator:
-        return self.network or self.table
+        return self.network or self.bandit or self.table
+
+    @property
+    def learner(self) -> str:
+        """Whose values it serves."""
+        return "dqn" if self.network else self.config.learner if self.bandit else "table"
 
     @property
     def short_sighted(self) -> Estimator:
@@ -58,19 +67,9 @@ class Model:
 
 def save_model(model: Model, folder: Path, seen: Seen | None = None) -> None:
     """Writes into a draft folder, which `publish` then puts in place."""
-    parts = {"table": model.table, "network": model.network, "one_step": model.one_step}
+    parts = {name: getattr(model, name) for name in ("table", "network", "one_step", "bandit")}
     rows = safetensors.numpy.save((seen or Seen.nothing()).tensors())
-    weights = safetensors.numpy.save(
-        {
-            f"{part}.{name}": np.ascontiguousarray(tensor)
-            for part, estimator in parts.items()
-            if estimator
-            for name, tensor in estimator.tensors().items()
-        }
-    )
     manifest = {
-        "format_version": FORMAT_VERSION,
-        "written_by": f"journeys {version('journeys')}",
         "config": model.config.model_dump(mode="json", exclude_none=True),
         "seed": model.seed,
         "data_fingerprint": model.fingerprint,
@@ -81,14 +80,33 @@ def save_model(model: Model, folder: Path, seen: Seen | None = None) -> None:
         "seen_checksum": hashlib.sha256(rows).hexdigest(),
         "encoder": model.encoder.model_dump(mode="json"),
     }
+    write_folder(folder, manifest, {name: part.tensors() for name, part in parts.items() if part})
+    _write(folder / SEEN, rows)
+
+
+def write_folder(
+    folder: Path, manifest: dict[str, Any], parts: Mapping[str, Mapping[str, np.ndarray]]
+) -> None:
+    weights = safetensors.numpy.save(
+        {
+            f"{part}.{name}": np.ascontiguousarray(tensor)
+            for part, tensors in parts.items()
+            for name, tensor in tensors.items()
+        }
+    )
+    stamp = {"format_version": FORMAT_VERSION, "written_by": f"journeys {version('journeys')}"}
+    manifest = stamp | manifest
     manifest["checksum"] = _checksum(manifest, weights)
     text = json.dumps(manifest, indent=2, allow_nan=False) + "\n"
     folder.mkdir(parents=True, exist_ok=True)
-    for name, content in ((WEIGHTS, weights), (SEEN, rows), (MANIFEST, text.encode())):
+    for name, content in ((WEIGHTS, weights), (MANIFEST, text.encode())):
         _write(folder / name, content)
 
 
-def load_model(folder: Path) -> Model:
+def read_folder(
+    folder: Path, kind: str
+) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]], str]:
+    """The manifest, each part's tensors, and the version. `kind` is the class that asks."""
     if not folder.is_dir():
         raise InputError(
             f"{folder} is not a model folder. Give the folder that `journeys train` wrote."
@@ -100,10 +118,17 @@ def load_model(folder: Path) -> Model:
         raise InputError(
             f"{folder} is damaged: {WEIGHTS} or {MANIFEST} has changed since training. {_RESTORE}"
         )
+    if (found := manifest.get("loaded_by", SCORER)) != kind:
+        raise InputError(f"{folder} holds another kind of model. Use {_USES.get(found, found)}.")
     parts: dict[str, dict[str, np.ndarray]] = {}
     for key, tensor in safetensors.numpy.load(weights).items():
         part, name = key.split(".", 1)
         parts.setdefault(part, {})[name] = tensor
+    return manifest, parts, checksum[:12]
+
+
+def load_model(folder: Path) -> Model:
+    manifest, parts, version = read_folder(folder, SCORER)
     return Model(
         validated(manifest["config"], str(folder / MANIFEST)),
         Encoder.model_validate(manifest["encoder"]),
@@ -118,7 +143,8 @@ def load_model(folder: Path) -> Model:
         manifest["verdict"],
         tuple(manifest["notes"]),
         **manifest["programme"],
-        version=checksum[:12],
+        bandit=one_step_from(parts["bandit"]) if "bandit" in parts else None,
+        version=version,
     )
 
 

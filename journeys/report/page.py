@@ -15,6 +15,7 @@ from journeys.judge.evaluate import require
 from journeys.judge.logs import Candidate, LogSource, fair_sample
 from journeys.judge.sample import Sample
 from journeys.judge.verdict import Verdict
+from journeys.learn.course import Course
 from journeys.maths.intervals import Interval
 from journeys.maths.samples import some_rows
 from journeys.model.folder import REPORT, Model
@@ -59,6 +60,7 @@ def render(
     verdicts: Sequence[Verdict],
     unjudged: str = "",
     status: Status | None = None,
+    courses: Sequence[Course] = (),
 ) -> str:
     """With no verdicts, the sample only shows what the model does, and `unjudged` says why.
 
@@ -75,6 +77,41 @@ def render(
     if sample.horizon > 1:
         paths["In the log"] = habits.logged_paths(sample)
         paths["Under the model (estimated)"] = habits.model_paths(model, sample, policy)
+    return (
+        environment()
+        .get_template("page.html")
+        .render(
+            name=name,
+            model=model,
+            names=names,
+            colours=[
+                dict(zip(by_use, COLOURS, strict=False)).get(at, GREY) for at in range(len(names))
+            ],
+            by_use=by_use,
+            verdicts=verdicts,
+            unjudged=unjudged,
+            wording=wording,
+            status=status,
+            status_wording=status_wording,
+            status_charts=_status_charts(status) if status else [],
+            courses=[chart(each.title, each.labels, each.series) for each in courses],
+            place=_axis(verdicts),
+            mixes=mixes,
+            segments=segments(
+                model.encoder, sample.decisions.values[rows], chosen[rows], len(names)
+            ),
+            paths=paths,
+            drivers=habits.drivers(model, sample),
+            investments=habits.investments(model, sample),
+            heat=_heat_map(model),
+            visits=model.table.visits.sum(0),
+            thin_cell=THIN_CELL,
+            thin_action=THIN_ACTION,
+        )
+    )
+
+
+def environment() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("journeys.report", "."),
         autoescape=True,
@@ -83,31 +120,7 @@ def render(
         lstrip_blocks=True,
     )
     templates.filters |= {"amount": amount, "percent": _percent, "count": "{:,.0f}".format}
-    return templates.get_template("page.html").render(
-        name=name,
-        model=model,
-        names=names,
-        colours=[
-            dict(zip(by_use, COLOURS, strict=False)).get(at, GREY) for at in range(len(names))
-        ],
-        by_use=by_use,
-        verdicts=verdicts,
-        unjudged=unjudged,
-        wording=wording,
-        status=status,
-        status_wording=status_wording,
-        status_charts=_status_charts(status) if status else [],
-        place=_axis(verdicts),
-        mixes=mixes,
-        segments=segments(model.encoder, sample.decisions.values[rows], chosen[rows], len(names)),
-        paths=paths,
-        drivers=habits.drivers(model, sample),
-        investments=habits.investments(model, sample),
-        heat=_heat_map(model),
-        visits=model.table.visits.sum(0),
-        thin_cell=THIN_CELL,
-        thin_action=THIN_ACTION,
-    )
+    return templates
 
 
 def _status_charts(status: Status) -> list[Chart]:

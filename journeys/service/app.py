@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from journeys.decide import decider as live
 from journeys.decide.ledger import LedgerUnavailable, Outcome, UnknownDecision
+from journeys.decide.rankings import RankingRequest, Rankings
 from journeys.decide.watch import Watch
 from journeys.errors import InputError
 from journeys.service import bodies
@@ -37,10 +38,11 @@ _KEY = {
 log = logging.getLogger("journeys")
 
 
-def make_app(decider: live.Decider, token: str | None = None) -> ASGIApp:
+def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGIApp:
     metrics = Metrics()
     desk = Desk(decider, metrics)
     decisions, outcomes = Batcher(desk.decide_each), Batcher(desk.record)
+    rankings = Batcher(desk.rank_each)
     one_batch = asyncio.Lock()  # more would only wait for the ledger, and tie up every thread
 
     @asynccontextmanager
@@ -93,6 +95,24 @@ def make_app(decider: live.Decider, token: str | None = None) -> ASGIApp:
         async with one_batch:
             made = await asyncio.to_thread(desk.decide_batch, requests)
         return _json({"decisions": [decision._asdict() for decision in made]})
+
+    @app.post(
+        "/rankings",
+        response_model=bodies.RankingAnswer,
+        openapi_extra=bodies.documented(bodies.RankingRequest) | {"parameters": [_KEY]},
+        **guarded,
+    )
+    async def rank(request: Request) -> Response:
+        """A ranker's best k of one customer's candidates. They are in the ledger when answered."""
+        check_access(request, token)
+        body = await bodies.parse(request, bodies.RankingRequest)
+        placings = await rankings.submit(RankingRequest(**dict(body), key=_key(request)))
+        whole = {
+            name: getattr(placings[0], name) if placings else None
+            for name in ("decision_id", "pathway")
+        }
+        items = [{"position": each.position, "item": each.item} for each in placings]
+        return _json(whole | {"items": items})
 
     @app.post(
         "/outcomes",

@@ -10,6 +10,7 @@ from journeys.errors import InputError, quoted
 
 MAX_BODY_BYTES = 1_000_000
 MAX_BATCH = 1_000
+MAX_CANDIDATES = 10_000
 
 
 def _as_text(value: object) -> str:
@@ -37,6 +38,17 @@ class BatchRequest(Body):
     decisions: list[DecisionRequest] = Field(max_length=MAX_BATCH, fail_fast=True)
 
 
+class RankingRequest(Body):
+    customer: Customer
+    features: dict[str, Any] = Field(
+        default_factory=dict, description="The columns that are the same for every candidate."
+    )
+    candidates: list[dict[str, Any]] = Field(
+        max_length=MAX_CANDIDATES, fail_fast=True, description="Each item's id and own columns."
+    )
+    k: int = Field(default=5, ge=1, le=MAX_CANDIDATES, strict=True)
+
+
 class OutcomeRequest(Body):
     outcome_id: Id = Field(description="A repeated one changes nothing.")
     decision_id: str | None = None
@@ -44,6 +56,7 @@ class OutcomeRequest(Body):
     reward: float = Field(allow_inf_nan=False, description="Before the action's cost.")
     time: str | None = Field(default=None, description="ISO 8601; in UTC if it has no offset.")
     ended: bool | None = Field(default=None, description="Whether the journey has finished.")
+    position: int | None = Field(default=None, strict=True, description="In a ranking, from 1.")
 
 
 class DecisionAnswer(BaseModel):
@@ -55,6 +68,17 @@ class DecisionAnswer(BaseModel):
 
 class BatchAnswer(BaseModel):
     decisions: list[DecisionAnswer]
+
+
+class RankedItem(BaseModel):
+    position: int
+    item: str
+
+
+class RankingAnswer(BaseModel):
+    decision_id: str | None = Field(description="Null where no item may be shown.")
+    pathway: str | None
+    items: list[RankedItem]
 
 
 class OutcomeAnswer(BaseModel):

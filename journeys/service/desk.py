@@ -3,14 +3,28 @@
 from collections.abc import Sequence
 
 from journeys.decide.decider import Decider, Request, read_requests
-from journeys.decide.ledger import Decision, LedgerUnavailable, Outcome
+from journeys.decide.ledger import Decision, LedgerUnavailable, Outcome, Placing
+from journeys.decide.rankings import RankingRequest, Rankings
 from journeys.errors import InputError
 from journeys.service.metrics import Metrics
 
 
 class Desk:
-    def __init__(self, decider: Decider, metrics: Metrics) -> None:
-        self._decider, self._metrics = decider, metrics
+    def __init__(self, served: Decider | Rankings, metrics: Metrics) -> None:
+        self._served, self._metrics = served, metrics
+
+    @property
+    def _decider(self) -> Decider:
+        if not isinstance(self._served, Decider):
+            raise InputError("This service has a ranker. Call POST /rankings.")
+        return self._served
+
+    def rank_each(self, requests: list[RankingRequest]) -> Sequence[list[Placing] | InputError]:
+        if not isinstance(self._served, Rankings):
+            raise InputError("This service has no ranker. Call POST /decisions.")
+        results, new = self._served.rank_each(requests)
+        self._metrics.rankings.inc(new)
+        return results
 
     def decide_each(self, requests: list[Request]) -> Sequence[Decision | InputError]:
         """One caller's bad record costs the others nothing."""
@@ -28,7 +42,7 @@ class Desk:
         return self._decide(requests, "decisions.{}.features")
 
     def record(self, outcomes: list[Outcome]) -> Sequence[bool | InputError]:
-        with self._decider.ledger.writing() as transaction:
+        with self._served.ledger.writing() as transaction:
             results = transaction.add_outcomes(outcomes)
         self._metrics.outcomes.inc(results.count(True))
         return results

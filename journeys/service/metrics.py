@@ -17,6 +17,7 @@ class Metrics:
         self._decisions = Counter(
             "journeys_decisions", "New decisions.", ["action", "pathway"], registry=own
         )
+        self.rankings = Counter("journeys_rankings", "New rankings.", registry=own)
         self.outcomes = Counter("journeys_outcomes", "New outcomes.", registry=own)
         self.refusals = Counter("journeys_refusals", "Refused requests.", ["status"], registry=own)
         self.seconds = Histogram(

@@ -11,7 +11,10 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from journeys.decide.decider import Decider
+from journeys.decide.rankings import Rankings
 from journeys.errors import InputError, quoted
+from journeys.model.ranker import RANKER
+from journeys.model.saved import kind_of
 from journeys.service.access import is_loopback
 from journeys.service.app import log, make_app
 
@@ -34,7 +37,8 @@ def serve(
             "Make one with `openssl rand -hex 32`."
         )
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    with Decider(model, ledger, config, patience=PATIENCE) as decider, listen(host, port) as bound:
+    kind = Rankings if kind_of(model) == RANKER else Decider
+    with kind(model, ledger, config, patience=PATIENCE) as decider, listen(host, port) as bound:
         address = f"http://{f'[{host}]' if ':' in host else host}:{bound.getsockname()[1]}"
         log.info("Serving model %s on %s", decider.watch.programme.model.version, address)
         run(make_app(decider, token), bound)

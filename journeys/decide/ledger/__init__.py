@@ -1,7 +1,7 @@
 """The durable record of decisions and outcomes, in SQLite or PostgreSQL."""
 
 from journeys.decide.ledger.database import LedgerUnavailable
-from journeys.decide.ledger.entries import Decision, Entries, Outcome, Setting
+from journeys.decide.ledger.entries import Decision, Entries, Outcome, Placing, Setting
 from journeys.decide.ledger.ledger import Ledger
 from journeys.decide.ledger.transaction import Transaction, UnknownDecision
 
@@ -11,6 +11,7 @@ __all__ = [
     "Ledger",
     "LedgerUnavailable",
     "Outcome",
+    "Placing",
     "Setting",
     "Transaction",
     "UnknownDecision",

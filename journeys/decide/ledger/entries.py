@@ -18,6 +18,16 @@ class Decision(NamedTuple):
     pathway: str
 
 
+class Placing(NamedTuple):
+    """One item in a ranking."""
+
+    decision_id: str
+    position: int  # from 1
+    item: str
+    propensity: float | None  # None where a draw from the posterior placed it
+    pathway: str
+
+
 class Outcome(NamedTuple):
     """What followed one decision, or what a customer did."""
 
@@ -27,6 +37,7 @@ class Outcome(NamedTuple):
     customer: str | None = None
     time: datetime | str | None = None  # in UTC, if it has no offset
     ended: bool = False
+    position: int | None = None  # in a ranking, from 1
 
 
 @dataclass(frozen=True)

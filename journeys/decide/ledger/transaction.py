@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from journeys.data.names import text_form
 from journeys.decide.identity import checked_id
 from journeys.decide.ledger.database import Database, Row
-from journeys.decide.ledger.entries import Decision, Entries, Outcome
+from journeys.decide.ledger.entries import Decision, Entries, Outcome, Placing, Setting
 from journeys.decide.moments import moment_of, now
 from journeys.errors import InputError, quoted
 
@@ -21,7 +21,17 @@ _DECISION = (
     *("decision_id", "action", "propensity", "pathway", "customer", "cost", "chances"),
     *("features", "time", "setting_id"),
 )
-_OUTCOME = ("outcome_id", "decision_id", "customer", "time", "received", "reward", "ended")
+_OUTCOME = (
+    "outcome_id",
+    "decision_id",
+    "customer",
+    "time",
+    "received",
+    "reward",
+    "ended",
+    "position",
+)
+_PLACING = ("decision_id", "position", "action", "propensity", "pathway")
 _SO_FAR = """COALESCE((
     SELECT so_far FROM journeys_sends s WHERE s.action = {0} AND s.cost = {1} AND s.time <= {2}
     ORDER BY s.time DESC LIMIT 1
@@ -74,6 +84,16 @@ class Transaction:
         )
         return {row[0]: Decision(*row) for row in self._among(query, ids)}
 
+    def find_rankings(self, ids: Sequence[str]) -> dict[str, list[Placing]]:
+        query = (
+            f"SELECT {', '.join(_PLACING)} FROM journeys_decisions "
+            "WHERE decision_id {among} AND position > 0 ORDER BY position"
+        )
+        found: dict[str, list[Placing]] = {}
+        for row in self._among(query, ids):
+            found.setdefault(row[0], []).append(Placing(*row))
+        return found
+
     def contacts(
         self, customers: Sequence[str], actions: Sequence[str], after: int, before: int
     ) -> list[Row]:
@@ -93,10 +113,7 @@ class Transaction:
 
     def add(self, entries: Entries) -> None:
         setting, database = entries.setting, self._database
-        database.run(
-            "INSERT INTO journeys_settings VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            setting.row,
-        )
+        self._note(setting)
         costs = np.array(setting.costs)[entries.action].tolist()
         columns = (entries.customers, costs, _as_lists(entries), entries.features)
         rest = zip(*columns, repeat(entries.time), repeat(setting.row[0]))
@@ -107,6 +124,15 @@ class Transaction:
         if sent := [each for each in taken if each[2] and each[0] != setting.default_action]:
             self._count(sent, entries.time)
 
+    def add_placings(
+        self, setting: Setting, time: int, placings: Sequence[tuple[Placing, str, str]]
+    ) -> None:
+        """Each comes with its customer, and its features as JSON."""
+        self._note(setting)
+        columns = (*_PLACING, "customer", "features", "cost", "time", "setting_id")
+        rows = ((*placing, *rest, 0.0, time, setting.row[0]) for placing, *rest in placings)
+        self._database.insert("journeys_decisions", columns, rows)
+
     def add_outcomes(self, outcomes: Sequence[Outcome]) -> list[bool | InputError]:
         """For each: whether it is new, or else why it was left out."""
         outcomes = self._tied_to_decisions(outcomes)
@@ -114,8 +140,11 @@ class Transaction:
         query = "SELECT outcome_id FROM journeys_outcomes WHERE outcome_id {among}"
         seen = {row[0] for row in self._among(query, list(filter(_is_key, ids)))}
         named = [each.decision_id or "" for each in outcomes]
-        query = "SELECT decision_id, customer FROM journeys_decisions WHERE decision_id {among}"
-        owners: dict[str, str] = dict(self._among(query, list(filter(_is_key, named))))
+        query = (
+            "SELECT decision_id, customer, max(position) FROM journeys_decisions "
+            "WHERE decision_id {among} GROUP BY decision_id, customer"
+        )
+        owners = {row[0]: row[1:] for row in self._among(query, list(filter(_is_key, named)))}
         rows, results, received = [], list[bool | InputError](), now()
         for outcome in outcomes:
             try:
@@ -140,7 +169,7 @@ class Transaction:
         }
         query = (
             "SELECT customer, decision_id FROM journeys_decisions WHERE customer {among} "
-            "ORDER BY time <= ?, time, serial"
+            "AND position = 0 ORDER BY time <= ?, time, serial"
         )
         latest: dict[str, str] = dict(
             self._among(query, list(filter(_is_key, set(loose.values()))), now())
@@ -158,6 +187,12 @@ class Transaction:
             counts.append(sum(n for (n,) in self._among(f"SELECT count(*) {theirs}", customers)))
             list(self._among(f"DELETE {theirs}", customers))
         return counts[0], counts[1]
+
+    def _note(self, setting: Setting) -> None:
+        self._database.run(
+            "INSERT INTO journeys_settings VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+            setting.row,
+        )
 
     def _count(self, sent: list[tuple[str, float, int]], time: int) -> None:
         """Adds (action, cost, how many) to the running counts at that time, and at later ones."""
@@ -187,14 +222,15 @@ def _is_key(text: str) -> bool:
     return isinstance(text, str) and 0 < len(text) <= 256 and text.isprintable()
 
 
-def _outcome_row(outcome: Outcome, owners: dict[str, str], received: int) -> Row:
+def _outcome_row(outcome: Outcome, owners: dict[str, Row], received: int) -> Row:
     if not _is_key(outcome.outcome_id):
         raise InputError("outcome_id: give 1 to 256 printable characters.")
     if not abs(outcome.reward) <= LARGEST_REWARD:
         raise InputError(f"reward: give a number within ±{LARGEST_REWARD:g}.")
     customer = None if outcome.customer is None else checked_id(outcome.customer)
+    owner, places = owners.get(outcome.decision_id or "", (None, 0))
     if outcome.decision_id is not None:
-        if not (owner := owners.get(outcome.decision_id)):
+        if not owner:
             raise UnknownDecision(
                 f"decision_id: {quoted(outcome.decision_id)} is not in the ledger. Give the id "
                 "that came with the decision, or `customer` in its place."
@@ -204,6 +240,22 @@ def _outcome_row(outcome: Outcome, owners: dict[str, str], received: int) -> Row
         customer = owner
     if customer is None:
         raise InputError("decision_id: give this or `customer`, to say whose outcome it is.")
+    if outcome.position not in (range(1, places + 1) or [None]):
+        raise InputError(
+            f"position: give the item's place in the ranking, from 1 to {places}."
+            if places
+            else "position: this goes only with the `decision_id` of a ranking. Leave it out."
+        )
+    position = int(outcome.position) if outcome.position else None
     time = None if outcome.time is None else moment_of(outcome.time, None, "time")
     reward, ended = float(outcome.reward), int(bool(outcome.ended))
-    return outcome.outcome_id, outcome.decision_id, customer, time, received, reward, ended
+    return (
+        outcome.outcome_id,
+        outcome.decision_id,
+        customer,
+        time,
+        received,
+        reward,
+        ended,
+        position,
+    )

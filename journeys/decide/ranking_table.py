@@ -1,0 +1,85 @@
+"""`journeys rank`: rankings for a whole table of customers' candidates."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import Reading
+from journeys.data.files import read_sheet
+from journeys.data.impressions import wanted_for_ranking
+from journeys.data.sheet import Sheet, Wanted
+from journeys.decide.identity import decision_id, read_ids
+from journeys.decide.ledger import Placing
+from journeys.decide.moments import Moment, moment_of
+from journeys.decide.rankings import Rankings, id_columns
+from journeys.errors import InputError, listed, quoted
+from journeys.model.ranker import SCORE, Ranker
+
+_ADDED = ("position", SCORE, "pathway", "decision_id")
+
+
+def rank_table(
+    ranker: Ranker, table: Path, k: int, seed: int, column: str | None, reading: Reading
+) -> pd.DataFrame:
+    """With no rules and no record. A table with no column of ids is one customer's."""
+    wanted = wanted_for_ranking(ranker.config, shown=False)
+    sheet, column = _read(table, wanted, ranker, column, reading)
+    customers, rows = _by_customer(sheet, column)
+    offers, best = ranker.read(sheet), [(np.zeros(0, int), np.zeros(0))]
+    for customer, theirs in zip(customers, rows, strict=True):
+        rng = np.random.default_rng(int(decision_id(customer, f"seed {seed}"), 16))
+        best.append(ranker.top(offers, theirs, k, rng))
+    chosen, rates = map(np.concatenate, zip(*best, strict=True))
+    found = {
+        "position": np.concatenate([np.arange(len(each)) + 1 for each, _ in best]),
+        ranker.config.data.action: offers.names[offers.item[chosen]],
+        SCORE: rates,
+    }
+    return pd.DataFrame(({column: sheet.columns[column].array[chosen]} if column else {}) | found)
+
+
+def plan_rankings(
+    rankings: Rankings, table: Path, k: int, at: Moment, column: str | None, reading: Reading
+) -> pd.DataFrame:
+    """In one transaction. Ranking for the same time again repeats what the ledger has."""
+    shelf = rankings.watch.programme
+    moment = moment_of(at, shelf.config.data.time_zone, "--at")
+    wanted = Wanted(shelf.columns, numbers=shelf.config.features.numbers)
+    sheet, column = _read(table, wanted, shelf.model, column, reading)
+    if not column:
+        raise InputError(
+            f"{sheet.source} needs a column of ids, called {listed(id_columns(shelf.config))}: "
+            "the ledger follows the customer. Add it, or name it in --customer."
+        )
+    choices = shelf.read(sheet, *_by_customer(sheet, column))
+    with rankings.ledger.writing() as transaction:
+        made, _ = shelf.rank(choices, f"plan {moment}", k, moment, transaction)
+    frame = pd.DataFrame([each for ranking in made for each in ranking], columns=Placing._fields)
+    frame = frame[["position", "item", "pathway", "decision_id"]]
+    frame = frame.rename(columns={"item": shelf.config.data.action})
+    first = np.repeat([rows[0] for rows in choices.rows], [len(each) for each in made]).astype(int)
+    frame.insert(0, column, sheet.columns[column].array[first])
+    return frame
+
+
+def _read(
+    table: Path, wanted: Wanted, ranker: Ranker, column: str | None, reading: Reading
+) -> tuple[Sheet, str | None]:
+    names = [column] if column else id_columns(ranker.config)
+    required = {**wanted.required, **({column: "--customer"} if column else {})}
+    sheet = read_sheet(table, replace(wanted, required=required, optional=names), reading)
+    column = next((name for name in names if name in sheet.columns), None)
+    for name in (column, ranker.config.data.action):
+        if name in _ADDED or column == ranker.config.data.action:
+            raise InputError(f"{sheet.source}: a ranking has its own {quoted(name)}. Rename it.")
+    return replace(sheet, usual_decimal=ranker.config.data.decimal), column
+
+
+def _by_customer(sheet: Sheet, column: str | None) -> tuple[list[str], list[np.ndarray]]:
+    """In order of first appearance."""
+    ids = read_ids(sheet, column) if column else [""] * sheet.rows
+    who, customers = pd.factorize(np.array(ids, object))
+    ends = np.bincount(who).cumsum()
+    return customers.tolist(), np.split(np.argsort(who, kind="stable"), ends)[:-1]

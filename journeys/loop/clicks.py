@@ -1,0 +1,67 @@
+"""`journeys learn` for a ranker: the ledger's matured rankings, each counted once."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from journeys.config import load_config
+from journeys.data.impressions import wanted_for_ranking
+from journeys.data.sheet import Sheet
+from journeys.decide.ledger import Ledger
+from journeys.decide.moments import Moment, moment_of
+from journeys.model.ranker import Bookmark, Offers, Ranker
+from journeys.monitor.matured import outcome_window
+
+_PLACE = ["decision_id", "position"]
+
+
+class Counted(NamedTuple):
+    impressions: int
+    clicks: int
+
+
+def learn_from_clicks(
+    folder: Path, ledger: Ledger, at: Moment, out: Path, config_path: Path | None = None
+) -> Counted:
+    """`out` may be `folder`. A click that is recorded late still counts, on the next run."""
+    ranker = Ranker.load(folder)
+    config = load_config(config_path) if config_path else ranker.config
+    window = outcome_window(config, "Give --config, with `outcome_window` under `data`.")
+    before = ranker.bookmark
+    until = max(moment_of(at, config.data.time_zone, "--at") - window, before.ranked)
+    arrivals = _first_clicks(ledger)
+    impressions = clicks = 0
+    for frame in ledger.decisions(until=pd.Timestamp(until + 1, unit="us")):
+        frame = frame[frame.position > 0]
+        arrived = arrivals.reindex(pd.MultiIndex.from_frame(frame[_PLACE])).to_numpy(float)
+        new = _moments(frame.time) > before.ranked
+        late = ~new & (arrived > before.received)
+        clicked = ~np.isnan(arrived[new])
+        ranker.learn(_offers(ranker, frame[new], ledger), clicked.astype(float))
+        ranker.learn_late_clicks(_offers(ranker, frame[late], ledger))
+        impressions, clicks = impressions + new.sum(), clicks + clicked.sum() + late.sum()
+    ranker.bookmark = Bookmark(until, int(arrivals.to_numpy().max(initial=before.received)))
+    ranker.save(out)
+    return Counted(int(impressions), int(clicks))
+
+
+def _first_clicks(ledger: Ledger) -> pd.Series:
+    """When each place's first reward above 0 arrived."""
+    clicks = pd.concat(
+        each[each.position.notna() & (each.reward > 0)] for each in ledger.outcomes()
+    )
+    clicks = clicks.assign(received=_moments(clicks.received), position=clicks.position.astype(int))
+    return clicks.groupby(_PLACE).received.min()
+
+
+def _offers(ranker: Ranker, rows: pd.DataFrame, ledger: Ledger) -> Offers:
+    wanted = wanted_for_ranking(ranker.config, shown=False)
+    frame = pd.DataFrame(rows.features.tolist(), columns=None if len(rows) else [*wanted.required])
+    frame[ranker.config.data.action] = rows.action.to_numpy()
+    return ranker.read(Sheet.of(frame, wanted, ledger.name))
+
+
+def _moments(times: pd.Series) -> np.ndarray:
+    return times.dt.tz_localize(None).to_numpy("datetime64[us]").astype(np.int64)

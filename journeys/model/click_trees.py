@@ -1,0 +1,60 @@
+"""A ranker's trees: from an item's and a customer's features to a click's log-odds."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from journeys.data.sheet import LARGEST_NUMBER
+from journeys.model.forest import Forest
+
+
+def fold_of(names: Sequence[str], folds: int) -> np.ndarray:
+    return np.array([zlib.crc32(name.encode(errors="replace")) % folds for name in names], int)
+
+
+def as_columns(values: np.ndarray, code: np.ndarray) -> np.ndarray:
+    """The item's code, then the features. A missing number is below all others."""
+    return np.column_stack([code, np.nan_to_num(values, nan=-2 * LARGEST_NUMBER)])
+
+
+@dataclass(frozen=True)
+class ClickTrees:
+    """A price can give an item away, so each item gets a general forest that never saw it.
+
+    Old and new items are then predicted alike, and an item's own appeal is counted only once, in
+    its coefficient. The particular forest adds whom or when a well-known item suits.
+    """
+
+    level: float
+    general: tuple[Forest, ...]  # by the item's fold
+    particular: Forest
+    well_known: tuple[str, ...]
+    edges: np.ndarray  # between the buckets
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        return {name: code for code, name in enumerate(self.well_known)}
+
+    def log_odds(self, values: np.ndarray, names: Sequence[str], item: np.ndarray) -> np.ndarray:
+        """`item` is each row's position in `names`."""
+        code = np.array([self.codes.get(name, -1) for name in names], int)[item]
+        columns, fold = as_columns(values, code), fold_of(names, len(self.general))[item]
+        log_odds = self.level + self.particular.predict(columns)
+        for part, forest in enumerate(self.general):
+            log_odds[fold == part] += forest.predict(columns[fold == part])
+        return log_odds
+
+    def parts(self) -> dict[str, dict[str, np.ndarray]]:
+        general = {f"general_{at}": forest._asdict() for at, forest in enumerate(self.general)}
+        scale = {"level": np.array([self.level]), "edges": self.edges}
+        return general | {"particular": self.particular._asdict(), "scale": scale}
+
+    @classmethod
+    def from_parts(cls, parts: dict[str, dict[str, np.ndarray]], well_known: Sequence[str]) -> Self:
+        general = (Forest(**parts[name]) for name in sorted(parts) if name.startswith("general_"))
+        level, edges = parts["scale"]["level"].item(), parts["scale"]["edges"]
+        return cls(level, tuple(general), Forest(**parts["particular"]), tuple(well_known), edges)

@@ -1,0 +1,1 @@
+"""Bandits that run inside a Python program, and learn as outcomes arrive."""

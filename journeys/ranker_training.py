@@ -1,0 +1,42 @@
+"""`journeys train` for a ranker: impressions in, a model folder out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from journeys.config import Config
+from journeys.data.decisions import read_log
+from journeys.learn.board import Board
+from journeys.learn.phases import reproducibly
+from journeys.learn.progress import Progress
+from journeys.learn.ranking import fit_ranker
+from journeys.learn.workspace import workspace_for
+from journeys.model.folder import REPORT, publish, write_folder
+from journeys.model.ranker import RANKER, Ranker
+from journeys.report.catalogue import findings, render_catalogue
+
+
+@dataclass(frozen=True)
+class RankerSummary:
+    ranker: Ranker
+    folder: Path
+    findings: list[str]
+
+
+def train_ranker(
+    config: Config, path: Path, folder: Path, seed: int, progress: Progress
+) -> RankerSummary:
+    """`path` is the config's."""
+    with workspace_for(folder.resolve()) as workspace, reproducibly(seed):
+        progress("Fitting the ranker", 0, 1)
+        sheet = read_log(path.parent / str(config.data.decisions), config)
+        fitted = fit_ranker(sheet, config, seed)
+        progress("Fitting the ranker", 1, 1)
+        with Board(workspace.logs("ranker"), []) as board:
+            board.courses(fitted.courses)
+            board.settings(config, seed, {"item_spread": fitted.item_spread} | fitted.gains)
+        manifest, parts = fitted.ranker.contents()
+        write_folder(workspace.draft, {"loaded_by": RANKER, **manifest}, parts)
+        page = render_catalogue(fitted, folder.resolve().name)
+        (workspace.draft / REPORT).write_text(page, "utf-8")
+        publish(workspace.draft, folder.resolve())
+    return RankerSummary(fitted.ranker, folder, findings(fitted))

@@ -1,0 +1,120 @@
+"""Rankings by command and over HTTP, into the ledger and back into the ranker."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from journeys import InputError, Ledger, Outcome, Ranker
+from tests.promotions import CONFIG, ITEMS, STAR, offers, trained_folder
+from tests.service.servers import serving
+
+
+def candidates(customers, items=ITEMS[:6], **columns):
+    ids = np.tile([f"c{number}" for number in range(customers)], len(items))
+    return offers(np.repeat(items, customers), customer_id=ids, **columns)
+
+
+@pytest.fixture
+def rank(command, tmp_path):
+    def run(frame, *options):
+        frame.to_csv(tmp_path / "candidates.csv", index=False)
+        files = (trained_folder(), tmp_path / "candidates.csv", "--out", tmp_path / "out.csv")
+        ran = command("rank", *files, *options)
+        return ran.err if ran.code else pd.read_csv(tmp_path / "out.csv")
+
+    return run
+
+
+def on(live, at="2026-03-02"):
+    return "--ledger", live.ledger, "--at", at, "--config", live.config
+
+
+def test_a_file_of_candidates(rank):
+    ranked = rank(frame := candidates(3), "-k", 2)
+    assert ranked.customer_id.tolist() == ["c0", "c0", "c1", "c1", "c2", "c2"]
+    assert ranked.position.tolist() == [1, 2] * 3
+    assert set(ranked.item_id[::2]) == {STAR}
+    assert ranked.drawn_rate.is_unique
+    assert sorted(rank(frame[::-1], "-k", 2).drawn_rate) == sorted(ranked.drawn_rate)
+    assert rank(frame, "-k", 2, "--seed", 1).drawn_rate.tolist() != ranked.drawn_rate.tolist()
+    assert len(rank(offers(ITEMS))) == 5
+    assert rank(frame.head(0)).empty
+    assert "line 2, column 'price'" in rank(frame.assign(price="dear"))
+    assert "both --ledger and --at" in rank(frame, "--at", "2026-03-02")
+
+
+def test_rankings_go_in_the_ledger_with_their_positions(rank, on_each_ledger):
+    live = on_each_ledger.policy(holdout=0.3, random=0.3)
+    ranked = rank(frame := candidates(40, ITEMS[5::-1]), "-k", 2, *on(live))
+    pd.testing.assert_frame_equal(rank(frame.assign(discount=0), *on(live)), ranked)
+    logged = live.logged()
+    assert logged.action.tolist() == ranked.item_id.tolist()
+    assert logged.position.tolist() == [1, 2] * 40
+    assert logged.features[0] == {"price": 10, "discount": 0.2, "weekday": "mon"}
+    by_group = dict(list(logged[logged.position == 1].groupby("pathway")))
+    assert set(by_group["holdout"].action) == {ITEMS[5]}
+    assert set(by_group["model"].action) == {STAR}
+    assert by_group["model"].propensity.isna().all()
+    assert set(by_group["random"].propensity) == {1 / 6}
+
+
+def test_rules_hold(rank, live):
+    live.policy(
+        consent={"column": "agreed"},
+        eligible={"p0": {"price": {"min": 99}}},
+        caps={"actions": [STAR], "at_most": 1, "per": "7d"},
+    )
+    frame = candidates(2, agreed=[True, False] * 6)
+    first, second = (rank(frame, *on(live, day)) for day in ("2026-03-02", "2026-03-03"))
+    assert set(first.customer_id) == {"c0"}
+    assert set(first.item_id) == set(ITEMS[:6]) - {"p0"}
+    assert set(second.item_id) == set(first.item_id) - {STAR}
+
+
+def test_learning_counts_each_matured_impression_once(rank, live, command, tmp_path):
+    ids = rank(candidates(4, ["new"]), *on(live)).decision_id
+    config, model = tmp_path / "window.yaml", tmp_path / "next"
+    config.write_text(CONFIG.replace("time: time", "outcome_window: 1d"))
+
+    def click(name, row, position=1):
+        with Ledger(live.ledger) as ledger:
+            ledger.add_outcomes([Outcome(name, 1, ids[row], position=position)])
+
+    def learn(source, at):
+        assert (
+            command("learn", source, *on(live, at)[:4], "--config", config, "--out", model).code
+            == 0
+        )
+        return Ranker.load(model).items().reindex(["new"], fill_value=0).iloc[0, :2].tolist()
+
+    assert learn(trained_folder(), "2026-03-02T12:00") == [0, 0]
+    click("early", 0)
+    assert learn(model, "2026-03-02T23:00") == [0, 0]
+    assert learn(model, "2026-03-03") == learn(model, "2026-03-03") == [4, 1]
+    click("twice", 0)
+    (tmp_path / "late.csv").write_text(f"outcome_id,decision_id,position,reward\nz,{ids[1]},1,1\n")
+    assert command("record", tmp_path / "late.csv", "--ledger", live.ledger).code == 0
+    assert learn(model, "2026-03-04") == learn(model, "2026-03-05") == [4, 2]
+    for position in (None, 2):
+        with pytest.raises(InputError, match="from 1 to 1"):
+            click("lost", 0, position)
+
+
+def test_the_route(live):
+    live.model = trained_folder()
+    rows = offers(ITEMS).drop(columns="weekday").to_dict("records")
+    body = {"customer": "c1", "features": {"weekday": "mon"}, "candidates": rows, "k": 3}
+    with serving(live) as [server]:
+        answer = server.call("/rankings", body, Idempotency_Key="visit").json
+        assert answer["items"][0] == {"position": 1, "item": STAR}
+        assert server.call("/rankings", body, Idempotency_Key="visit").json == answer
+        click = {"outcome_id": "o", "decision_id": answer["decision_id"], "reward": 1}
+        assert server.call("/outcomes", click).status == 422
+        assert server.call("/outcomes", click | {"position": 2}).json["new"]
+        refusal = server.call("/rankings", body | {"features": {}})
+        assert (refusal.status, refusal.json["detail"][:21]) == (422, "candidates.0.weekday:")
+        assert server.call("/rankings", body | {"candidates": []}).json["items"] == []
+        assert "POST /rankings" in server.decide("c1").text
+        assert "journeys_rankings_total 1.0" in server.call("/metrics").text
+    assert live.logged().action.tolist() == [each["item"] for each in answer["items"]]
+    assert live.outcomes().position.tolist() == [2]
