@@ -14,7 +14,7 @@ from journeys.errors import InputError, quoted
 from journeys.learn.course import Course, Stretches, stretches_of
 from journeys.learn.regressors import folds_of
 from journeys.maths import logistic
-from journeys.model.click_trees import ClickTrees, as_columns, fold_of
+from journeys.model.click_trees import ClickTrees, as_columns, hashed
 from journeys.model.forest import Forest
 from journeys.model.items import Items
 from journeys.model.ranker import Ranker, Trained
@@ -95,8 +95,9 @@ def _fit_trees(log: Impressions, encoder: Encoder, config: Config) -> tuple[Clic
     level = float(np.log(rate / (1 - rate)))
     categories = [0, *range(1 + len(encoder.numbers), 1 + len(encoder.codes))]
     by_customer = folds_of(log.customer, _FOLDS)
-    by_item = fold_of(log.names.tolist(), _FOLDS)
-    has_items = len(by_item) >= _LEAST_ITEMS and len(set(by_item)) == _FOLDS
+    hashes = hashed(log.names.tolist())
+    by_item = hashes % _FOLDS
+    has_items = len(by_item) >= _LEAST_ITEMS and len(np.unique(by_item[log.item])) == _FOLDS
 
     def fit(code: np.ndarray, offset: np.ndarray, fold: np.ndarray) -> tuple[list, np.ndarray]:
         columns, masks = as_columns(log.values, code), [fold == at for at in range(_FOLDS)]
@@ -121,6 +122,7 @@ def _fit_trees(log: Impressions, encoder: Encoder, config: Config) -> tuple[Clic
     trees = ClickTrees(
         level,
         tuple(general) if has_items else (Forest.mean_of(general),),
+        np.sort(hashes),
         Forest.mean_of(particular),
         tuple(log.names[well_known]),
         _edges(log_odds + added),

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from journeys import InputError, Ledger, Outcome, Ranker
 from tests.promotions import CONFIG, ITEMS, STAR, offers, trained_folder
@@ -25,6 +26,11 @@ def rank(command, tmp_path):
     return run
 
 
+def ruled(live, **policy):
+    live.config.write_text(yaml.safe_dump({"policy": {"holdout": 0} | policy}))
+    return live
+
+
 def on(live, at="2026-03-02"):
     return "--ledger", live.ledger, "--at", at, "--config", live.config
 
@@ -44,7 +50,7 @@ def test_a_file_of_candidates(rank):
 
 
 def test_rankings_go_in_the_ledger_with_their_positions(rank, on_each_ledger):
-    live = on_each_ledger.policy(holdout=0.3, random=0.3)
+    live = ruled(on_each_ledger, holdout=0.3, random=0.3)
     ranked = rank(frame := candidates(40, ITEMS[5::-1]), "-k", 2, *on(live))
     pd.testing.assert_frame_equal(rank(frame.assign(discount=0), *on(live)), ranked)
     logged = live.logged()
@@ -59,7 +65,8 @@ def test_rankings_go_in_the_ledger_with_their_positions(rank, on_each_ledger):
 
 
 def test_rules_hold(rank, live):
-    live.policy(
+    ruled(
+        live,
         consent={"column": "agreed"},
         eligible={"p0": {"price": {"min": 99}}},
         caps={"actions": [STAR], "at_most": 1, "per": "7d"},
@@ -72,7 +79,7 @@ def test_rules_hold(rank, live):
 
 
 def test_learning_counts_each_matured_impression_once(rank, live, command, tmp_path):
-    ids = rank(candidates(4, ["new"]), *on(live)).decision_id
+    ids = rank(candidates(4, ["new"]), *on(ruled(live))).decision_id
     config, model = tmp_path / "window.yaml", tmp_path / "next"
     config.write_text(CONFIG.replace("time: time", "outcome_window: 1d"))
 
@@ -101,7 +108,7 @@ def test_learning_counts_each_matured_impression_once(rank, live, command, tmp_p
 
 
 def test_the_route(live):
-    live.model = trained_folder()
+    ruled(live).model = trained_folder()
     rows = offers(ITEMS).drop(columns="weekday").to_dict("records")
     body = {"customer": "c1", "features": {"weekday": "mon"}, "candidates": rows, "k": 3}
     with serving(live) as [server]:
