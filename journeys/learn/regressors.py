@@ -14,7 +14,7 @@ from journeys.model.forest import Forest
 
 MOST_COVARIANCES = 20_000_000  # numbers: the actions times the inputs squared
 _MOST_CELLS = 100_000_000  # that trees learn from
-_HEAVIEST = 5  # times the weight of a uniform draw
+_HEAVIEST = 2  # times the weight of a uniform draw
 _FOLDS = 3
 
 

@@ -23,6 +23,8 @@ from journeys.online.player import Player, exploring
 from journeys.online.pulls import PATHWAYS, RANDOM, Outcomes, Pull, Pulls
 
 _TREES_RETRAIN_EVERY = 1_000
+# Early data would vote for pulling the actions' slopes together, and so stop exploring them.
+_PULL = (30.0,)
 
 
 class ContextualBandit(Player):
@@ -136,7 +138,7 @@ class ContextualBandit(Player):
         sums = Moments(xx * scale[:, None, None], xy * scale[:, None], yy * scale)
         if yy.sum() * size.sum() <= xy[:, 0].sum() ** 2 * (1 + 1e-9):
             return None  # every reward was the same, which says nothing of the noise
-        mean, covariance = linear_posterior(sums)
+        mean, covariance = linear_posterior(sums, _PULL)
         return Linear(np.where(size[:, None] > 0, mean, np.nan), covariance)
 
     def _rearrange(self, positions: np.ndarray) -> None:
