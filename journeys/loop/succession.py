@@ -75,7 +75,7 @@ class Contest:
 
     def _is_worth_a_try(self, judged: np.ndarray) -> bool:
         decisions = self.decisions
-        has_moves = self.lessons.config.discount == 0 or not decisions.cut_off.all()
+        has_moves = self.lessons.config.discount == 0 or bool((decisions.next_row >= 0).any())
         is_large = len(np.unique(decisions.customer)) >= LEAST_TO_SPLIT
         return is_large and len(decisions) >= _LEAST_DECISIONS and has_moves and bool(judged.any())
 
@@ -111,5 +111,6 @@ def with_catalogue(model: Model, config: Config) -> Model:
         config=config,
         table=model.table.for_actions(positions),
         network=model.network and model.network.for_actions(positions),
+        bandit=model.bandit and model.bandit.for_actions(positions),
         one_step=model.one_step and model.one_step.for_actions(positions),
     )
