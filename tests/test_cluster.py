@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import yaml
 
-import journeys
 from journeys import InputError, Scorer, cluster
-from tests.live import people
+from tests.live import people, write_model
 from tests.test_docs import block
 
 pytestmark = pytest.mark.usefixtures("small_batches")
@@ -54,8 +54,7 @@ def shop(tmp_path, monkeypatch):
     )
     events["customer_id"] = rng.choice(customers.customer_id, count)
     events.to_csv(tmp_path / "events.csv", index=False)
-    config = block("docs/events.md", "yaml") + "learner: table\n"
-    (tmp_path / "shop.yaml").write_text(config)
+    (tmp_path / "shop.yaml").write_text(block("docs/events.md", "yaml"))
     return customers
 
 
@@ -79,11 +78,24 @@ def test_a_plan_is_the_same_when_a_worker_is_killed(live, both, dask, monkeypatc
 
 def test_events_are_prepared_scored_and_planned_alike(both, shop):
     assert both("prepare", "shop.yaml").customer.nunique() == 200
-    journeys.train("shop.yaml", "model")
+    data = yaml.safe_load(Path("shop.yaml").read_text())["data"]
+    last_sent = {"history": {"segment": {"last": "action"}}}
+    values = {"": [0, 1, 2], "mail": [0, 3, 1], "voucher": [0, -1, -1]}
+    write_model(Path("model"), values, data=data, features=last_sent)
     history = ["model", "customers.csv", "--events", "events.csv", "--at", "2026-02-02"]
     whole = Scorer.load("model").score(shop, "events.csv", "2026-02-02")
+    assert whole.action.nunique() == 3
     pd.testing.assert_frame_equal(both("score", *history), whole)
     assert both("plan", *history).customer_id.equals(shop.customer_id)
+
+
+def test_late_rows_settle_dates_and_bring_new_kinds_as_they_do_here(both, shop):
+    count = 120
+    events = pd.read_csv("events.csv", dtype=str)[:count]
+    events["time"] = ["05/01/2026"] * (count - 1) + ["19/01/2026"]
+    events.loc[[50, 90], "event"] = ["zoomed", "asked"]
+    events.to_csv("events.csv", index=False)
+    assert both("prepare", "shop.yaml").customer.nunique() == 200
 
 
 def test_a_bad_row_that_a_worker_meets_is_named(live, both):

@@ -103,8 +103,11 @@ def prepare(config: ConfigFile, out: OutTable, cluster: Cluster = None) -> None:
     settings = load_config(config)
     sources = filter(None, [*settings.data.events, settings.data.customers])
     check_destination(out, [config.parent / source.file for source in sources])
-    with workers_at(cluster) as workers, preparing(settings, config) as preparation:
-        write_table(preparation.tables(workers), out)
+    with (
+        workers_at(cluster) as workers,
+        preparing(settings, config, workers=workers) as preparation,
+    ):
+        write_table(preparation.tables(), out)
         account = preparation.account
     print(f"{account.headline()} The table is in {out}.")
     say_notes([*account.remarks(), *account.warnings()])

@@ -2,16 +2,20 @@
 
 import glob
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from journeys.cluster import Workers, here
 from journeys.config import Reading
 from journeys.data.delimited import read_delimited
 from journeys.data.formats import read_excel, read_frame, read_json_lines, read_parquet
@@ -20,6 +24,7 @@ from journeys.errors import InputError
 
 Table: TypeAlias = Path | pd.DataFrame
 """A file, a folder of files, a glob, or a DataFrame."""
+Result = TypeVar("Result")
 
 _PACKED = (".gz", ".bz2", ".zst", ".lz4")
 _READERS = {
@@ -66,20 +71,49 @@ def joined(sheets: Sequence[Sheet], table: Table) -> Sheet:
     )
 
 
-def for_each_batch(
-    table: Table, wanted: Wanted, reading: Reading, use: Callable[[Sheet], None]
-) -> None:
-    """A batch that leaves a format in doubt waits until the others have had their say."""
+def map_batches(
+    table: Table,
+    wanted: Wanted,
+    reading: Reading,
+    cast: Callable[[Sheet], Result],
+    workers: Workers = here,
+) -> Iterator[Result]:
+    """A batch that leaves a format in doubt waits until the others have had their say.
+
+    Workers run ahead on what is settled so far. Where that has since changed, or they met a
+    fault, the batch is cast again here, so the result is that of one pass in order.
+    """
     settled: dict[str, str] = {}
+    sent: deque[Sheet] = deque()
     waiting = set()
-    for number, sheet in enumerate(read_batches(table, wanted, reading)):
+
+    def sheets(numbers: Container[int] | None) -> Iterator[Sheet]:
+        for number, sheet in enumerate(read_batches(table, wanted, reading)):
+            if numbers is None or number in numbers:
+                sent.append(replace(sheet, settled=dict(settled)))
+                yield sent[-1]
+
+    def confirmed(attempt: tuple[Result, dict[str, str]] | None) -> Result:
+        sheet = sent.popleft()
+        if attempt is None or sheet.settled != settled:
+            return cast(replace(sheet, settled=settled))
+        settled.update(attempt[1])
+        return attempt[0]
+
+    for number, attempt in enumerate(workers(partial(_attempt, cast), sheets(None))):
         try:
-            use(replace(sheet, settled=settled))
+            yield confirmed(attempt)
         except Doubtful:
             waiting.add(number)
-    for number, sheet in enumerate(read_batches(table, wanted, reading) if waiting else ()):
-        if number in waiting:
-            use(replace(sheet, settled=settled))
+    if waiting:
+        yield from map(confirmed, workers(partial(_attempt, cast), sheets(waiting)))
+
+
+def _attempt(cast: Callable[[Sheet], Result], sheet: Sheet) -> tuple[Result, dict[str, str]] | None:
+    settled = dict(sheet.settled)
+    with suppress(InputError):
+        return cast(replace(sheet, settled=settled)), settled
+    return None
 
 
 def read_batches(

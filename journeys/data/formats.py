@@ -24,7 +24,8 @@ def read_parquet(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch
     def exact_integers(kind: pa.DataType) -> pd.ArrowDtype | None:
         return pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
 
-    with pyarrow.parquet.ParquetFile(path) as file:
+    # Buffering ahead would keep all that has been read of the file in memory.
+    with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
         header = file.schema_arrow.names
         titles = {name: header[at] for name, at in wanted.positions(header, str(path)).items()}
         unused = [title for title in header if title not in titles.values()]

@@ -1,19 +1,19 @@
 """A table in batches, each read just as it would be in the whole table."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from journeys.config import Reading
+from journeys.config import Config, Reading
 from journeys.data.files import Table, joined, read_batches
 from journeys.data.sheet import Sheet, Wanted
 
+_CELLS = 4_000_000  # features and actions, in a batch
 _MOST_SHAPES = 5_000  # a column with more is text, and its examples say so
 _ALL_ONES = bytes.maketrans(b"0123456789", b"1" * 10)
 
@@ -29,11 +29,12 @@ class Stream:
         table: Table,
         wanted: Wanted,
         reading: Reading,
-        numbers: Collection[str],
-        usual_decimal: str | None,
+        config: Config,
         keep_empty: bool = False,
     ) -> None:
-        self._read = partial(read_batches, table, wanted, reading, keep_empty)
+        numbers, usual_decimal = config.number_columns, config.data.decimal
+        most = rows_at_once(config)
+        self._read = lambda: _cut(read_batches(table, wanted, reading, keep_empty), most)
         batches = self._read()
         first = list(islice(batches, 2))
         self._only = first if len(first) == 1 else None
@@ -64,6 +65,17 @@ class Stream:
     def as_written(self, name: str, column: pd.Series) -> pd.api.extensions.ExtensionArray:
         """A batch's column for the output, in a type that fits those of all the files."""
         return (column.astype(object) if name in self._mixed else column).array
+
+
+def rows_at_once(config: Config) -> int:
+    """Fewer for a wide model, so that it needs no more memory."""
+    return max(_CELLS // (len(config.state_columns) + len(config.actions)), 1)
+
+
+def _cut(sheets: Iterable[Sheet], most: int) -> Iterator[Sheet]:
+    for sheet in sheets:
+        piece = np.arange(sheet.rows) // most
+        yield from (sheet.take(piece == number) for number in range(piece.max(initial=0) + 1))
 
 
 def _new_shapes(sheet: Sheet, numbers: Collection[str], seen: dict[str, set[str]]) -> np.ndarray:

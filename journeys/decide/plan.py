@@ -129,7 +129,7 @@ def _stream(
     derived = () if events is None else config.features.derived
     for_rules = {name: key for name, key in config.policy.columns.items() if name not in derived}
     wanted = replace(wanted, required={**for_rules, **wanted.required})
-    return Stream(table, wanted, reading, config.number_columns, config.data.decimal)
+    return Stream(table, wanted, reading, config)
 
 
 def _id_column(sheet: Sheet, names: list[str]) -> str:

@@ -17,7 +17,7 @@ import pandas as pd
 from journeys.cluster import Workers
 from journeys.data.parts import OnDisk, collect, deal, save
 from journeys.data.sheet import Sheet
-from journeys.data.stream import Stream
+from journeys.data.stream import Stream, rows_at_once
 from journeys.decide.identity import BUCKETS, buckets_of, decision_id, read_ids
 from journeys.decide.programme import Candidates, Programme
 
@@ -43,7 +43,8 @@ def make_shards(
 
     Any bad row is refused here, before the ledger is touched.
     """
-    count = min(max(-(-sum(stream.sizes) // SHARD_ROWS), 1), BUCKETS)
+    size = min(SHARD_ROWS, rows_at_once(programme.config) // 4)
+    count = min(max(-(-sum(stream.sizes) // size), 1), BUCKETS)
     dealt, unseen = [], Counter[str]()
     read = partial(_read, programme, column, moment, folder, count)
     for path, counts in workers(read, enumerate(batches)):

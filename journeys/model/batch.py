@@ -33,9 +33,7 @@ def score_into(
 ) -> tuple[int, list[str]]:
     """Returns the number of rows, and notes on what the input may have got wrong."""
     config, wanted = scorer.model.config, scorer.wanted(events, at)
-    stream = Stream(
-        customers, wanted, reading, config.number_columns, config.data.decimal, keep_empty=True
-    )
+    stream = Stream(customers, wanted, reading, config, keep_empty=True)
     column = id_column(stream.examples, scorer.ids)
     notes: list[str] = []
     unseen: Counter[str] = Counter()

@@ -45,7 +45,7 @@ def histories_as_of(
     """`history_as_of` for each batch of ids. The events are read once, and wait on disk."""
     moment = Clock.of(config.data).moment(at, "--at")
     with open_store() as store:
-        loader = Loader(config, store, scoring_at=moment)
+        loader = Loader(config, store, moment, workers)
         sizes = store.ask_about(pa.array(ids.to_numpy(object), pa.string()) for ids in batches)
         loader.load_events(as_tables(events))
         loader.refuse_leaking_dates(np.array([moment]))

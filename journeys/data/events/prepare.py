@@ -57,11 +57,11 @@ class Preparation:
             *self._store.busiest(),
         )
 
-    def tables(self, workers: Workers = here) -> Iterator[pd.DataFrame]:
+    def tables(self) -> Iterator[pd.DataFrame]:
         loader = self._loader
         tabulate = partial(_tabulate, self.config, loader.clock, loader.kinds)
         runs = self._store.timelines(len(loader.clock.bounds))
-        for table, tally, times in workers(tabulate, runs):
+        for table, tally, times in loader.workers(tabulate, runs):
             loader.refuse_leaking_dates(times)
             self._tally.update(tally)
             yield table
@@ -105,7 +105,11 @@ def _tabulate(
 
 @contextmanager
 def preparing(
-    config: Config, path: Path, events: Events | None = None, customers: Table | None = None
+    config: Config,
+    path: Path,
+    events: Events | None = None,
+    customers: Table | None = None,
+    workers: Workers = here,
 ) -> Iterator[Preparation]:
     """`path` is the config's. `events` and `customers` stand in for the files that it names."""
     data, source = config.data, str(path)
@@ -119,7 +123,7 @@ def preparing(
     with open_store() as store:
         # Kinds that only the log knows add no column to read, so they can wait until it is read.
         with errors_in(source):
-            loader = Loader(for_reading(config), store)
+            loader = Loader(for_reading(config), store, workers=workers)
             loader.clock.check()
         loader.load_events(files if events is None else as_tables(events))
         with errors_in(source):
