@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.metadata import version
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from journeys import __version__
 from journeys.config import Config
 from journeys.errors import InputError
 from journeys.learn.board import Board
@@ -76,7 +76,7 @@ def with_learner(
 
 def _run_name(model: Model) -> str:
     """Differs whenever a checkpoint would not fit."""
-    parts = [model.config.model_dump_json(), model.fingerprint, model.seed, version("journeys")]
+    parts = [model.config.model_dump_json(), model.fingerprint, model.seed, __version__]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 

@@ -7,21 +7,23 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
 
+from journeys import __version__
 from journeys.config import Config, validated
 from journeys.data.encoder import Encoder
-from journeys.data.identity import Seen
 from journeys.errors import InputError, listed
 from journeys.model.bandits import OneStep, one_step_from
 from journeys.model.estimate import Estimator
 from journeys.model.network import Network
 from journeys.model.table import Table
+
+if TYPE_CHECKING:
+    from journeys.data.identity import Seen
 
 FORMAT_VERSION = 1
 MANIFEST, WEIGHTS, LOGS = "model.json", "weights.safetensors", "tensorboard"
@@ -65,8 +67,10 @@ class Model:
         return self.one_step or self.estimator
 
 
-def save_model(model: Model, folder: Path, seen: Seen | None = None) -> None:
+def save_model(model: Model, folder: Path, seen: "Seen | None" = None) -> None:
     """Writes into a draft folder, which `publish` then puts in place."""
+    from journeys.data.identity import Seen  # loads pandas, which serving can do without
+
     parts = {name: getattr(model, name) for name in ("table", "network", "one_step", "bandit")}
     rows = safetensors.numpy.save((seen or Seen.nothing()).tensors())
     manifest = {
@@ -94,7 +98,7 @@ def write_folder(
             for name, tensor in tensors.items()
         }
     )
-    stamp = {"format_version": FORMAT_VERSION, "written_by": f"journeys {version('journeys')}"}
+    stamp = {"format_version": FORMAT_VERSION, "written_by": f"journeys {__version__}"}
     manifest = stamp | manifest
     manifest["checksum"] = _checksum(manifest, weights)
     text = json.dumps(manifest, indent=2, allow_nan=False) + "\n"
@@ -148,8 +152,10 @@ def load_model(folder: Path) -> Model:
     )
 
 
-def load_seen(folder: Path) -> Seen:
+def load_seen(folder: Path) -> "Seen":
     """Apart from the model, since it grows with the log and serving does not need it."""
+    from journeys.data.identity import Seen
+
     rows = _read(folder / SEEN)
     if hashlib.sha256(rows).hexdigest() != _read_manifest(folder)["seen_checksum"]:
         raise InputError(f"{folder} is damaged: {SEEN} has changed since training. {_RESTORE}")
