@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from journeys.config import load_config
-from journeys.data.sheet import Sheet
 from journeys.model.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -65,5 +64,4 @@ def explain(
     """Why one raw record gets its action."""
     from journeys.report.explain import explain
 
-    frame = pd.DataFrame([dict(record)], dtype=object)
-    return explain(scorer, Sheet.of(frame, scorer.wanted(events, at), "the record"), events, at)
+    return explain(scorer, scorer.as_sheet(record, events, at), events, at)

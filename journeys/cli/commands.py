@@ -1,13 +1,13 @@
 """The commands. Each imports its own heavy libraries, so that `score` never loads torch."""
 
 import os
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from journeys import __version__
 from journeys.cli import judging, live, loop, ranking
 from journeys.cli.options import (
     AsJson,
@@ -42,7 +42,7 @@ app.add_typer(loop.app)
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"journeys {version('journeys')}")
+        print(f"journeys {__version__}")
         raise typer.Exit
 
 
