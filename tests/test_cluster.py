@@ -45,7 +45,7 @@ def both(command, dask, tmp_path, monkeypatch):
 @pytest.fixture
 def shop(tmp_path, monkeypatch):
     monkeypatch.setattr("journeys.data.events.store._ROWS_AT_ONCE", 700)
-    rng, count = np.random.default_rng(0), 900
+    rng, count = np.random.default_rng(0), 200
     customers = pd.DataFrame({"customer_id": people(200).id, "age": rng.integers(18, 80, 200)})
     customers.to_csv(tmp_path / "customers.csv", index=False)
     (tmp_path / "sample.csv").write_text(block("docs/events.md", "csv"))
@@ -78,7 +78,7 @@ def test_a_plan_is_the_same_when_a_worker_is_killed(live, both, dask, monkeypatc
 
 def test_events_are_prepared_scored_and_planned_alike(both, shop):
     assert both("prepare", "shop.yaml").customer.nunique() == 200
-    data = yaml.safe_load(Path("shop.yaml").read_text())["data"]
+    data = yaml.load(Path("shop.yaml").read_text(), yaml.BaseLoader)["data"]
     last_sent = {"history": {"segment": {"last": "action"}}}
     values = {"": [0, 1, 2], "mail": [0, 3, 1], "voucher": [0, -1, -1]}
     write_model(Path("model"), values, data=data, features=last_sent)

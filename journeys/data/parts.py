@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, Protocol, TypeVar
+from typing import Any, BinaryIO, Protocol, TypeVar
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Parts(Protocol[Part]):
 
 
 @dataclass(frozen=True)
-class InMemory(Generic[Part]):
+class InMemory(Parts[Part]):
     parts: Sequence[Part]
 
     def __iter__(self) -> Iterator[Part]:
@@ -45,7 +45,7 @@ class InMemory(Generic[Part]):
 
 
 @dataclass(frozen=True)
-class OnDisk(Generic[Part]):
+class OnDisk(Parts[Part]):
     paths: Sequence[Path]
     workers: Workers
 
