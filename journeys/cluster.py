@@ -103,16 +103,14 @@ class _Cluster:
     """A task holds all that it needs, so Dask can give it to another worker if one dies."""
 
     def __init__(self, client: "Client") -> None:
-        self._client = client
+        self._client, self._version = client, version("journeys")
         with self._explained():
             client.wait_for_workers(1, PATIENCE)
             self._under_way = min(2 * sum(client.nthreads().values()), _MOST_UNDER_WAY)
-            try:
-                theirs = set(client.run(version, "journeys").values())
-            except ImportError:
-                theirs = set()
-        if theirs != {ours := version("journeys")}:
-            raise InputError(f"--cluster: install journeys {ours} on every worker.")
+        try:
+            self._awaited(client.submit(version, "journeys", pure=False))
+        except ImportError:
+            raise _needs(self._version) from None
 
     def __call__(
         self, function: Callable[[Item], Result], items: Iterable[Item], /
@@ -124,24 +122,23 @@ class _Cluster:
             # As bytes, or Dask would look through a user's values for the names of its tasks.
             task = dumps((function, item))
             with self._explained():
-                waiting.append((task, self._client.submit(_run, task, pure=False)))
+                waiting.append((task, self._client.submit(_run, task, self._version, pure=False)))
             if len(waiting) >= self._under_way:
                 yield self._result(*waiting.popleft())
         while waiting:
             yield self._result(*waiting.popleft())
 
     def _result(self, task: bytes, future: "Future") -> Any:
-        from distributed import wait
-
-        with self._explained():
-            while not future.done():
-                with suppress(TimeoutError):
-                    wait(future, PATIENCE)
-                if not future.done():
-                    self._client.wait_for_workers(1, PATIENCE)
-            result = future.result()
+        result = self._awaited(future)
         # Only this process is sure to see the user's file, and so can name a bad row's line.
         return pickle.loads(result) if result else _call(task)
+
+    def _awaited(self, future: "Future") -> Any:
+        with self._explained():
+            while True:
+                with suppress(TimeoutError):
+                    return future.result(PATIENCE)
+                self._client.wait_for_workers(1, PATIENCE)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -164,13 +161,19 @@ class _Cluster:
             ) from None
 
 
+def _needs(release: str) -> InputError:
+    return InputError(f"--cluster: install journeys {release} on every worker.")
+
+
 def _call(task: bytes) -> Any:
     function, item = pickle.loads(task)
     return function(item)
 
 
-def _run(task: bytes) -> bytes | None:
+def _run(task: bytes, release: str) -> bytes | None:
     """None where the input is at fault, or a file is out of this worker's reach."""
+    if version("journeys") != release:
+        raise _needs(release)
     try:
         return pickle.dumps(_call(task), pickle.HIGHEST_PROTOCOL)
     except (InputError, OSError):

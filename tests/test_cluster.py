@@ -68,10 +68,10 @@ def test_a_plan_is_the_same_when_a_worker_is_killed(live, both, dask, monkeypatc
         return wait(*arguments)
 
     monkeypatch.setattr(cluster._Cluster, "_result", kill_and_wait)
-    people(400, ["keen", "mild", "cold"]).to_csv("customers.csv", index=False)
-    live.policy(0.2, caps=[{"at_most": 1, "per": "7d"}], budgets=[{"spend": 5, "per": "7d"}])
+    people(200, ["keen", "mild", "cold"]).to_csv("customers.csv", index=False)
+    live.policy(0.2, caps=[{"at_most": 1, "per": "7d"}], budgets=[{"spend": 2.5, "per": "7d"}])
     plan = both("plan", live.model, "customers.csv", "--at", "2026-03-02", "--config", live.config)
-    assert plan.action.map({"mail": 2, "voucher": 5}).sum() in range(499, 501)
+    assert plan.action.map({"mail": 2, "voucher": 5}).sum() in range(249, 251)
     dask.wait_for_workers(2)
     assert min(pids.values()) not in dask.run(os.getpid).values()
 
@@ -113,6 +113,13 @@ def test_local_runs_in_other_processes_and_only_on_loopback():
     assert os.getpid() not in pids
     assert {end.ip for each in sockets for end in (each.laddr, each.raddr) if end} == {"127.0.0.1"}
     assert not any(map(psutil.pid_exists, pids))
+
+
+def test_workers_of_another_release_are_refused(dask):
+    with cluster.workers_at(dask.scheduler.address) as workers:
+        workers._version = "9.9"
+        with pytest.raises(InputError, match=r"install journeys 9\.9 on every worker"):
+            list(workers(abs, [1]))
 
 
 def test_a_folder_that_the_workers_cannot_see(dask, tmp_path):

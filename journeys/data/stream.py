@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import pyarrow as pa
 from journeys.config import Config, Reading
 from journeys.data.files import Table, joined, read_batches
 from journeys.data.sheet import Sheet, Wanted
+from journeys.errors import InputError
 
 _CELLS = 4_000_000  # features and actions, in a batch
 _MOST_SHAPES = 5_000  # a column with more is text, and its examples say so
@@ -55,7 +56,12 @@ class Stream:
 
     def __iter__(self) -> Iterator[Sheet]:
         """At least one."""
-        for sheet in self._only or self._read():
+        for sheet, size in zip_longest(self._only or self._read(), self.sizes):
+            if sheet is None or sheet.rows != size:
+                raise InputError(
+                    f"{self.examples.source} changed while it was read. Let its export finish, and "
+                    "run the command again."
+                )
             yield replace(
                 sheet,
                 usual_decimal=self.examples.usual_decimal,

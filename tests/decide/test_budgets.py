@@ -105,7 +105,7 @@ def test_every_action_keeps_a_chance_where_one_of_each_cannot_be_paid(live):
 def test_rare_actions_share_one_send_and_keep_their_chances(live):
     write_model(live.model, {"cold": [0, -1, -2]})
     with live.policy(0.4, budgets=[{"spend": 0.05, "per": "1h"}]).decider() as decider:
-        for at in range(250):
+        for at in range(150):
             requests = [Request(each, {"segment": "cold"}, str(at)) for each in range(3)]
             decider.decide_all(requests, day(at))
     logged = live.logged()

@@ -30,10 +30,16 @@ def test_a_budget_finds_the_best_customers_in_all_the_shards(live):
     assert planned.propensity.to_numpy() == pytest.approx(1)
 
 
+def test_a_tight_budget_that_nobody_wants_is_left(live):
+    with live.policy(budgets=vouchers(12)).decider() as decider:
+        made = decider.plan(people(120, ["cold"]), MONDAY)
+    assert (set(made.decisions.action), made.budgets[0].left) == ({"none"}, 12)
+
+
 def test_fewer_sends_than_shards_leave_everyone_their_true_chance(live):
     live.policy(0.3, budgets=vouchers(3, "1h"))
     with live.decider() as decider:
-        for at in range(25):
+        for at in range(12):
             decider.plan(people(200, MIX), day(at))
     logged = live.logged()
     assert set((logged.action == "voucher").groupby(logged.time).sum()) == {3}

@@ -3,7 +3,9 @@
 import pandas as pd
 import pytest
 
-from journeys import Scorer
+from journeys import InputError, Scorer
+from journeys.config import Reading
+from journeys.data.stream import Stream
 from tests.live import ACTIONS, people, write_model
 
 pytestmark = pytest.mark.usefixtures("small_batches")
@@ -55,3 +57,19 @@ def test_files_with_ids_of_different_types_and_the_notes(live, command):
     whole = Scorer.load(live.model).score_file(folder)
     pd.testing.assert_frame_equal(scores.drop(columns="id"), whole.scores.drop(columns="id"))
     assert "25% of rows have a 'segment'" in ran.out
+
+
+def test_a_file_that_grows_between_the_passes_is_refused(live):
+    scorer, table = Scorer.load(live.model), live.folder / "customers.parquet"
+    people(240).to_parquet(table)
+    stream = Stream(table, scorer.wanted(None, None), Reading(), scorer.model.config)
+    people(300).to_parquet(table)
+    with pytest.raises(InputError, match="changed while it was read"):
+        list(stream)
+
+
+def test_a_wide_model_gets_shorter_batches(live, monkeypatch):
+    monkeypatch.setattr("journeys.data.stream._CELLS", 200)  # a feature and three actions
+    scorer = Scorer.load(live.model)
+    stream = Stream(people(130), scorer.wanted(None, None), Reading(), scorer.model.config)
+    assert [sheet.locate(0) for sheet in stream] == ["row 1", "row 51", "row 101", "row 121"]
