@@ -1,6 +1,7 @@
 """The examples in the docs run as they are written."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -70,3 +71,9 @@ def test_the_event_log_example(command, tmp_path, monkeypatch):
         assert command(*line.split("#")[0].split()[1:]).code == 0
     assert Path("decisions.csv").read_text() == block("docs/events.md", "csv", 1)
     assert pd.read_csv("scores.csv").customer_id.tolist() == ["ann", "bob"]
+
+
+def test_serving_requires_a_part_of_what_the_package_does():
+    package = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    lines = (ROOT / "requirements-serve.txt").read_text("utf-8").splitlines()
+    assert {line for line in lines if line[0] != "#"} < set(package)

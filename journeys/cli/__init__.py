@@ -16,3 +16,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    except ModuleNotFoundError as error:
+        print(
+            f"Error: this command needs {error.name}, which an install for serving lacks. Run "
+            "`pip install .` in a clone.",
+            file=sys.stderr,
+        )
+        sys.exit(2)

@@ -169,3 +169,18 @@ def simulate(
     if config:
         save_config(log_config(found, os.path.relpath(out, config.parent)), config)
     print(f"Simulated {len(table):,} decisions of {customers:,} customers into {out}.")
+
+
+@app.command()
+def examples(folder: Annotated[Path, Argument(help="A new folder.")]) -> None:
+    """Copy the example configs, and the example of a whole programme, into a folder."""
+    from importlib.resources import files
+
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}. Give a new folder.") from None
+    for example in files("journeys_examples").iterdir():
+        if example.is_file():
+            (folder / example.name).write_bytes(example.read_bytes())
+    print(f"The examples are in {folder}. Try `journeys train {folder / 'quickstart.yaml'}`.")

@@ -51,6 +51,7 @@ class DqnSettings(Section):
     steps: int | None = Field(default=None, ge=1, le=100_000_000)
     batch_size: int | None = Field(default=None, ge=1, le=1_000_000)
     learning_rate: float | None = Field(default=None, gt=0, le=1)
+    buffer_gb: float | None = Field(default=None, ge=0)
     device: Literal["auto", "cpu", "gpu"] = "auto"
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,7 +11,9 @@ from torch import Tensor
 from journeys.config import Config
 from journeys.learn.buffer import ReplayBuffer
 from journeys.learn.dueling import Dueling
+from journeys.learn.fit import pick_accelerator
 from journeys.learn.rounds import Pace, RoundTrained
+from journeys.learn.shelf import Shelf, room_on
 from journeys.model.network import Network
 from journeys.model.table import Table
 
@@ -29,7 +32,6 @@ def double_q_target(
 
 
 class DoubleDqn(RoundTrained):
-    inputs: Tensor
     allowed: Tensor
     action: Tensor
     profit: Tensor
@@ -38,7 +40,9 @@ class DoubleDqn(RoundTrained):
     next_state: Tensor
     table_target: Tensor
 
-    def __init__(self, buffer: ReplayBuffer, table: Table, config: Config, seed: int) -> None:
+    def __init__(
+        self, buffer: ReplayBuffer, table: Table, config: Config, seed: int, folder: Path
+    ) -> None:
         settings = config.dqn
         steps = int(np.clip(len(buffer) / 25, 1500, 6000))
         pace = Pace(steps, batch_size=256, learning_rate=0.003, weight_decay=0.05)
@@ -49,14 +53,15 @@ class DoubleDqn(RoundTrained):
         table_value = np.nan_to_num(np.fmax.reduce(table_q, axis=1))
         table_target = buffer.profit + buffer.discount * table_value[buffer.next_state]
 
-        inputs = buffer.inputs[:]
+        self._shelf = Shelf(
+            buffer.inputs, room_on(pick_accelerator(config), settings.buffer_gb), folder
+        )
         level = float(table_target.mean())
         scale = float(table_target.std()) or abs(level) * 1e-3 or 1.0
-        self.online = Dueling(inputs.shape[1], settings.hidden, supported, level, scale)
+        self.online = Dueling(self._shelf.width, settings.hidden, supported, level, scale)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self._buffer = buffer
         self.hold(
-            inputs=inputs,
             allowed=allowed,
             action=buffer.action,
             profit=buffer.profit,
@@ -73,14 +78,14 @@ class DoubleDqn(RoundTrained):
         """Squared error: Q is a mean, and a Huber loss would lose the rare large purchases."""
         with torch.no_grad():
             target = self._targets(rows)
-        q = self.online(self.inputs[rows]).gather(1, self.action[rows, None]).squeeze(1)
+        q = self.online(self._shelf.take(rows)).gather(1, self.action[rows, None]).squeeze(1)
         return (self.weight[rows] * ((q - target) / self.online.scale).square()).mean(), q - target
 
     def _targets(self, rows: Tensor) -> Tensor:
         if self.progress < _TABLE_LEADS:
             return self.table_target[rows]
         after = self.next_state[rows]
-        inputs = self.inputs[after]
+        inputs = self._shelf.take(after)
         return double_q_target(
             self.profit[rows],
             self.discount[rows],

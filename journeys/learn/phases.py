@@ -62,7 +62,7 @@ def with_learner(
     one_step = one_step_network(expected, config.dqn, seed) if config.discount > 0 else None
     progress("Learning the response", 1, 1)
     module: RoundTrained = (
-        DoubleDqn(buffer, model.table, config, seed)
+        DoubleDqn(buffer, model.table, config, seed, workspace.folder)
         if is_plain
         else ExpectedDqn(expected, config.dqn, seed)
     )

@@ -31,6 +31,6 @@ def choose(estimate: Estimate, allowed: np.ndarray, default: int) -> Choice:
     assured = np.ascontiguousarray(q - estimate.doubt.T)
     best = np.fmax.reduce(assured)
     is_best = assured == best
-    first = len(q) - (is_best * np.arange(len(q), 0, -1, np.int16)[:, None]).max(0)
+    first = len(q) - (is_best * np.arange(len(q), 0, -1, dtype=np.int16)[:, None]).max(0)
     action = np.where(is_best[default] | (first == len(q)), default, first).astype(int)
     return Choice(q.T, action, ~(q[action, np.arange(len(best))] >= np.fmax.reduce(q)))

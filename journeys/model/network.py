@@ -34,7 +34,8 @@ class Network:
         A unit that is always on carries the biases. Hidden layers are halved, since SiLU(x) is
         h + h tanh(h) at h = x / 2, which takes fewer passes and cannot overflow.
         """
-        layers, one = [], 1.0
+        layers: list[np.ndarray] = []
+        one = 1.0
         for weight, bias in zip(
             (self.weights[0][self.read_inputs], *self.weights[1:]), self.biases, strict=True
         ):

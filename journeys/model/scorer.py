@@ -94,6 +94,12 @@ class Scorer:
     def _shortcut(self) -> Shortcut:
         return Shortcut(self.model)
 
+    @cached_property
+    def _names(self) -> pd.api.extensions.ExtensionArray:
+        import pandas as pd
+
+        return pd.array(self.actions, "str")
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Sent to a worker, it leaves its caches behind."""
         return type(self), (self.model, self.ids)
@@ -171,7 +177,7 @@ class Scorer:
         choice, customer = self._choose(values, allowed), id_column(sheet, self.ids)
         columns = {customer: sheet.columns[customer].array.copy()} if customer else {}
         columns |= {f"q_{name}": q for name, q in zip(self.actions, choice.q.T, strict=True)}
-        columns["action"] = pd.array(self.actions, "str").take(choice.action)
+        columns["action"] = self._names.take(choice.action)
         return pd.DataFrame(columns | {"cautious": choice.cautious & ~ended}, index, copy=False)
 
     def unseen(self, values: np.ndarray) -> dict[str, float]:

@@ -4,6 +4,7 @@ import torch
 
 from journeys.learn.double_dqn import double_q_target
 from journeys.learn.dueling import Dueling
+from tests.jobs import MIXED, mixed_log
 
 
 def test_the_online_network_picks_among_the_allowed_and_the_target_network_values():
@@ -19,8 +20,7 @@ def test_the_online_network_picks_among_the_allowed_and_the_target_network_value
 
 def test_dueling_heads_centre_on_the_supported_actions():
     network = Dueling(1, [2], np.array([True, True, False]), level=10, scale=2)
-    network.value.bias.data = torch.tensor([1.0])
-    network.advantage.bias.data = torch.tensor([3.0, 5.0, 100.0])
+    network.heads.bias.data = torch.tensor([1.0, 3.0, 5.0, 100.0])
     assert network(torch.zeros(1, 1))[0, :2].tolist() == [10, 14]
 
 
@@ -33,3 +33,16 @@ def test_the_exported_network_gives_torchs_values():
     q = network.export().estimate(inputs.numpy()).q
     assert q[:, [0, 2]] == pytest.approx(network(inputs)[:, [0, 2]].detach().numpy(), abs=1e-3)
     assert np.isnan(q[:, 1]).all()
+
+
+def test_a_buffer_in_a_mapped_file_gives_the_same_model(jobs, monkeypatch):
+    mapped, memmap = [], np.memmap
+    monkeypatch.setattr(np, "memmap", lambda *a, **k: mapped.append(k) or memmap(*a, **k))
+    scores = [
+        jobs.train(mixed_log(), **MIXED, learner="double_dqn", dqn={"steps": 50, **room}).score(
+            mixed_log()
+        )
+        for room in ({}, {"buffer_gb": 0})
+    ]
+    assert scores[0].equals(scores[1])
+    assert len(mapped) == 1

@@ -111,3 +111,46 @@ def test_a_postcode_that_became_a_number_is_still_known_and_strangers_are_noted(
     assert scorer.score_file(jobs.folder / "c.csv").notes == [
         "50% of rows have a 'zip' that the model does not know."
     ]
+
+
+def test_best_agrees_with_score_on_any_record(jobs):
+    """Two actions are the same, so that near ties are common."""
+    rng, log = np.random.default_rng(0), mixed_log(2000)
+    log = pd.concat([log, log[log.action == "mail"].assign(action="twin")]).assign(noise=1.5)
+    rules = {"spend": {"min": 20, "max": 300}, "device": ["IOS", "android"]}
+    actions = {"none": {}, "mail": {"eligible": rules}, "twin": {}, "new": {}}
+    features = MIXED | {"numbers": ["age", "spend", "noise"]}
+    scorer = jobs.train(log, **features, actions=actions, dqn={"steps": 100})
+    choices = {
+        "age": [None, np.nan, 45, 45.0, np.int64(70), np.float32(30.5), -5, 1e9, " 52 ", True],
+        "spend": [None, 20, 19.99, 300, 55.5, "1,200.5"],
+        "noise": [None, 0, 2.5],
+        "device": ["ios", " IOS", "android", "fridge", "", None, np.nan, 1],
+        "member": [True, False, 1, 0, 1.0, "TRUE", None],
+    }
+    records = [{k: v[rng.integers(len(v))] for k, v in choices.items()} for _ in range(300)]
+    records += mixed_log(3000, seed=1).assign(noise=1).to_dict("records")
+    expected = scorer.score(pd.DataFrame(records, dtype=object)).action.tolist()
+    assert [scorer.best(record) for record in records] == expected
+    assert set(expected) == {"none", "mail", "twin"}
+    for bad in ({"age": np.inf}, {"noise": "many"}, {"noise": 1e31}, {"age": 10**400}):
+        with pytest.raises(InputError):
+            scorer.best(records[-1] | bad)
+
+
+def test_a_rows_score_is_the_same_to_the_last_bit_in_any_batch(trained):
+    scorer, many = Scorer.load(trained.model), mixed_log(20_000, seed=2)
+    whole = scorer.score(many)
+    for rows in (slice(0, 1), slice(5, 38), slice(16_000, 17_001)):
+        assert scorer.score(many[rows]).equals(whole[rows])
+
+
+def test_one_record_needs_no_pandas(trained):
+    script = (
+        "import sys; from journeys import Scorer\n"
+        "Scorer.load(sys.argv[1]).best(dict(age=None, spend=50, device='ios', member=True))\n"
+        "print('pandas' in sys.modules)"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, trained.model]).strip() == b"False"
+    )

@@ -134,8 +134,11 @@ class Transaction:
     ) -> None:
         """Each comes with its customer, and its features as JSON."""
         self._note(setting)
-        columns = (*_PLACING, "customer", "features", "cost", "time", "setting_id")
-        rows = ((*placing, *rest, 0.0, time, setting.row[0]) for placing, *rest in placings)
+        columns = (*_PLACING, "customer", "features", "customer_key", "cost", "time", "setting_id")
+        rows = (
+            (*placing, customer, features, customer_key(customer), 0.0, time, setting.row[0])
+            for placing, customer, features in placings
+        )
         self._database.insert("journeys_decisions", columns, rows)
 
     def add_outcomes(self, outcomes: Sequence[Outcome]) -> list[bool | InputError]:
