@@ -171,7 +171,7 @@ def plot(weeks, change_at, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a new folder, for all that the run writes")
-    parser.add_argument("--world", default="retail_offers", choices=BUILT_IN)
+    parser.add_argument("--world", default="email_timing", choices=BUILT_IN)
     parser.add_argument("--customers", type=int, default=12_000)
     parser.add_argument("--weeks", type=int, default=32)
     parser.add_argument(

@@ -9,8 +9,8 @@ import numpy as np
 from journeys.data.encoder import Inputs, by_input
 from journeys.model.estimate import Estimate
 
-_ENCODED, _AT_ONCE = 16_384, 512  # rows; the second keeps a layer in the processor's cache
-_TILE = 32
+_ENCODED, _TILE = 16_384, 64  # rows
+_AT_ONCE = 8  # tiles; their layers stay in the processor's cache
 _CONSTANT = 32.0  # its tanh is exactly 1
 
 
@@ -52,27 +52,29 @@ class Network:
         return 1e-6 * float(np.abs(self.weights[-1]).sum(0).max())
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
-        """[read inputs and a 1, ...] -> [q and doubt, ...]"""
+        """The read inputs and a 1, as a vector or as tiles [tiles, inputs, rows] -> q and doubt"""
         *hidden, last = self.folded
+        times = np.ndarray.dot if inputs.ndim == 1 else np.matmul
         for layer in hidden:
-            half = layer.dot(inputs)
+            half = times(layer, inputs)
             inputs = np.tanh(half)
             inputs *= half
             inputs += half
-        return last.dot(inputs)
+        return times(last, inputs)
 
     def estimate(self, inputs: Inputs) -> Estimate:
-        """Rows go in whole tiles, so that the same sums give a row's score in any batch."""
+        """Rows go in tiles of one size, so that the same sums give a row's score in any batch."""
         count, actions = len(inputs), len(self.supported)
-        outputs = np.empty((2 * actions, count + _TILE))
+        outputs = np.empty((2 * actions, -(-count // _TILE), _TILE))
         for first in range(0, count, _ENCODED):
             rows = min(_ENCODED, count - first)
             block = np.ones((len(self.read_inputs) + 1, rows + -rows % _TILE), np.float32)
             block[:-1, :rows] = by_input(inputs, slice(first, first + rows), self.read_inputs)
-            for start in range(0, rows, _AT_ONCE):
-                some = self.forward(np.ascontiguousarray(block[:, start : start + _AT_ONCE]))
-                outputs[:, first + start : first + start + some.shape[1]] = some
-        q, doubt = outputs[:actions, :count], outputs[actions:, :count]
+            tiles = np.ascontiguousarray(block.reshape(len(block), -1, _TILE).swapaxes(0, 1))
+            for start in range(0, len(tiles), _AT_ONCE):
+                some, at = self.forward(tiles[start : start + _AT_ONCE]), first // _TILE + start
+                outputs[:, at : at + len(some)] = some.swapaxes(0, 1)
+        q, doubt = np.split(outputs.reshape(2 * actions, -1)[:, :count], 2)
         q[~self.supported] = np.nan
         return Estimate(q.T, np.maximum(doubt, 0, out=doubt).T)
 

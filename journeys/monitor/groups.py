@@ -27,8 +27,10 @@ class GroupSize(NamedTuple):
     is_off: bool
 
 
-def lifts(matured: Matured, policies: Mapping[str, Policy]) -> dict[str, Interval | None]:
-    """The model's profit a customer, over each other group's.
+def lifts(
+    matured: Matured, policies: Mapping[str, Policy], lately: bool = False
+) -> dict[str, Interval | None]:
+    """The model's profit a customer over each other group's: in all, or in the last few periods.
 
     Customers who have left stay in their group at no profit, or keeping them would count for
     nothing. So a customer's group comes from the hash, for each way in which groups were dealt.
@@ -36,14 +38,15 @@ def lifts(matured: Matured, policies: Mapping[str, Policy]) -> dict[str, Interva
     rows = matured.rows
     who, customers = pd.factorize(rows.customer)
     deals: dict[tuple[object, ...], list[str]] = {}
-    for setting in rows.setting_id.unique():
+    counted = matured.period > (matured.period.max() - 2 * _LEVEL_PERIODS if lately else -1)
+    for setting in rows.setting_id[counted].unique():
         policy = policies[setting]
         deal = (policy.holdout, policy.random, policy.usual, policy.pilot, policy.salt)
         deals.setdefault(deal, []).append(setting)
     spans: dict[str, list[Difference]] = {"holdout": [], "usual": []}
     for settings in deals.values():
         pathway = PATHWAYS[groups_of(customers.tolist(), policies[settings[0]])]
-        theirs = rows.setting_id.isin(settings).to_numpy()
+        theirs = rows.setting_id.isin(settings).to_numpy() & counted
         profit = np.bincount(who[theirs], matured.profit[theirs], len(customers))
         for name, found in spans.items():
             if (treated := pathway == PATHWAYS[MODEL]).sum() > 1 and (pathway == name).sum() > 1:

@@ -109,9 +109,10 @@ def assess(
     rows, config = matured.rows, list(configs.values())[-1]
     policies = {setting: each.policy for setting, each in configs.items()}
     lift = lifts(matured, policies)
+    lately = lifts(matured, policies, lately=True)["holdout"]  # what exploring cost is past
     sizes = list(group_sizes(matured, policies))
     encoder = Encoder.fit(config.features, sheet := matured.sheet(config))
-    obstacles = list(_obstacles(matured, lift["holdout"], lesson, changes, sizes))
+    obstacles = list(_obstacles(matured, lately, lesson, changes, sizes))
     table = rows.assign(period=matured.period, profit=matured.profit)
     chosen = table[table.pathway.isin(["model", "random"])]
     counts = chosen.groupby(["period", "action"]).size()
@@ -161,7 +162,7 @@ def _obstacles(
     if not lift:
         yield "There is no holdout to measure a lift against."
     elif lift.low <= 0:
-        yield "The lift over the holdout is not surely above zero."
+        yield "In the last six periods, the lift over the holdout was not surely above zero."
     if lift and not effect_has_levelled(matured):
         yield "The lift has not yet levelled off over six periods."
     moves = lesson.get("q_moves", [])
