@@ -72,6 +72,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--format", choices=["csv", "parquet"], default="csv")
+    parser.add_argument("--cluster", help="a Dask scheduler's address; its workers are not counted")
     options = parser.parse_args()
     seconds = []
     for count in options.events:
@@ -83,6 +84,7 @@ def main():
             writer.join()
             Path(folder, "job.yaml").write_text(CONFIG.format(extension=options.format))
             command = ["-m", "journeys", "prepare", "job.yaml", "--out", "table.parquet"]
+            command += ["--cluster", options.cluster] if options.cluster else []
             wall, cpu, peak = measure(command, folder)
             sort = measure(["-c", SORT, events.name], folder)[1]
         seconds.append(cpu)

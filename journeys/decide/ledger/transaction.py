@@ -134,9 +134,9 @@ class Transaction:
     ) -> None:
         """Each comes with its customer, and its features as JSON."""
         self._note(setting)
-        columns = (*_PLACING, "customer", "customer_key", "features", "cost", "time", "setting_id")
+        columns = (*_PLACING, "customer", "features", "customer_key", "cost", "time", "setting_id")
         rows = (
-            (*placing, customer, customer_key(customer), features, 0.0, time, setting.row[0])
+            (*placing, customer, features, customer_key(customer), 0.0, time, setting.row[0])
             for placing, customer, features in placings
         )
         self._database.insert("journeys_decisions", columns, rows)
