@@ -6,6 +6,7 @@ import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -103,7 +104,7 @@ class _Cluster:
     """A task holds all that it needs, so Dask can give it to another worker if one dies."""
 
     def __init__(self, client: "Client") -> None:
-        self._client, self._version = client, version("journeys")
+        self._client, self._version = client, _release()
         with self._explained():
             client.wait_for_workers(1, PATIENCE)
             self._under_way = min(2 * sum(client.nthreads().values()), _MOST_UNDER_WAY)
@@ -161,6 +162,11 @@ class _Cluster:
             ) from None
 
 
+@cache
+def _release() -> str:
+    return version("journeys")
+
+
 def _needs(release: str) -> InputError:
     return InputError(f"--cluster: install journeys {release} on every worker.")
 
@@ -172,7 +178,7 @@ def _call(task: bytes) -> Any:
 
 def _run(task: bytes, release: str) -> bytes | None:
     """None where the input is at fault, or a file is out of this worker's reach."""
-    if version("journeys") != release:
+    if _release() != release:
         raise _needs(release)
     try:
         return pickle.dumps(_call(task), pickle.HIGHEST_PROTOCOL)

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol, TypeVar
 
@@ -18,6 +18,8 @@ from journeys.cluster import Workers
 
 Part = TypeVar("Part", covariant=True)
 Result = TypeVar("Result")
+
+_A_TASK = 10  # parts to sum up; for one, scheduling would cost more than the work
 
 
 class Parts(Protocol[Part]):
@@ -53,7 +55,9 @@ class OnDisk(Parts[Part]):
         return map(load, self.paths)
 
     def each(self, function: Callable[[Part], Result]) -> Iterator[Result]:
-        return self.workers(lambda path: function(load(path)), self.paths)
+        runs = (self.paths[at : at + _A_TASK] for at in range(0, len(self.paths), _A_TASK))
+        results = self.workers(lambda paths: [function(load(path)) for path in paths], runs)
+        return chain.from_iterable(results)
 
     def mapped(self, function: Callable[[Part], Result]) -> Parts[Result]:
         suffix = f".{uuid.uuid4().hex}"
