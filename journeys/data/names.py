@@ -12,6 +12,7 @@ import pandas as pd
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")
 _PLAIN = r"[\x21-\x2b\x2d\x2f-\x7e]*"  # ASCII without spaces, commas and points
 _FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]([0-9]*[1-9])0*")
+_FEW = 200  # distinct values, which a loop converts sooner than pandas can start
 
 
 def text_form(value: object) -> str:
@@ -66,7 +67,8 @@ def as_categorical(column: pd.Series) -> pd.Categorical:
         # Hashing would merge True with 1, and widening would print 0.1 as 0.10000000149.
         column = pd.Series([text_form(value) for value in column.to_numpy()], dtype=str)
     codes, values = pd.factorize(column, use_na_sentinel=False)
-    if pd.api.types.is_string_dtype(values) or pd.api.types.is_integer_dtype(values):
+    is_plain = pd.api.types.is_string_dtype(values) or pd.api.types.is_integer_dtype(values)
+    if is_plain and len(values) > _FEW:
         forms = pd.Series(values).astype(str).where(pd.notna(values), "")
         unusual = ~forms.str.fullmatch(_PLAIN) | forms.str.lower().isin(["true", "false"])
         forms[unusual] = [text_form(text) for text in forms[unusual]]

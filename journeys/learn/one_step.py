@@ -16,6 +16,7 @@ from journeys.maths.intervals import standard_error
 from journeys.maths.samples import some_rows
 from journeys.model.bandits import Arms, Boosted, Linear, OneStep
 
+_HEAVIEST = 5  # times the weight of a uniform draw
 _MOST_GROUPS = 5_000
 _COMPARED_ROWS = 100_000
 _LEAST_TO_COMPARE = 200
@@ -36,7 +37,8 @@ def fit_one_step(buffer: ReplayBuffer, config: Config) -> OneStep:
     if config.learner == "bandit":
         fitted: OneStep = _on_like_customers(examples, allowed)
     else:
-        importance = regressors.capped_importance(buffer.propensity, allowed.sum(1))
+        # A model that sees the features needs weights only where it fits badly, so they are capped.
+        importance = np.minimum(1 / buffer.propensity, _HEAVIEST * allowed.sum(1))
         examples = examples._replace(importance=importance)
         if config.contextual.learns_from == "random":
             examples = examples.take(_random_slice(decisions.propensity, allowed))

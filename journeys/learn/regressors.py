@@ -14,7 +14,6 @@ from journeys.model.forest import Forest
 
 MOST_COVARIANCES = 20_000_000  # numbers: the actions times the inputs squared
 _MOST_CELLS = 100_000_000  # that trees learn from
-_HEAVIEST = 2  # times the weight of a uniform draw
 _FOLDS = 3
 
 
@@ -37,11 +36,6 @@ class Examples(NamedTuple):
         inputs = LazyInputs(self.inputs.encoder, self.inputs.values[rows])
         columns = (self.action, self.reward, self.importance, self.fading, self.customer)
         return Examples._make([inputs, *(column[rows] for column in columns), self.actions])
-
-
-def capped_importance(propensity: np.ndarray, choices: np.ndarray | int) -> np.ndarray:
-    """A model that sees the features needs weights only where it fits badly, so they are capped."""
-    return np.minimum(1 / propensity, _HEAVIEST * choices)
 
 
 def is_uniform(propensity: np.ndarray, choices: np.ndarray | int) -> np.ndarray:

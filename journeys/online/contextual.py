@@ -13,7 +13,7 @@ from journeys.data.encoder import Encoder, LazyInputs
 from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.moments import Moment
 from journeys.errors import InputError
-from journeys.learn.regressors import Examples, capped_importance, check_linear, fit_trees
+from journeys.learn.regressors import Examples, check_linear, fit_trees
 from journeys.maths.exploration import greedy, softmax
 from journeys.maths.linear import Moments, linear_posterior, moments
 from journeys.maths.thompson import thompson
@@ -100,7 +100,8 @@ class ContextualBandit(Player):
         return greedy(scores, tried), scores, untried
 
     def _learn(self, arm: np.ndarray, outcomes: Outcomes, fading: np.ndarray) -> None:
-        importance = capped_importance(outcomes.propensity, len(self.actions))
+        # Chances go down to nearly 0, so none weighs more than a uniform draw.
+        importance = np.minimum(1 / outcomes.propensity, len(self.actions))
         rows = np.column_stack([arm, outcomes.reward, importance, outcomes.values])
         if self.settings.learns_from == "random":
             rows, fading = rows[outcomes.is_random], fading[outcomes.is_random]
