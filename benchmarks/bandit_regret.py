@@ -59,8 +59,8 @@ class Wabbit:
     """With no features it is asked once a round, as its chances are the same for everyone."""
 
     def __init__(self, arms, sample, seed, options):
-        self.by_action = [f"|a a{arm}" for arm in range(arms)] if "squarecb" in options else None
-        kind = "--cb_explore_adf -q sa" if self.by_action else f"--cb_explore {arms}"
+        self.by_action = [f"|a a{arm}" for arm in range(arms)] if "adf" in options else None
+        kind = "-q sa" if self.by_action else f"--cb_explore {arms}"
         self.vw = vowpalwabbit.Workspace(f"{kind} {options} --random_seed {seed} --quiet")
         self.rng = np.random.default_rng(seed)
 
@@ -126,25 +126,13 @@ def contenders(world):
         "drifting": [(each, window) for each in plain for window in (1_000, 2_000)],
         "contextual": [(each, 0) for each in linear],
     }
-    wabbit = {
-        "steady": [
-            "--epsilon 0.05",
-            "--epsilon 0.1 -l 0.05",
-            "--cover 3",
-            "--squarecb --gamma_scale 100",
-        ],
-        "drifting": [
-            "--epsilon 0.1",
-            "--epsilon 0.1 --power_t 0 -l 0.003",
-            "--cover 3",
-            "--squarecb --gamma_scale 10",
-        ],
-        "contextual": [
-            "--epsilon 0.05 -l 0.05",
-            "--epsilon 0.1 -l 0.02",
-            "--cover 3 -l 0.05",
-            "--squarecb --gamma_scale 10 -l 0.05",
-        ],
+    square = "--cb_explore_adf --squarecb --gamma_scale"
+    optimist = "--cb_explore_adf --regcbopt --mellowness 0.001 -l 0.1"
+    optimist += " --cb_min_cost -1 --cb_max_cost 0"
+    wabbit = {  # the best of 8 to 14 settings for each world, on other seeds
+        "steady": ["--bag 3 -l 0.01", optimist, f"{square} 100"],
+        "drifting": ["--epsilon 0.1 --power_t 0 -l 0.001", "--epsilon 0.2 -l 0.02", f"{square} 10"],
+        "contextual": ["--epsilon 0.1 -l 0.02", optimist, f"{square} 10 -l 0.05"],
     }
     for each in ours[world]:
         yield "journeys", str(each or "defaults"), partial(Ours, **each)
