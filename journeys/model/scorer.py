@@ -1,29 +1,35 @@
-"""Raw records in, action values out."""
+"""Raw records in, action values out.
+
+Loading a model and `best` need no pandas, so what does is imported where it is used.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from journeys.config import Reading
 from journeys.data.eligibility import combined, read_limits
 from journeys.data.encoder import LazyInputs
-from journeys.data.files import read_sheet
-from journeys.data.sheet import Sheet, Wanted
-from journeys.errors import InputError, listed
+from journeys.errors import InputError
 from journeys.model.estimate import Choice, choose
 from journeys.model.folder import Model, load_model
+from journeys.model.record import Shortcut, Unsure
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from journeys.data.events.as_of import Moment
     from journeys.data.events.prepare import Events
+    from journeys.data.sheet import Sheet, Wanted
 
 _MANY_UNSEEN = 0.05  # of rows
-_STALE_DAYS = 2
 
 
 class Scored(NamedTuple):
@@ -48,36 +54,66 @@ class Scorer:
         return cls(load_model(Path(folder)))
 
     def score(
-        self, frame: pd.DataFrame, events: "Events | None" = None, at: "Moment | None" = None
+        self, frame: pd.DataFrame, events: Events | None = None, at: Moment | None = None
     ) -> pd.DataFrame:
         """A row for each of the frame's, on its index: `q_<action>`, `action` and `cautious`.
 
         A model from an event log computes its history from `events`, as of `at`.
         """
+        from journeys.data.sheet import Sheet
+
         sheet = Sheet.of(frame, self.wanted(events, at), "the DataFrame")
-        return self._scored(sheet, events, at).scores.set_axis(frame.index)
+        sheet, _, ended, _ = self.with_history(sheet, events, at)
+        network = self.model.network
+        values, allowed = self.read(sheet, network.read_inputs if network else None)
+        return self._as_frame(sheet, values, allowed, ended, frame.index)
 
     def score_file(
         self,
         path: str | os.PathLike[str],
         reading: Reading | None = None,
-        events: "Events | None" = None,
-        at: "Moment | None" = None,
+        events: Events | None = None,
+        at: Moment | None = None,
     ) -> Scored:
+        from journeys.data.files import read_sheet
+
         wanted = self.wanted(events, at)
         sheet = read_sheet(Path(path), wanted, reading or Reading(), keep_empty=True)
-        return self._scored(sheet, events, at)
+        sheet, _, ended, notes = self.with_history(sheet, events, at)
+        scores, unseen = self.score_sheet(sheet, ended)
+        return Scored(scores, notes + self.notes_on(unseen, sheet.rows))
 
     def best(self, record: Mapping[str, object]) -> str:
         """The name of the action for one raw record."""
+        try:
+            return self.actions[self._shortcut.best(record)]
+        except (Unsure, TypeError):
+            return self.actions[self.choose(self.as_sheet(record)).action[0]]
+
+    @cached_property
+    def _shortcut(self) -> Shortcut:
+        return Shortcut(self.model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Sent to a worker, it leaves its caches behind."""
+        return type(self), (self.model, self.ids)
+
+    def as_sheet(
+        self, record: Mapping[str, object], events: Events | None = None, at: Moment | None = None
+    ) -> Sheet:
+        import pandas as pd
+
+        from journeys.data.sheet import Sheet
+
         frame = pd.DataFrame([dict(record)], dtype=object)
-        choice = self.choose(Sheet.of(frame, self.wanted(None, None), "the record"))
-        return self.actions[choice.action[0]]
+        return Sheet.of(frame, self.wanted(events, at), "the record")
 
     def choose(self, sheet: Sheet) -> Choice:
         return self._choose(*self.read(sheet))
 
-    def wanted(self, events: "Events | None", at: "Moment | None") -> Wanted:
+    def wanted(self, events: Events | None, at: Moment | None) -> Wanted:
+        from journeys.data.sheet import Wanted
+
         config = self.model.config
         if (events is None) != (at is None):
             raise InputError("History needs both the events and a time. Give --events and --at.")
@@ -94,53 +130,58 @@ class Scorer:
             cures=dict.fromkeys(derived, cure),
         )
 
-    def read(self, sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
+    def read(self, sheet: Sheet, inputs: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         config = self.model.config
         sheet = replace(sheet, usual_decimal=config.data.decimal)
         allowed = combined(read_limits(sheet, config), sheet.rows, len(self.actions))
-        return self.model.encoder.read(sheet), allowed
+        return self.model.encoder.read(sheet, inputs), allowed
 
     def _choose(self, values: np.ndarray, allowed: np.ndarray) -> Choice:
         estimate = self.model.estimator.estimate(LazyInputs(self.model.encoder, values))
         return choose(estimate, allowed, self.model.config.default_index)
 
     def with_history(
-        self, sheet: Sheet, events: "Events | None", at: "Moment | None"
+        self, sheet: Sheet, events: Events | None, at: Moment | None
     ) -> tuple[Sheet, str | None, np.ndarray, list[str]]:
         """The sheet with features from any events, its column of ids, who has ended, and notes."""
-        config, notes = self.model.config, []
-        customer = next((name for name in self.ids if name in sheet.columns), None)
-        ended = np.zeros(sheet.rows, bool)
-        if events is not None and at is not None:
-            from journeys.data.events.as_of import history_as_of  # loads DuckDB
+        from journeys.model.history import id_column, with_histories
 
-            if not customer:
-                raise InputError(f"{sheet.source} needs a column of ids: {listed(self.ids)}.")
-            ids = sheet.texts(customer)
-            sheet.refuse(np.asarray(ids == ""), customer, "is no customer. Fill it in.")
-            features, ended, days_stale = history_as_of(config, ids, events, at)
-            sheet = replace(sheet, columns={**sheet.columns, **features})
-            if days_stale > _STALE_DAYS:
-                notes.append(f"The latest event is {days_stale:,.0f} days before --at.")
-            if ended.any():
-                notes.append(f"Customers who have ended, and get the default: {ended.sum():,}.")
-        return sheet, customer, ended, notes
+        notes: list[str] = []
+        [(sheet, ended)] = with_histories(self.model.config, self.ids, [sheet], events, at, notes)
+        return sheet, id_column(sheet, self.ids), ended, notes
 
-    def _scored(self, sheet: Sheet, events: "Events | None", at: "Moment | None") -> Scored:
-        sheet, customer, ended, notes = self.with_history(sheet, events, at)
+    def score_sheet(self, sheet: Sheet, ended: np.ndarray) -> tuple[pd.DataFrame, dict[str, float]]:
+        """The scores, and what `unseen` says of these rows."""
         values, allowed = self.read(sheet)
-        allowed[ended] = False
-        choice = self._choose(values, allowed)
-        scores = pd.DataFrame(choice.q, columns=[f"q_{name}" for name in self.actions])
-        scores["action"] = np.array(self.actions, object)[choice.action]
-        scores["cautious"] = choice.cautious & ~ended
-        if customer:
-            scores.insert(0, customer, sheet.columns[customer].array)
-        return Scored(scores, notes + self.notes_on(values))
+        return self._as_frame(sheet, values, allowed, ended, None), self.unseen(values)
 
-    def notes_on(self, values: np.ndarray) -> list[str]:
+    def _as_frame(
+        self,
+        sheet: Sheet,
+        values: np.ndarray,
+        allowed: np.ndarray,
+        ended: np.ndarray,
+        index: pd.Index | None,
+    ) -> pd.DataFrame:
+        import pandas as pd
+
+        from journeys.model.history import id_column
+
+        allowed[ended] = False
+        choice, customer = self._choose(values, allowed), id_column(sheet, self.ids)
+        columns = {customer: sheet.columns[customer].array.copy()} if customer else {}
+        columns |= {f"q_{name}": q for name, q in zip(self.actions, choice.q.T, strict=True)}
+        columns["action"] = pd.array(self.actions, "str").take(choice.action)
+        return pd.DataFrame(columns | {"cautious": choice.cautious & ~ended}, index, copy=False)
+
+    def unseen(self, values: np.ndarray) -> dict[str, float]:
+        """By category, the rows that it does not know, beyond the usual. Batches' counts add up."""
+        shares = self.model.encoder.unseen_shares(values)
+        return {name: share * len(values) for name, share in shares.items()}
+
+    def notes_on(self, unseen: Mapping[str, float], rows: int) -> list[str]:
         return [
-            f"{share:.0%} of rows have a {name!r} that the model does not know."
-            for name, share in self.model.encoder.unseen_shares(values).items()
-            if share > _MANY_UNSEEN
+            f"{count / rows:.0%} of rows have a {name!r} that the model does not know."
+            for name, count in unseen.items()
+            if count > _MANY_UNSEEN * rows
         ]

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response, Security
@@ -16,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from journeys import __version__
 from journeys.decide import decider as live
 from journeys.decide.ledger import LedgerUnavailable, Outcome, UnknownDecision
 from journeys.decide.rankings import RankingRequest, Rankings
@@ -53,7 +53,7 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
 
     app = FastAPIOffline(
         title="journeys",
-        version=version("journeys"),
+        version=__version__,
         lifespan=lifespan,
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # or the page calls a public validator
