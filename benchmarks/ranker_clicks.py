@@ -94,7 +94,8 @@ def main():
     for spread in options.spreads:
         ours, trees, best, seconds = np.array([run(spread, seed) for seed in seeds]).T
         print(
-            f"appeal {spread} | trees {with_margin(trees, '.2%')} | ranker {with_margin(ours, '.2%')}"
+            f"appeal {spread} | trees {with_margin(trees, '.2%')}"
+            f" | ranker {with_margin(ours, '.2%')}"
             f" | gain {with_margin(ours / trees - 1, '.1%')} | best possible {best.mean():.2%}"
             f" | {1e3 * np.median(seconds):.1f} ms a `rank`",
             flush=True,

@@ -6,15 +6,18 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from journeys.config import load_config
+from journeys.config import DAY, load_config
 from journeys.data.impressions import wanted_for_ranking
 from journeys.data.sheet import Sheet
 from journeys.decide.ledger import Ledger
 from journeys.decide.moments import Moment, moment_of
+from journeys.learn.board import Board
+from journeys.model.folder import LOGS
 from journeys.model.ranker import Bookmark, Offers, Ranker
-from journeys.monitor.matured import outcome_window
+from journeys.monitor.matured import as_moments, outcome_window
 
 _PLACE = ["decision_id", "position"]
+_PICTURED = 100  # items
 
 
 class Counted(NamedTuple):
@@ -36,7 +39,7 @@ def learn_from_clicks(
     for frame in ledger.decisions(until=pd.Timestamp(until + 1, unit="us")):
         frame = frame[frame.position > 0]
         arrived = arrivals.reindex(pd.MultiIndex.from_frame(frame[_PLACE])).to_numpy(float)
-        new = _moments(frame.time) > before.ranked
+        new = as_moments(frame.time) > before.ranked
         late = ~new & (arrived > before.received)
         clicked = ~np.isnan(arrived[new])
         ranker.learn(_offers(ranker, frame[new], ledger), clicked.astype(float))
@@ -44,7 +47,16 @@ def learn_from_clicks(
         impressions, clicks = impressions + new.sum(), clicks + clicked.sum() + late.sum()
     ranker.bookmark = Bookmark(until, int(arrivals.to_numpy().max(initial=before.received)))
     ranker.save(out)
+    _chart(ranker, out, until + window)
     return Counted(int(impressions), int(clicks))
+
+
+def _chart(ranker: Ranker, folder: Path, at: int) -> None:
+    """A step is an hour since 1970, so that the runs of many days make one line."""
+    with Board(folder / LOGS / "live", []) as board:
+        for item, _, _, mean, variance in ranker.items().nlargest(_PICTURED, "shows").itertuples():
+            board.scalar(f"item_mean/{item}", mean, at * 24 // DAY)
+            board.scalar(f"item_variance/{item}", variance, at * 24 // DAY)
 
 
 def _first_clicks(ledger: Ledger) -> pd.Series:
@@ -52,7 +64,9 @@ def _first_clicks(ledger: Ledger) -> pd.Series:
     clicks = pd.concat(
         each[each.position.notna() & (each.reward > 0)] for each in ledger.outcomes()
     )
-    clicks = clicks.assign(received=_moments(clicks.received), position=clicks.position.astype(int))
+    clicks = clicks.assign(
+        received=as_moments(clicks.received), position=clicks.position.astype(int)
+    )
     return clicks.groupby(_PLACE).received.min()
 
 
@@ -61,7 +75,3 @@ def _offers(ranker: Ranker, rows: pd.DataFrame, ledger: Ledger) -> Offers:
     frame = pd.DataFrame(rows.features.tolist(), columns=None if len(rows) else [*wanted.required])
     frame[ranker.config.data.action] = rows.action.to_numpy()
     return ranker.read(Sheet.of(frame, wanted, ledger.name))
-
-
-def _moments(times: pd.Series) -> np.ndarray:
-    return times.dt.tz_localize(None).to_numpy("datetime64[us]").astype(np.int64)

@@ -68,23 +68,26 @@ def outcome_window(config: Config, cure: str) -> int:
     return microseconds(window)
 
 
-def read_matured(ledger: Ledger, at: int, window: int) -> Matured:
-    """Outcomes count if they happened by `at`, whenever they were recorded."""
+def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -> Matured:
+    """Outcomes count if they happened by `at`, whenever they were recorded.
+
+    With `rankings`, it reads those instead, each as its first item with the rewards of all.
+    """
     parts, features = [], []
     for frame in ledger.decisions(until=pd.Timestamp(at + 1, unit="us")):
-        frame = frame[frame.allowed.map(len) > 0]  # a ranking has none
+        frame = frame[frame.position == int(rankings)]
         parts.append(frame[_KEPT].assign(allowed=frame.allowed))
         features.append(pd.DataFrame(frame.features.tolist(), frame.index))
     rows = pd.concat(parts, ignore_index=True)
     who, customers = pd.factorize(rows.customer, sort=True)
-    rows = rows.assign(who=who, time=_moments(rows.time), reward=0.0, ended=False)
+    rows = rows.assign(who=who, time=as_moments(rows.time), reward=0.0, ended=False)
     rows = rows.sort_values(["who", "time"], kind="stable")
 
     timeline, ids = Ordered(rows.who.to_numpy(), rows.time.to_numpy()), pd.Index(rows.decision_id)
     reward, ended, stray = np.zeros(len(rows)), np.zeros(len(rows), bool), 0
     for outcomes in ledger.outcomes():
-        outcomes = outcomes[outcomes.time.isna() | (_moments(outcomes.time) <= at)]
-        time = _moments(outcomes.time.fillna(outcomes.received))
+        outcomes = outcomes[outcomes.time.isna() | (as_moments(outcomes.time) <= at)]
+        time = as_moments(outcomes.time.fillna(outcomes.received))
         named = outcomes.decision_id.notna().to_numpy()
         latest = timeline.latest_by(customers.get_indexer(outcomes.customer), time)
         row = np.where(named, ids.get_indexer(outcomes.decision_id), latest)
@@ -98,5 +101,5 @@ def read_matured(ledger: Ledger, at: int, window: int) -> Matured:
     return Matured(rows.reset_index(drop=True), known, window, len(reward) - len(rows), stray)
 
 
-def _moments(times: pd.Series) -> np.ndarray:
+def as_moments(times: pd.Series) -> np.ndarray:
     return times.dt.tz_localize(None).to_numpy("datetime64[us]").astype(np.int64)

@@ -1,7 +1,7 @@
 """`journeys status`: a programme's health, from its ledger alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -80,10 +80,25 @@ def read_status(ledger: Ledger, at: Moment, window: str | None = None) -> Status
     length = length or (lessons[-1]["window"] if lessons else None)
     length = length or outcome_window(latest, "Give --window, such as 7d.")
     with threadpool_limits(1):
+        if latest.learner == "ranker":
+            return _of_rankings(
+                read_matured(ledger, moment, length, rankings=True), moment, configs
+            )
         matured = read_matured(ledger, moment, length)
         lesson = lessons[-1] if lessons else {}
         changes = find_changes(matured, latest, lesson)
         return assess(matured, moment, configs, lesson, changes)
+
+
+def _of_rankings(matured: Matured, at: int, configs: dict[str, Config]) -> Status:
+    """Only what holds for whole rankings: the groups and their lift."""
+    return replace(
+        assess(matured, at, configs, {}, []),
+        not_ready_because=["That is not judged for a ranker: go by the lift."],
+        profit_by_action={},
+        share_by_action={},
+        feature_drift=[],
+    )
 
 
 def find_changes(matured: Matured, config: Config, lesson: dict[str, Any]) -> list[ResponseDrift]:

@@ -1,9 +1,12 @@
 """Rankings by command and over HTTP, into the ledger and back into the ranker."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from journeys import InputError, Ledger, Outcome, Ranker
 from tests.promotions import CONFIG, ITEMS, STAR, offers, trained_folder
@@ -102,6 +105,10 @@ def test_learning_counts_each_matured_impression_once(rank, live, command, tmp_p
     (tmp_path / "late.csv").write_text(f"outcome_id,decision_id,position,reward\nz,{ids[1]},1,1\n")
     assert command("record", tmp_path / "late.csv", "--ledger", live.ledger).code == 0
     assert learn(model, "2026-03-04") == learn(model, "2026-03-05") == [4, 2]
+    board = EventAccumulator(str(model / "tensorboard/live")).Reload()
+    assert board.Scalars("item_mean/new")[-1].value == pytest.approx(
+        Ranker.load(model).items()["mean"].new
+    )
     for position in (None, 2):
         with pytest.raises(InputError, match="from 1 to 1"):
             click("lost", 0, position)
@@ -125,3 +132,18 @@ def test_the_route(live):
         assert "journeys_rankings_total 1.0" in server.call("/metrics").text
     assert live.logged().action.tolist() == [each["item"] for each in answer["items"]]
     assert live.outcomes().position.tolist() == [2]
+
+
+def test_status_measures_the_lift_of_whole_rankings(rank, live, command):
+    ranked = rank(candidates(600, ITEMS[5::-1]), "-k", 2, *on(ruled(live, holdout=0.5)))
+    luck = np.random.default_rng(0).random(len(ranked))
+    clicked = ranked[luck < np.where(ranked.item_id == STAR, 0.6, 0.1)]
+    with Ledger(live.ledger) as ledger:
+        ledger.add_outcomes(
+            Outcome(str(row.Index), 1, row.decision_id, position=row.position)
+            for row in clicked.itertuples()
+        )
+    ran = command("status", *on(live, "2026-03-04")[:4], "--window", "1d", "--json")
+    status = json.loads(ran.out)
+    assert (status["decisions"], status["verdict"]) == (600, "better")
+    assert status["lift"]["estimate"] == pytest.approx(0.5, abs=0.12)

@@ -116,6 +116,10 @@ def test_one_key_gives_every_command_and_the_pictures(jobs, command, learner):
     assert chances.min().min() >= 0.05
     assert (chances.mail.min() < 0.051 and chances.mail.max() > 0.949) == (learner == "contextual")
 
+    scorer = Scorer.load(jobs.model)
+    assert list(map(scorer.best, log.head(30).to_dict("records"))) == list(
+        scorer.score(log).action[:30]
+    )
     assert "Regret so far" in (jobs.model / "report.html").read_text()
     board = EventAccumulator(str(jobs.model / "tensorboard/table")).Reload()
     mailed = log[log.action == "mail"].groupby("time").reward
