@@ -113,7 +113,7 @@ def contenders(world):
     policy = LearningPolicy
     ours = {
         "steady": [{}],
-        "drifting": [{"forgetting": 0.999, "sharpness": 8}, {}],
+        "drifting": [{"forgetting": 0.999}, {}],
         "contextual": [{}, {"model": "trees"}],
     }
     plain = [policy.ThompsonSampling(), policy.EpsilonGreedy(0.05)]

@@ -25,7 +25,7 @@ class RankerSettings(Section):
 class OnlineSettings(Explore):
     """What the Python bandits share, beyond how they explore."""
 
-    sharpness: float = Field(default=5.0, ge=0.01, le=100)
+    sharpness: float = Field(default=8.0, ge=1, le=100)
     forgetting: float = Field(default=1.0, gt=0, le=1)
     control: Name | None = None
     control_share: Chance = 0.05

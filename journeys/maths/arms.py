@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _PRIOR_SALES = 4  # how many non-zero rewards' worth of the pooled variance an arm starts with
+_HEAD_START = 0.65
 
 
 class Tallies(NamedTuple):
@@ -43,6 +44,16 @@ def normal_posterior(tallies: Tallies) -> tuple[np.ndarray, np.ndarray]:
     prior = _PRIOR_SALES * (everyone + 1) / (hits.sum() + 1)
     variance = (own + prior * pooled) / (np.maximum(size - 1, 0) + prior)
     return mean, np.sqrt(variance / np.maximum(size, 1))
+
+
+def head_starts(size: np.ndarray, sharpness: float) -> np.ndarray:
+    """Standard errors to add to each arm's draw, where draws are narrower than the posterior.
+
+    Narrow draws alone would give up for good on an arm that began unluckily. This grows for as
+    long as an arm is passed over, and is 0 at the textbook's sharpness of 1.
+    """
+    passed_over = np.log(max(size.sum(), 1) / np.maximum(size, 1))
+    return _HEAD_START * (1 - sharpness**-0.5) * np.sqrt(passed_over)
 
 
 def effective_weights(

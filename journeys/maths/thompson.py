@@ -31,13 +31,17 @@ def thompson(
     return chances, highest
 
 
-def beta_thompson(yes: np.ndarray, no: np.ndarray) -> np.ndarray:
-    """The chance that each arm's draw from Beta(yes, no) is the highest. [arms] twice -> [arms]"""
+def beta_thompson(yes: np.ndarray, no: np.ndarray, lead: np.ndarray | float = 0) -> np.ndarray:
+    """The chance that each arm's draw from Beta(yes, no) is the highest.
+
+    `lead` is added to a draw's log-odds. [arms] thrice -> [arms]
+    """
     yes, no = yes[:, None], no[:, None]
     knots = np.log(yes / no) + np.sqrt(1 / yes + 1 / no) * _BETA_KNOTS
     height = yes * knots - (yes + no) * np.logaddexp(0, knots)
     density = np.exp(height - height.max(1, keepdims=True))
     mass = np.cumsum((density[:, 1:] + density[:, :-1]) * np.diff(knots), 1)
+    knots += np.reshape(lead, (-1, 1))
     grid = np.sort(knots, None)
     grid = grid[:: -math.ceil(len(grid) / _MOST_KNOTS)][::-1]
     below = [

@@ -65,16 +65,8 @@ class Bandit(Player):
     def _among(self, tallies: Tallies) -> tuple[np.ndarray, np.ndarray]:
         settings, size = self.settings, tallies.size
         (mean, error), everything = normal_posterior(tallies), np.ones((1, len(size)), bool)
-        if settings.method == "thompson" and settings.reward == "yes_no":
-            yes, no = beta_posterior(tallies)
-            return beta_thompson(yes * settings.sharpness, no * settings.sharpness), mean
         if settings.method == "thompson":
-            # Until two rewards differ, nothing says how noisy they are, and all arms are alike.
-            if error.max() <= 1e-6 * np.abs(mean).max() / np.sqrt(max(size.min(), 1)):
-                return np.full(len(size), 1 / len(size)), mean
-            return thompson(mean[None], error[None] / settings.sharpness**0.5, everything)[0][
-                0
-            ], mean
+            return self._thompson(tallies, mean, error), mean
         if settings.temperature:
             return softmax(mean[None], everything, settings.temperature)[0], mean
         if settings.method == "ucb":
@@ -83,6 +75,18 @@ class Bandit(Player):
             reach = np.sqrt(2 * np.log(max(size.sum(), 1)) / np.maximum(size, 1e-12))
             mean = mean + (settings.bonus or 1) * sale * reach
         return greedy(mean[None], everything)[0], mean
+
+    def _thompson(self, tallies: Tallies, mean: np.ndarray, error: np.ndarray) -> np.ndarray:
+        size, sharpness = tallies.size, self.settings.sharpness
+        if self.settings.reward == "yes_no":
+            yes, no = beta_posterior(tallies)
+            lead = self._head_starts(size) * np.sqrt(1 / yes + 1 / no)
+            return beta_thompson(yes * sharpness, no * sharpness, lead)
+        # Until two rewards differ, nothing says how noisy they are, and all arms are alike.
+        if error.max() <= 1e-6 * np.abs(mean).max() / np.sqrt(max(size.min(), 1)):
+            return np.full(len(size), 1 / len(size))
+        hope, everything = mean + self._head_starts(size) * error, np.ones((1, len(size)), bool)
+        return thompson(hope[None], error[None] / sharpness**0.5, everything)[0][0]
 
     def _learn(self, arm: np.ndarray, outcomes: Outcomes, fading: np.ndarray) -> None:
         reward = outcomes.reward

@@ -92,7 +92,8 @@ class ContextualBandit(Player):
         scores = np.where(untried, q[:, ~untried].mean(1, keepdims=True), q)
         tried = np.broadcast_to(~untried, q.shape)
         if settings.method == "thompson":
-            return thompson(scores, doubt / settings.sharpness**0.5, tried)[0], scores, untried
+            hope = scores + self._head_starts(self._sums["size"]) * doubt
+            return thompson(hope, doubt / settings.sharpness**0.5, tried)[0], scores, untried
         if settings.temperature:
             return softmax(scores, tried, settings.temperature), scores, untried
         if settings.method == "ucb":
@@ -118,6 +119,7 @@ class ContextualBandit(Player):
     def _sums_of(self, rows: np.ndarray, fading: np.ndarray) -> dict[str, np.ndarray]:
         arm, weight, arms = rows[:, 0].astype(int), rows[:, 2] * fading, len(self.actions)
         sums = moments(self._encoder.encode(rows[:, 3:]), arm, rows[:, 1], weight, arms)._asdict()
+        sums["size"] = np.bincount(arm, fading, arms)
         sums["importance"] = np.bincount(arm, weight * rows[:, 2], arms)
         return {name: part.astype(float) for name, part in sums.items()}
 

@@ -13,6 +13,7 @@ from journeys.config.schema import MAX_ACTIONS
 from journeys.data.decisions import LARGEST_REWARD
 from journeys.decide.moments import Moment, moment_of, now
 from journeys.errors import InputError, quoted, suggestion
+from journeys.maths.arms import head_starts
 from journeys.maths.exploration import draw
 from journeys.model.saved import Folder, Saved, generator_from, load_learner, save_learner
 from journeys.online.pulls import CONTROL, MODEL, PATHWAYS, RANDOM, Outcomes, Pulls, Waiting
@@ -135,6 +136,10 @@ class Player(ABC):
         return Pulls(
             self.actions, ids, names, propensity, PATHWAYS[pathway], chances, scores, values
         )
+
+    def _head_starts(self, size: np.ndarray) -> np.ndarray:
+        """Forgetting brings a neglected action back by itself."""
+        return head_starts(size, self.settings.sharpness) * (self.settings.forgetting == 1)
 
     def _update(self, outcomes: Outcomes) -> None:
         if self.settings.window:

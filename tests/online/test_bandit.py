@@ -84,6 +84,16 @@ def test_only_forgetting_follows_a_change(forgetting, recovers):
     assert ((chosen.tail(400) == "b").mean() > 0.8) == recovers
 
 
+@pytest.mark.parametrize("reward", ["yes_no", "money"])
+def test_an_arm_that_began_unluckily_is_tried_again(reward):
+    bandit = Bandit(["unlucky", "usual"], reward=reward)
+    bandit.update(["unlucky"] * 60, [1] * 5 + [0] * 55)  # one and a half standard errors behind
+    bandit.update(["usual"] * 3_000, [1] * 450 + [0] * 2_550)
+    early = bandit.choose().chances["unlucky"]
+    bandit.update(["usual"] * 30_000, [1] * 4_500 + [0] * 25_500)
+    assert bandit.choose().chances["unlucky"] > early > 0.001
+
+
 def test_arms_come_and_go():
     bandit = Bandit(["a", "b"], seed=0)
     bandit.update(["a", "b"] * 50, [1, 0] * 50)

@@ -33,7 +33,8 @@ def test_it_learns_who_should_get_what(settings):
     assert pulls.propensity == pytest.approx(
         pulls.chances[range(200), 1 * (pulls.action == "mail")]
     )
-    assert (pulls.chances.argmax(1) == pulls.scores.argmax(1)).all()
+    clear = np.ptp(pulls.scores, axis=1) > 0.2  # in a near tie, the less tried has a head start
+    assert (pulls.chances.argmax(1) == pulls.scores.argmax(1))[clear].all()
     scores = bandit.choose({"age": 55, "os": "unseen"}).scores
     assert scores["mail"] - scores["none"] == pytest.approx(1.5, abs=0.5)
 
