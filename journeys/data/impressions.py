@@ -1,5 +1,7 @@
 """A ranker's rows: an item, its features and the customer's, and perhaps whether it was clicked."""
 
+import re
+
 import numpy as np
 
 from journeys.config import Config
@@ -7,6 +9,7 @@ from journeys.data.sheet import Sheet, Wanted
 from journeys.data.times import Times, read_times
 
 LONGEST_ITEM = 256
+_SOUND = re.compile(f"[^\\x00-\\x1f\\x7f\\ud800-\\udfff]{{1,{LONGEST_ITEM}}}")
 
 
 def wanted_for_ranking(config: Config, shown: bool) -> Wanted:
@@ -21,8 +24,10 @@ def read_items(sheet: Sheet, config: Config) -> tuple[np.ndarray, np.ndarray]:
     column = config.data.roles["action"]
     texts = sheet.texts(column)
     names, item = np.array(list(texts.categories), object), np.asarray(texts.codes, int)
-    sound = np.array([0 < len(name) <= LONGEST_ITEM and name.isprintable() for name in names], bool)
-    problem = f"is no item. Give its id, in 1 to {LONGEST_ITEM} printable characters."
+    sound = np.array([_SOUND.fullmatch(name) is not None for name in names], bool)
+    problem = (
+        f"is no item. Give its id, in 1 to {LONGEST_ITEM} characters with no control character."
+    )
     sheet.refuse(~sound[item], column, problem)
     return names, item
 

@@ -94,7 +94,7 @@ def render(
             status=status,
             status_wording=status_wording,
             status_charts=_status_charts(status) if status else [],
-            courses=[chart(each.title, each.labels, each.series) for each in courses],
+            courses=[_course_chart(each, [names[at] for at in by_use]) for each in courses],
             place=_axis(verdicts),
             mixes=mixes,
             segments=segments(
@@ -121,6 +121,12 @@ def environment() -> jinja2.Environment:
     )
     templates.filters |= {"amount": amount, "percent": _percent, "count": "{:,.0f}".format}
     return templates
+
+
+def _course_chart(course: Course, by_use: list[str]) -> Chart:
+    """In the page's order, so that an action keeps its colour."""
+    series = {name: course.series[name] for name in by_use if name in course.series}
+    return chart(course.title, course.labels, series | course.series)
 
 
 def _status_charts(status: Status) -> list[Chart]:

@@ -48,7 +48,9 @@ def test_features_rank_new_items_and_an_item_appears_once(ranker):
 
 
 def test_equal_new_items_are_tried_at_once_and_equally(ranker):
-    shares = firsts(ranker, offers(["p3", "new 1", "new 2", "new 3", "new 4"]), 400)
+    shares = firsts(
+        ranker, offers(["p3", "new 1", "new 2", "new 3", "new \U0001f469\u200d\U0001f527"]), 400
+    )
     assert shares.iloc[1:].to_numpy() == pytest.approx(shares.iloc[1:].mean(), abs=0.08)
     assert shares.iloc[1:].min() > 0.12
     assert len(ranker.items()) == len(ITEMS)
