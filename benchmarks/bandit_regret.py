@@ -112,7 +112,7 @@ class Wiser:
 def contenders(world):
     policy = LearningPolicy
     ours = {
-        "steady": [{}],
+        "steady": [{}, {"method": "ucb", "bonus": 0.1}],
         "drifting": [{"forgetting": 0.999}, {}],
         "contextual": [{}, {"model": "trees"}],
     }
@@ -158,12 +158,14 @@ def play(world, make, seed):
 
 
 def main():
+    worlds = {world.__name__: world for world in (steady, drifting, contextual)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--worlds", nargs="*", choices=worlds, default=list(worlds))
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    for world in (steady, drifting, contextual):
+    for world in map(worlds.get, options.worlds):
         ours = None
         for library, label, make in contenders(world.__name__):
             regret, seconds = np.array([play(world, make, seed) for seed in seeds]).T
