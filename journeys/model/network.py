@@ -9,8 +9,7 @@ import numpy as np
 from journeys.data.encoder import Inputs, by_input
 from journeys.model.estimate import Estimate
 
-_ENCODED, _TILE = 16_384, 64  # rows
-_AT_ONCE = 8  # tiles; their layers stay in the processor's cache
+_ENCODED, _AT_ONCE = 16_384, 512  # rows; the second keeps a layer in the processor's cache
 _CONSTANT = 32.0  # its tanh is exactly 1
 
 
@@ -51,30 +50,33 @@ class Network:
         """A generous bound on what float32 loses where the last layer's terms cancel."""
         return 1e-6 * float(np.abs(self.weights[-1]).sum(0).max())
 
-    def forward(self, inputs: np.ndarray) -> np.ndarray:
-        """The read inputs and a 1, as a vector or as tiles [tiles, inputs, rows] -> q and doubt"""
+    @cached_property
+    def _wide(self) -> list[np.ndarray]:
+        return [layer.astype(float) for layer in self.folded]
+
+    def roughly(self, inputs: np.ndarray) -> np.ndarray:
+        """One row, all in float32: the read inputs and a 1 -> q and then doubt."""
         *hidden, last = self.folded
-        times = np.ndarray.dot if inputs.ndim == 1 else np.matmul
         for layer in hidden:
-            half = times(layer, inputs)
-            inputs = np.tanh(half)
-            inputs *= half
-            inputs += half
-        return times(last, inputs)
+            inputs = _silu(layer.dot(inputs))
+        return last.dot(inputs)
 
     def estimate(self, inputs: Inputs) -> Estimate:
-        """Rows go in tiles of one size, so that the same sums give a row's score in any batch."""
-        count, actions = len(inputs), len(self.supported)
-        outputs = np.empty((2 * actions, -(-count // _TILE), _TILE))
-        for first in range(0, count, _ENCODED):
-            rows = min(_ENCODED, count - first)
-            block = np.ones((len(self.read_inputs) + 1, rows + -rows % _TILE), np.float32)
-            block[:-1, :rows] = by_input(inputs, slice(first, first + rows), self.read_inputs)
-            tiles = np.ascontiguousarray(block.reshape(len(block), -1, _TILE).swapaxes(0, 1))
-            for start in range(0, len(tiles), _AT_ONCE):
-                some, at = self.forward(tiles[start : start + _AT_ONCE]), first // _TILE + start
-                outputs[:, at : at + len(some)] = some.swapaxes(0, 1)
-        q, doubt = np.split(outputs.reshape(2 * actions, -1)[:, :count], 2)
+        """Sums round by a row's place in the batch. Made in float64 and then cut to float32, they
+        give equal customers equal scores, which budgets rely on to break ties at random.
+        """
+        *hidden, last = self._wide
+        outputs = np.empty((len(last), len(inputs)))
+        for first in range(0, len(inputs), _ENCODED):
+            some = outputs[:, first : first + _ENCODED]
+            block = np.ones((len(self.read_inputs) + 1, some.shape[1]))
+            block[:-1] = by_input(inputs, slice(first, first + _ENCODED), self.read_inputs)
+            for start in range(0, some.shape[1], _AT_ONCE):
+                state = block[:, start : start + _AT_ONCE]
+                for layer in hidden:
+                    state = _silu((layer @ state).astype(np.float32)).astype(float)
+                some[:, start : start + _AT_ONCE] = (last @ state).astype(np.float32)
+        q, doubt = np.split(outputs, 2)
         q[~self.supported] = np.nan
         return Estimate(q.T, np.maximum(doubt, 0, out=doubt).T)
 
@@ -100,3 +102,10 @@ class Network:
             tuple(tensors[f"bias.{depth}"] for depth in depths),
             tensors["supported"],
         )
+
+
+def _silu(half: np.ndarray) -> np.ndarray:
+    result = np.tanh(half)
+    result *= half
+    result += half
+    return result

@@ -85,7 +85,7 @@ class Shortcut:
         closed = self._closed(record) if self._ranges or self._lists else self._unvalued
 
         if self._network:
-            outputs = self._network.forward(np.array([*inputs, 1.0], np.float32)).tolist()
+            outputs = self._network.roughly(np.array([*inputs, 1.0], np.float32)).tolist()
             pairs = zip(outputs, outputs[len(outputs) // 2 :], strict=False)
             assured = [q - doubt if doubt > 0 else q for q, doubt in pairs]
             for action in closed:
