@@ -77,3 +77,13 @@ def test_serving_requires_a_part_of_what_the_package_does():
     package = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     lines = (ROOT / "requirements-serve.txt").read_text("utf-8").splitlines()
     assert {line for line in lines if line[0] != "#"} < set(package)
+
+
+def test_a_programmes_first_week(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("programme.yaml").write_text(block("docs/programme.md", "yaml"))
+    Path("customers.csv").write_text(block("docs/live.md", "csv"))
+    Path("outcomes.csv").write_text(block("docs/programme.md", "csv"))
+    for line in block("docs/programme.md", "sh").splitlines():
+        assert (ran := command(*line.split()[1:])).code == 0
+    assert "3 decisions of 3 customers have matured" in ran.out

@@ -5,7 +5,8 @@ It answers only where it is sure to agree with `Scorer.score`, and leaves the re
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from math import asinh, inf
+from math import asinh, hypot, inf
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,16 @@ from journeys.model.estimate import choose
 from journeys.model.folder import Model
 
 _NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
-_NEAR_TIE = 2e-4  # of a value; the same sums in another order differ by far less
+_FLOAT32 = np.dtype(np.float32)
+_NEAR_TIE = 2e-5  # of a value; the same sums in another order differ by far less
 _REMEMBERED = 4_096  # values of each category, and of each rule's column
 
 
 class Unsure(Exception):
-    """The record needs the full reader."""
+    pass
+
+
+UNSURE = (Unsure, KeyError, TypeError, OverflowError)
 
 
 class Shortcut:
@@ -40,7 +45,11 @@ class Shortcut:
             for feature, code in enumerate(encoder.numbers)
             if feature in read
         ]
-        self._ignored_numbers = [c.name for at, c in enumerate(encoder.numbers) if at not in read]
+        names = config.features.all_numbers
+        self._all_numbers = itemgetter(*names, names[0]) if names else lambda _: ()
+        self._unread = [
+            c.name for at, c in enumerate(encoder.categories, len(names)) if at not in read
+        ]
         self._categories = [
             (code.name, _remembering(partial(_encoded, code)))
             for feature, code in enumerate(encoder.categories, len(encoder.numbers))
@@ -60,32 +69,35 @@ class Shortcut:
         self._unvalued = np.flatnonzero(~network.supported).tolist() if network else []
 
     def best(self, record: Mapping[str, Any]) -> int:
-        """Raises Unsure, or a TypeError for a value that cannot be hashed."""
-        if not (record.keys() >= self._columns and self._is_whole):
+        """Raises one of UNSURE where the record needs the full reader."""
+        if not self._is_whole or (self._may_list_actions and len(record) > len(self._columns)):
             raise Unsure
-        if self._may_list_actions and len(record) > len(self._columns):
-            raise Unsure
+        for name in self._unread:
+            if name not in record:
+                raise Unsure
+        try:  # one call checks that all are numbers, in range, and there
+            is_plain = hypot(*self._all_numbers(record)) <= LARGEST_NUMBER
+        except TypeError:
+            is_plain = False
+        if not is_plain:
+            for name in self._config.features.all_numbers:
+                _is_known(record[name])
         inputs = []
         for name, low, high, centre, scale, flags_missing in self._numbers:
-            value = record[name]
-            if type(value) in _NUMBERS and -LARGEST_NUMBER <= value <= LARGEST_NUMBER:
+            if is_plain or _is_known(record[name]):
+                value = float(record[name])
                 value = low if value < low else high if value > high else value
                 inputs.append(2 * asinh((value - centre) * scale))
                 if flags_missing:
                     inputs.append(0.0)
             else:
-                _require_missing(value)
                 inputs += (0.0, 1.0) if flags_missing else (0.0,)
-        for name in self._ignored_numbers:
-            value = record[name]
-            if not (type(value) in _NUMBERS and -LARGEST_NUMBER <= value <= LARGEST_NUMBER):
-                _require_missing(value)
         for name, encoded in self._categories:
             inputs += encoded(record[name])
         closed = self._closed(record) if self._ranges or self._lists else self._unvalued
 
         if self._network:
-            outputs = self._network.roughly(np.array([*inputs, 1.0], np.float32)).tolist()
+            outputs = self._network.roughly(np.array([*inputs, 1.0], _FLOAT32)).tolist()
             pairs = zip(outputs, outputs[len(outputs) // 2 :], strict=False)
             assured = [q - doubt if doubt > 0 else q for q, doubt in pairs]
             for action in closed:
@@ -107,11 +119,7 @@ class Shortcut:
     def _closed(self, record: Mapping[str, Any]) -> list[int]:
         closed = [action for action, column, accepts in self._lists if not accepts(record[column])]
         for action, column, low, high in self._ranges:
-            value = record[column]
-            if not (type(value) in _NUMBERS and -LARGEST_NUMBER <= value <= LARGEST_NUMBER):
-                _require_missing(value)
-                closed.append(action)
-            elif not low <= value <= high:
+            if not (_is_known(value := record[column]) and low <= value <= high):
                 closed.append(action)
         return closed + self._unvalued
 
@@ -123,9 +131,13 @@ def _encoded(code: CategoryCode, value: object) -> list[float]:
     return code.by_level[:, position].tolist()
 
 
-def _require_missing(value: object) -> None:
-    if not (value is None or (type(value) in _NUMBERS and value != value)):
-        raise Unsure
+def _is_known(value: Any) -> bool:
+    """True for a plain number, and False for a plainly missing one."""
+    if type(value) in _NUMBERS and -LARGEST_NUMBER <= value <= LARGEST_NUMBER:
+        return True
+    if value is None or (type(value) in _NUMBERS and value != value):
+        return False
+    raise Unsure
 
 
 def _remembering(read: Callable[..., Any]) -> Callable[[Any], Any]:

@@ -20,7 +20,7 @@ from journeys.data.encoder import LazyInputs
 from journeys.errors import InputError
 from journeys.model.estimate import Choice, choose
 from journeys.model.folder import Model, load_model
-from journeys.model.record import Shortcut, Unsure
+from journeys.model.record import UNSURE, Shortcut
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,7 +87,7 @@ class Scorer:
         """The name of the action for one raw record."""
         try:
             return self.actions[self._shortcut.best(record)]
-        except (Unsure, TypeError):
+        except UNSURE:
             return self.actions[self.choose(self.as_sheet(record)).action[0]]
 
     @cached_property
