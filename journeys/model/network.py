@@ -10,7 +10,6 @@ from journeys.data.encoder import Inputs, by_input
 from journeys.model.estimate import Estimate
 
 _ENCODED, _AT_ONCE = 16_384, 512  # rows; the second keeps a layer in the processor's cache
-_TILE = 32
 _CONSTANT = 32.0  # its tanh is exactly 1
 
 
@@ -51,28 +50,33 @@ class Network:
         """A generous bound on what float32 loses where the last layer's terms cancel."""
         return 1e-6 * float(np.abs(self.weights[-1]).sum(0).max())
 
-    def forward(self, inputs: np.ndarray) -> np.ndarray:
-        """[read inputs and a 1, ...] -> [q and doubt, ...]"""
+    @cached_property
+    def _wide(self) -> list[np.ndarray]:
+        return [layer.astype(float) for layer in self.folded]
+
+    def roughly(self, inputs: np.ndarray) -> np.ndarray:
+        """One row, all in float32: the read inputs and a 1 -> q and then doubt."""
         *hidden, last = self.folded
         for layer in hidden:
-            half = layer.dot(inputs)
-            inputs = np.tanh(half)
-            inputs *= half
-            inputs += half
+            inputs = _silu(layer.dot(inputs))
         return last.dot(inputs)
 
     def estimate(self, inputs: Inputs) -> Estimate:
-        """Rows go in whole tiles, so that the same sums give a row's score in any batch."""
-        count, actions = len(inputs), len(self.supported)
-        outputs = np.empty((2 * actions, count + _TILE))
-        for first in range(0, count, _ENCODED):
-            rows = min(_ENCODED, count - first)
-            block = np.ones((len(self.read_inputs) + 1, rows + -rows % _TILE), np.float32)
-            block[:-1, :rows] = by_input(inputs, slice(first, first + rows), self.read_inputs)
-            for start in range(0, rows, _AT_ONCE):
-                some = self.forward(np.ascontiguousarray(block[:, start : start + _AT_ONCE]))
-                outputs[:, first + start : first + start + some.shape[1]] = some
-        q, doubt = outputs[:actions, :count], outputs[actions:, :count]
+        """Sums round by a row's place in the batch. Made in float64 and then cut to float32, they
+        give equal customers equal scores, which budgets rely on to break ties at random.
+        """
+        *hidden, last = self._wide
+        outputs = np.empty((len(last), len(inputs)))
+        for first in range(0, len(inputs), _ENCODED):
+            some = outputs[:, first : first + _ENCODED]
+            block = np.ones((len(self.read_inputs) + 1, some.shape[1]))
+            block[:-1] = by_input(inputs, slice(first, first + _ENCODED), self.read_inputs)
+            for start in range(0, some.shape[1], _AT_ONCE):
+                state = block[:, start : start + _AT_ONCE]
+                for layer in hidden:
+                    state = _silu((layer @ state).astype(np.float32)).astype(float)
+                some[:, start : start + _AT_ONCE] = (last @ state).astype(np.float32)
+        q, doubt = np.split(outputs, 2)
         q[~self.supported] = np.nan
         return Estimate(q.T, np.maximum(doubt, 0, out=doubt).T)
 
@@ -98,3 +102,10 @@ class Network:
             tuple(tensors[f"bias.{depth}"] for depth in depths),
             tensors["supported"],
         )
+
+
+def _silu(half: np.ndarray) -> np.ndarray:
+    result = np.tanh(half)
+    result *= half
+    result += half
+    return result
