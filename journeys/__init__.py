@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from journeys.online.bandit import Bandit
     from journeys.online.contextual import ContextualBandit
 
-__version__ = "0.1.0"
 __all__ = [
     "Bandit",
     "ContextualBandit",

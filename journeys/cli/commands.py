@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from journeys import __version__
 from journeys.cli import judging, live, loop, ranking
 from journeys.cli.options import (
     AsJson,
@@ -31,6 +30,7 @@ from journeys.data.output import check_destination, write_table
 from journeys.errors import InputError
 from journeys.model.batch import score_into
 from journeys.model.scorer import Scorer
+from journeys.version import VERSION
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -42,7 +42,7 @@ app.add_typer(loop.app)
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"journeys {__version__}")
+        print(f"journeys {VERSION}")
         raise typer.Exit
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from journeys import __version__
 from journeys.config import Config
 from journeys.errors import InputError
 from journeys.learn.board import Board
@@ -28,6 +27,7 @@ from journeys.maths.samples import some_rows
 from journeys.model.estimate import choose
 from journeys.model.folder import Model
 from journeys.model.table import States
+from journeys.version import VERSION
 
 
 def table_model(
@@ -76,7 +76,7 @@ def with_learner(
 
 def _run_name(model: Model) -> str:
     """Differs whenever a checkpoint would not fit."""
-    parts = [model.config.model_dump_json(), model.fingerprint, model.seed, __version__]
+    parts = [model.config.model_dump_json(), model.fingerprint, model.seed, VERSION]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import safetensors.numpy
 
-from journeys import __version__
 from journeys.config import Config, validated
 from journeys.data.encoder import Encoder
 from journeys.errors import InputError, listed
@@ -21,6 +20,7 @@ from journeys.model.bandits import OneStep, one_step_from
 from journeys.model.estimate import Estimator
 from journeys.model.network import Network
 from journeys.model.table import Table
+from journeys.version import VERSION
 
 if TYPE_CHECKING:
     from journeys.data.identity import Seen
@@ -98,7 +98,7 @@ def write_folder(
             for name, tensor in tensors.items()
         }
     )
-    stamp = {"format_version": FORMAT_VERSION, "written_by": f"journeys {__version__}"}
+    stamp = {"format_version": FORMAT_VERSION, "written_by": f"journeys {VERSION}"}
     manifest = stamp | manifest
     manifest["checksum"] = _checksum(manifest, weights)
     text = json.dumps(manifest, indent=2, allow_nan=False) + "\n"

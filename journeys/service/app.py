@@ -15,7 +15,6 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from journeys import __version__
 from journeys.decide import decider as live
 from journeys.decide.ledger import LedgerUnavailable, Outcome, UnknownDecision
 from journeys.decide.rankings import RankingRequest, Rankings
@@ -26,6 +25,7 @@ from journeys.service.access import check_access
 from journeys.service.batcher import Batcher
 from journeys.service.desk import Desk
 from journeys.service.metrics import Metrics
+from journeys.version import VERSION
 
 WATCH_SECONDS = 0.5
 LONGEST_KEY = 256
@@ -53,7 +53,7 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
 
     app = FastAPIOffline(
         title="journeys",
-        version=__version__,
+        version=VERSION,
         lifespan=lifespan,
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # or the page calls a public validator
