@@ -13,7 +13,7 @@ from journeys.data.encoder import Encoder, LazyInputs
 from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.moments import Moment
 from journeys.errors import InputError
-from journeys.learn.regressors import Examples, capped_importance, check_linear, fit_trees
+from journeys.learn.regressors import Examples, check_linear, fit_trees
 from journeys.maths.exploration import greedy, softmax
 from journeys.maths.linear import Moments, linear_posterior, moments
 from journeys.maths.thompson import thompson
@@ -92,7 +92,8 @@ class ContextualBandit(Player):
         scores = np.where(untried, q[:, ~untried].mean(1, keepdims=True), q)
         tried = np.broadcast_to(~untried, q.shape)
         if settings.method == "thompson":
-            return thompson(scores, doubt / settings.sharpness**0.5, tried)[0], scores, untried
+            hope = scores + self._head_starts(self._sums["size"]) * doubt
+            return thompson(hope, doubt / settings.sharpness**0.5, tried)[0], scores, untried
         if settings.temperature:
             return softmax(scores, tried, settings.temperature), scores, untried
         if settings.method == "ucb":
@@ -100,7 +101,8 @@ class ContextualBandit(Player):
         return greedy(scores, tried), scores, untried
 
     def _learn(self, arm: np.ndarray, outcomes: Outcomes, fading: np.ndarray) -> None:
-        importance = capped_importance(outcomes.propensity, len(self.actions))
+        # Chances go down to nearly 0, so none weighs more than a uniform draw.
+        importance = np.minimum(1 / outcomes.propensity, len(self.actions))
         rows = np.column_stack([arm, outcomes.reward, importance, outcomes.values])
         if self.settings.learns_from == "random":
             rows, fading = rows[outcomes.is_random], fading[outcomes.is_random]
@@ -117,6 +119,7 @@ class ContextualBandit(Player):
     def _sums_of(self, rows: np.ndarray, fading: np.ndarray) -> dict[str, np.ndarray]:
         arm, weight, arms = rows[:, 0].astype(int), rows[:, 2] * fading, len(self.actions)
         sums = moments(self._encoder.encode(rows[:, 3:]), arm, rows[:, 1], weight, arms)._asdict()
+        sums["size"] = np.bincount(arm, fading, arms)
         sums["importance"] = np.bincount(arm, weight * rows[:, 2], arms)
         return {name: part.astype(float) for name, part in sums.items()}
 
