@@ -1,7 +1,8 @@
 """A whole programme, from a cold start to roll-out, on simulated customers.
 
-Each week it writes the customer list, plans, lets the world respond, records the outcomes and
-learns. The product is reached only through its commands. Half way, customers change their tastes.
+One step of the world stands for a week. Each week it writes the customer list, plans, lets the
+world respond, records the outcomes and learns, all through the product's commands. Half way,
+customers change their tastes.
 """
 
 import argparse
@@ -21,7 +22,9 @@ from journeys.worlds import BUILT_IN
 from journeys.worlds.simulate import as_frame
 
 MONDAYS = pd.date_range("2026-01-05", periods=200, freq="7D").strftime("%Y-%m-%d")
-PILOT = {"holdout": 0.1, "pilot": 0.6, "explore": {"epsilon": 0.5}}
+# A real customer list has many columns that turn out not to matter.
+SCORES = [f"score_{number}" for number in range(12)]
+PILOT = {"holdout": 0.1, "pilot": 0.8, "explore": {"epsilon": 0.5}}
 ROLL_OUT = {"holdout": 0.1, "pilot": 1, "explore": {"epsilon": 0.15}}
 
 
@@ -43,11 +46,12 @@ class Population:
     def __init__(self, world, count, seed):
         self.world, self.names = world, list(world.actions)
         self.customers = world.start(count, np.random.default_rng(0))
+        self.scores = np.random.default_rng(4).normal(size=(count, len(SCORES))).round(2)
         self.here, self.rng = np.ones(count, bool), np.random.default_rng(seed)
 
     def listed(self):
-        frame = as_frame(self.world, self.customers)[self.here]
-        return frame.rename_axis("customer_id").reset_index()
+        frame = as_frame(self.world, self.customers).join(pd.DataFrame(self.scores, columns=SCORES))
+        return frame[self.here].rename_axis("customer_id").reset_index()
 
     def respond(self, sent, tastes):
         """Each customer's reward, profit and ending; 0 for those who have gone."""
@@ -62,7 +66,7 @@ class Population:
 def write_config(world, policy):
     config = {
         "data": {"customer": "customer_id", "outcome_window": "7d"},
-        "features": {"numbers": list(world.numbers), "categories": list(world.categories)},
+        "features": {"numbers": [*world.numbers, *SCORES], "categories": list(world.categories)},
         "actions": {
             name: action.model_dump(mode="json", exclude_defaults=True)
             for name, action in world.actions.items()
@@ -138,14 +142,15 @@ def run(options):
         )
         if options.verbose:
             print(said)
+        is_time = status["ready"] and "DQN" in status["serving"] and not rolled_out
         yield {
             "the programme": profit[modelled].mean(),
             "the holdout": profit[first_pathway == "holdout"].mean(),
             "looking one step ahead": one_step.mean(),
-            "event": "roll-out" if status["ready"] and not rolled_out else None,
+            "event": "roll-out" if is_time else None,
             "serving": status["serving"],
         }
-        if status["ready"] and not rolled_out:
+        if is_time:
             write_config(world, ROLL_OUT)
             rolled_out = True
 
@@ -172,10 +177,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a new folder, for all that the run writes")
     parser.add_argument("--world", default="email_timing", choices=BUILT_IN)
-    parser.add_argument("--customers", type=int, default=12_000)
-    parser.add_argument("--weeks", type=int, default=32)
+    parser.add_argument("--customers", type=int, default=10_000)
+    parser.add_argument("--weeks", type=int, default=24)
     parser.add_argument(
-        "--change-at", type=int, default=16, help="the week after which tastes change"
+        "--change-at", type=int, default=12, help="the week after which tastes change"
     )
     parser.add_argument("--verbose", action="store_true", help="print what `learn` says")
     options = parser.parse_args()
