@@ -177,7 +177,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a new folder, for all that the run writes")
     parser.add_argument("--world", default="email_timing", choices=BUILT_IN)
-    parser.add_argument("--customers", type=int, default=10_000)
+    parser.add_argument("--customers", type=int, default=24_000)
     parser.add_argument("--weeks", type=int, default=24)
     parser.add_argument(
         "--change-at", type=int, default=12, help="the week after which tastes change"

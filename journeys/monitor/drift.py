@@ -27,7 +27,7 @@ class ResponseDrift(NamedTuple):
     moment: int  # the first decision after the change
     action: str
     outcome: str  # "reward" or "ended"
-    change: float  # a decision, for like customers
+    change: float  # a decision, for like customers: all who got it, or the half that shows it most
 
 
 def feature_drift(matured: Matured, encoder: Encoder, values: np.ndarray) -> Iterator[FeatureDrift]:
@@ -83,14 +83,26 @@ def response_drift(
             early_stopping=False,
         )
         fitted = some_rows(len(some), 50_000)
-        surprise = outcome - trees.fit(inputs[fitted], outcome[fitted]).predict(inputs)
+        expected = trees.fit(inputs[fitted], outcome[fitted]).predict(inputs)
         for position, label in enumerate(names):
             own = action == position
-            for first, sureness, change in _shifts(period[some][own], surprise[own], outcome[own]):
+            shifts = _shifts_of_action(period[some][own], expected[own], outcome[own])
+            for first, (sureness, change) in shifts.items():
                 drift = ResponseDrift(int(matured.starts[first]), label, name, change)
                 found.setdefault(first, []).append((sureness, drift))
     clearest = max(found.values(), key=lambda each: sum(z**2 for z, _ in each), default=[])
     return [drift for _, drift in clearest]
+
+
+def _shifts_of_action(
+    period: np.ndarray, expected: np.ndarray, outcome: np.ndarray
+) -> dict[int, tuple[float, float]]:
+    """Also among its likelier and its less likely takers, since tastes that swap cancel out."""
+    likelier, shifts = expected > np.median(expected), dict[int, tuple[float, float]]()
+    for rows in filter(np.any, (np.ones(len(period), bool), likelier, ~likelier)):
+        for first, *shift in _shifts(period[rows], (outcome - expected)[rows], outcome[rows]):
+            shifts[first] = max(shifts.get(first, (0.0, 0.0)), (shift[0], shift[1]))
+    return shifts
 
 
 def _shifts(

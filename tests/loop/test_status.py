@@ -76,3 +76,17 @@ def test_it_is_ready_once_things_level_off_and_thin_states_stay_behind(programme
     assert set(plan.action[joined & (plan.kind == "a")]) == {"mail"}
     assert set(plan.action[joined & (plan.kind == "b")]) == {"none"}
     assert set(plan.action[~joined & (plan.kind == "b")]) == {"call"}
+
+
+def test_tastes_that_swap_are_seen_though_each_actions_mean_stays(programme):
+    rng = np.random.default_rng(0)
+    programme.start(1500)
+    for week in range(4):
+        plan = programme.plan(week)  # nothing is learned, so every kind gets every action
+        tastes = ("mail", "call") if week < 3 else ("call", "mail")
+        programme.pay(plan, liked(plan, *tastes) + rng.normal(0, 2, len(plan)))
+    assert programme.status(3)["response_drift"] == []
+    drift = {
+        (each["moment"][:10], each["action"]) for each in programme.status(4)["response_drift"]
+    }
+    assert drift == {("2026-01-26", "mail"), ("2026-01-26", "call")}
