@@ -23,7 +23,13 @@ def folder(original, tmp_path):
 
 def test_a_folder_holds_json_safetensors_and_logs(folder):
     names = sorted(entry.name for entry in folder.iterdir())
-    assert names == ["model.json", "tensorboard", "weights.safetensors"]
+    assert names == [
+        "model.json",
+        "report.html",
+        "seen.safetensors",
+        "tensorboard",
+        "weights.safetensors",
+    ]
     assert all("tfevents" in path.name for path in folder.glob("tensorboard/*/*"))
     manifest = json.loads((folder / "model.json").read_text())
     assert manifest["format_version"] == 1
