@@ -60,7 +60,7 @@ class Contest:
             return stays
         challenger = self.learner_from(~aside)
         name = "the DQN" if is_deep else f"the {config.learner}"
-        if not judged.any():
+        if retrains and not self._sees_far_enough(judged):
             return Successor(challenger, ~aside, f"{name}, retrained")
         rival = self.table_from(~aside) if keeps_table else incumbent
         verdict = self._judge(challenger, name, rival, judged)
@@ -78,6 +78,11 @@ class Contest:
         has_moves = self.lessons.config.discount == 0 or bool((decisions.next_row >= 0).any())
         is_large = len(np.unique(decisions.customer)) >= LEAST_TO_SPLIT
         return is_large and len(decisions) >= _LEAST_DECISIONS and has_moves and bool(judged.any())
+
+    def _sees_far_enough(self, judged: np.ndarray) -> bool:
+        """Over a few decisions a short-sighted model always wins, and would never be replaced."""
+        longest = np.bincount(self.decisions.customer[judged]).max(initial=0)
+        return bool(longest * (1 - self.lessons.config.discount) >= 1 - 1e-9)
 
     def _judge(self, challenger: Model, name: str, rival: Model, rows: np.ndarray) -> Verdict:
         config = self.lessons.config

@@ -151,6 +151,23 @@ def test_the_dqn_replaces_the_table_only_if_it_is_surely_better(programme, effec
         assert programme.scores(age=[1]).q_mail[0] == pytest.approx(2.5, abs=0.2)
 
 
+def test_a_retrained_dqn_may_give_up_money_for_what_lies_past_the_ledger(programme):
+    """Mail earns 1 from the old, and tires for good. The rested pay 0.3 a week, which is more."""
+    people = pd.DataFrame({"id": range(3000), "tired": 0, "age": np.resize([-1, 1], 3000)})
+    keys = {"features": {"numbers": ["tired", "age"]}, "actions": {"none": {}, "mail": {}}}
+    keys |= {"learner": "dqn", "dqn": {"steps": 200}, "table": {"max_states": 1}}
+    programme.start(people, policy={"holdout": 0, "explore": {"epsilon": 0.5}}, **keys)
+    for week, discount in enumerate([0, 0, 0.9]):
+        plan = programme.plan(week)
+        mailed = plan.action == "mail"
+        programme.pay(plan, (mailed * plan.age + 0.3) * (1 - plan.tired))
+        programme.customers = people.assign(tired=plan.tired | mailed)
+        programme.configure(discount=discount, **keys)
+        if week != 1:
+            programme.learn(week + 1, "--config", "job.yaml")
+            assert programme.scores(tired=[0], age=[1]).action[0] == ("none" if week else "mail")
+
+
 def test_a_model_from_a_log_is_kept_until_one_is_surely_better(programme, jobs):
     table_on(jobs, campaign(2000, 0), data={"outcome_window": "7d"})
     before = programme.scores(young=[0, 1])
