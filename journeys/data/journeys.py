@@ -46,7 +46,7 @@ def read_sequence(
         _refuse_ties(sheet, config, order, ~last[:-1] & (time[1:] == time[:-1]))
     if "ended" in roles:
         ended = sheet.flags(roles["ended"])[order]
-        if config.discount > 0 and not data.events:
+        if config.discount > 0 and not (data.events or data.is_programme):
             _refuse_customer_flag(sheet, roles["ended"], customer, ended, last)
     else:
         if config.discount > 0 and not data.last_rows:

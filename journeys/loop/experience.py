@@ -23,6 +23,7 @@ class Lessons:
 
     config: Config  # with retired actions after the catalogue's own
     table: pd.DataFrame  # its roles are named as `config.data` says
+    allowed: np.ndarray  # [rows, actions], as it was at the time
     weight: np.ndarray
     period: np.ndarray
     open_actions: int  # how many of the actions are not retired
@@ -38,20 +39,22 @@ class Lessons:
         rows, features = rows[kept], matured.features.reindex(columns=list(config.state_columns))
 
         retired = sorted(set(rows.action.unique()) - config.actions.keys())
-        actions = config.actions | dict.fromkeys(retired, Action())
-        lists = {each: "|".join(a for a in each if a in actions) for each in rows.allowed.unique()}
+        known = {*config.features.names, *features.columns[features[kept].notna().all()]}
+        actions = {name: _with_rules_on(known, each) for name, each in config.actions.items()}
+        actions |= dict.fromkeys(retired, Action())
+        which, lists = pd.factorize(rows.allowed)
+        masks = [[a in each or a == config.default_action for a in actions] for each in lists]
         roles = {
             key: f"{key}_" * (1 + (f"{key}_" in features)) if key in features else key
             for key in PREPARED_COLUMNS
+            if key != "allowed"  # a name may hold the | that such a column is split by
         }
-        columns = rows[list(roles)].assign(
-            time=rows.time.to_numpy().astype("datetime64[us]"),
-            allowed=[lists[each] for each in rows.allowed],
-        )
+        columns = rows[list(roles)].assign(time=rows.time.to_numpy().astype("datetime64[us]"))
         data = Data.model_validate({"outcome_window": "1d", **roles})
         return cls(
             config.model_copy(update={"data": data, "actions": actions}),
             pd.concat([columns.rename(columns=roles), features[kept]], axis=1),
+            np.array(masks, bool).reshape(-1, len(actions))[which],
             weight[kept],
             matured.period[kept] if len(matured) else np.empty(0, int),
             len(config.actions),
@@ -65,5 +68,12 @@ class Lessons:
         """A retired action still shows how customers move, and is never open again."""
         decisions = read_decisions(self.sheet, self.config, encoder)
         is_open = np.arange(len(self.config.actions)) < self.open_actions
-        limits = [*decisions.limits, np.tile(is_open, (len(decisions), 1))]
-        return replace(decisions, limits=limits, weight=self.weight[decisions.source_row])
+        rows = decisions.source_row
+        limits = [*decisions.limits, self.allowed[rows], np.tile(is_open, (len(rows), 1))]
+        return replace(decisions, limits=limits, weight=self.weight[rows])
+
+
+def _with_rules_on(columns: set[str], action: Action) -> Action:
+    """A rule that is newer than a decision cannot be tried on a column that it did not record."""
+    rules = {column: rule for column, rule in action.eligible.items() if column in columns}
+    return action.model_copy(update={"eligible": rules})

@@ -197,7 +197,7 @@ def _changed(config: Config, path: Path) -> Config:
 
 
 def _refuse_another_programme(matured: Matured, config: Config, ledger: Ledger) -> None:
-    if len(matured) and (absent := config.state_columns.keys() - set(matured.features)):
+    if len(matured) and (absent := set(config.features.names) - set(matured.features)):
         raise InputError(
             f"No decision in {ledger.name} has the model's {min(absent)!r}. Give the ledger that "
             "this model's decisions went to."

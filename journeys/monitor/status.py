@@ -195,7 +195,13 @@ def _obstacles(
 def _notes(matured: Matured) -> Iterator[str]:
     if matured.stray:
         yield f"In no decision's window, and so not counted: {counted(matured.stray, 'outcome')}."
-    paid, held = matured.rows.reward != 0, matured.rows.pathway == "holdout"
+    rows = matured.rows
+    if returned := int((rows.ended & rows.who.duplicated(keep="last")).sum()):
+        yield (
+            "Made after the customer had ended, and so taken to start a new journey: "
+            f"{counted(returned, 'decision')}. Take those who have left off the customer list."
+        )
+    paid, held = rows.reward != 0, rows.pathway == "holdout"
     if not paid.any():
         yield "No decision has earned anything. Have the outcomes been recorded?"
     elif not paid[held].any() and held.sum() * paid.mean() > 10:

@@ -177,3 +177,30 @@ def test_mistakes_are_explained(programme, command):
     ]:
         ran = command(*arguments)
         assert (ran.code, words in ran.err) == (2, True), ran.err
+
+
+def test_a_new_rule_may_read_a_column_that_the_ledger_lacks(programme):
+    programme.start(discount=0.5)
+    programme.week(0, liked)
+    mail = {"cost": 0.5, "eligible": {"opted_in": ["yes"]}}
+    programme.configure(discount=0.5, actions={"none": {}, "mail": mail, "call": {"cost": 1}})
+    programme.learn(1, "--config", "job.yaml")
+    programme.customers["opted_in"] = "yes"
+    programme.week(1, liked)
+    scores = programme.scores(kind=["a", "a"], opted_in=["yes", "no"])
+    assert q(scores) == pytest.approx(np.array([[5.5, 9, 4.5], [5.5, np.nan, 4.5]]), nan_ok=True)
+
+
+def test_an_actions_name_may_hold_a_bar(programme):
+    programme.start(actions={"none": {}, "mail|am": {}, "call": {}})
+    programme.week(0, lambda plan: liked(plan, a="mail|am"))
+    assert programme.scores().action.tolist() == ["mail|am", "call"]
+
+
+def test_a_decision_after_an_ending_starts_a_new_journey(programme):
+    programme.start(100, discount=0.5, actions={"none": {}}, policy={"holdout": 0})
+    for week in (0, 1):
+        plan = programme.plan(week)
+        programme.pay(plan, 1.0, ended=plan.kind == "a")
+    assert "a new journey: 50 decisions" in programme.learn(2)
+    assert programme.scores().q_none.tolist() == pytest.approx([1, 2])
