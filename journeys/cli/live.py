@@ -12,8 +12,11 @@ from journeys.cli.options import (
     Decimal,
     Encoding,
     EventFiles,
+    IdColumn,
+    LedgerPlace,
     ModelFolder,
     OutTable,
+    PolicyFile,
     reading,
 )
 from journeys.cli.terminal import say_notes
@@ -25,14 +28,6 @@ from journeys.errors import counted, listed, quoted
 
 app = typer.Typer()
 
-LedgerPlace = Annotated[
-    str,
-    Option(envvar="JOURNEYS_LEDGER", help="The ledger: a file's path, or a postgresql:// URL."),
-]
-PolicyFile = Annotated[
-    Path | None, Option(help="A YAML file whose `policy` replaces the model's own.")
-]
-
 
 @app.command()
 def plan(
@@ -43,9 +38,7 @@ def plan(
     out: OutTable,
     config: PolicyFile = None,
     events: EventFiles = None,
-    customer: Annotated[
-        str | None, Option(help="The column of ids, where it is not the model's.")
-    ] = None,
+    customer: IdColumn = None,
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
     cluster: Cluster = None,

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from journeys.cli.live import LedgerPlace
 from journeys.cli.options import (
     AsJson,
     ConfigFile,
     CustomersFile,
+    DateOrder,
     Decimal,
     Encoding,
+    LedgerPlace,
     ModelFolder,
     Seed,
     reading,
@@ -21,7 +22,7 @@ from journeys.cli.options import (
 from journeys.cli.ranking import learn_clicks
 from journeys.cli.terminal import say, say_notes, say_table
 from journeys.decide.ledger import Ledger
-from journeys.errors import InputError, amount, counted
+from journeys.errors import InputError, amount, counted, listed
 from journeys.model.ranker import RANKER
 from journeys.model.saved import kind_of
 
@@ -59,18 +60,26 @@ def record(
     ] = None,
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
+    date_order: Annotated[
+        DateOrder | None, Option(help="How to read 03/04/2026, where the table leaves it in doubt.")
+    ] = None,
 ) -> None:
     """Add outcomes to the ledger. One that is there already changes nothing."""
     from journeys.loop.record import record_events, record_file
 
     if len(outcomes) > 1 and not config:
         raise InputError("Give one table of outcomes, which may be a folder or a quoted glob.")
+    how = reading(encoding, decimal, date_order)
+    if config and how != reading("utf-8", None):
+        raise InputError(f"For events, set `encoding`, `decimal` and `date_order` in {config}.")
     with Ledger(ledger, create=False) as opened:
         if config:
-            read, new = record_events(opened, outcomes, config)
+            read, new, unused = record_events(opened, outcomes, config)
         else:
-            read, new = record_file(opened, outcomes[0], reading(encoding, decimal))
-    say(f"Recorded {counted(new, 'new outcome')}; {read - new:,} were there already.")
+            read, new, unused = record_file(opened, outcomes[0], how)
+    say(f"Recorded {counted(new, 'new outcome')}; the ledger already had {read - new:,}.")
+    if unused:
+        say_notes([f"Not read: {listed(unused)}. Times go in `time`, and endings in `ended`."])
 
 
 @app.command()

@@ -16,6 +16,11 @@ class DecimalMark(StrEnum):
     comma = "comma"
 
 
+class DateOrder(StrEnum):
+    day_first = "day_first"
+    month_first = "month_first"
+
+
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 ConfigFile = Annotated[Path, Argument(help="The YAML config.")]
 ModelFolder = Annotated[Path, Argument(help="The model folder.")]
@@ -33,11 +38,23 @@ Decimal = Annotated[
 Cluster = Annotated[
     str | None, Option(help="A Dask scheduler's address, or `local` for this machine's cores.")
 ]
+IdColumn = Annotated[str | None, Option(help="The column of ids, where it is not the model's.")]
+LedgerPlace = Annotated[
+    str,
+    Option(envvar="JOURNEYS_LEDGER", help="The ledger: a file's path, or a postgresql:// URL."),
+]
+PolicyFile = Annotated[
+    Path | None, Option(help="A YAML file whose `policy` replaces the model's own.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def reading(encoding: str | None, decimal: DecimalMark | None) -> Reading:
+def reading(
+    encoding: str | None, decimal: DecimalMark | None, date_order: DateOrder | None = None
+) -> Reading:
     try:
-        return Reading.model_validate({"encoding": encoding, "decimal": decimal})
+        return Reading.model_validate(
+            {"encoding": encoding, "decimal": decimal, "date_order": date_order}
+        )
     except ValidationError as error:
         raise InputError(f"--encoding: {error.errors()[0]['ctx']['error']}.") from None

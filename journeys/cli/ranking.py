@@ -6,8 +6,16 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from journeys.cli.live import PolicyFile
-from journeys.cli.options import Decimal, Encoding, ModelFolder, OutTable, Seed, reading
+from journeys.cli.options import (
+    Decimal,
+    Encoding,
+    IdColumn,
+    ModelFolder,
+    OutTable,
+    PolicyFile,
+    Seed,
+    reading,
+)
 from journeys.cli.terminal import say
 from journeys.data.output import check_destination, write_table
 from journeys.decide.ledger.ledger import Ledger, file_of
@@ -30,9 +38,7 @@ def rank(
     ] = None,
     at: Annotated[str | None, Option(help="With --ledger: when they are shown.")] = None,
     config: PolicyFile = None,
-    customer: Annotated[
-        str | None, Option(help="The column of ids, where it is not the model's.")
-    ] = None,
+    customer: IdColumn = None,
     seed: Seed = 0,
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,

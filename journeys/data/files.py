@@ -175,7 +175,7 @@ def _read(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch]:
     except UnicodeError:
         raise InputError(
             f"{path} is not {reading.codec} text. Save it as UTF-8, or name its encoding, such "
-            "as cp1252 or utf-16, in `data.encoding` (for `score` and `init`, --encoding)."
+            "as cp1252 or utf-16, in --encoding where the command has it, else in `data.encoding`."
         ) from None
     except (OSError, pa.ArrowException, zipfile.BadZipFile) as error:
         raise InputError(

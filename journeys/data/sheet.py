@@ -179,7 +179,7 @@ class Sheet:
                 differ,
                 name,
                 "could hold a decimal mark or a thousands mark, and no other number settles it. "
-                "Set `data.decimal` (for `score`, --decimal) to point or comma.",
+                "Set --decimal where the command has it, else `data.decimal`, to point or comma.",
                 Doubtful,
             )
         return readings[self.settled[name]]

@@ -150,7 +150,7 @@ def _year_first(sheet: Sheet, name: str, texts: pd.Series, codes: np.ndarray) ->
             doubtful[codes],
             name,
             "could have the day or the month first, and no date in the column settles it. "
-            "Set `data.date_order` to day_first or month_first.",
+            "Set `data.date_order` (for `record`, --date-order) to day_first or month_first.",
             Doubtful,
         )
     day, month = (b, a) if order == "month_first" else (a, b)

@@ -1,6 +1,7 @@
 """`journeys record`: outcomes from a file, or from exports of events."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from journeys.config import Config, Reading
+from journeys.config import DAY, Config, Reading
 from journeys.config.file import load_event_roles
 from journeys.data.events.history import without_repeats
 from journeys.data.events.kinds import Kinds, kind_form
-from journeys.data.events.load import Loader
+from journeys.data.events.load import SURELY_DATES, Loader
 from journeys.data.events.outcomes import order_times
 from journeys.data.events.store import Timelines, open_store
 from journeys.data.files import Table, read_sheet
@@ -23,17 +24,24 @@ from journeys.decide.ledger import Ledger, Outcome
 from journeys.errors import InputError, errors_in
 from journeys.monitor.status import configs_in
 
+_YEAR_2199 = 83_641 * DAY  # the ledger refuses much later times, and names the row
+_NO_HOUR = (
+    "has no time of day, and a decision was made during that day, so it is unknown which came "
+    "first. Export the times"
+)
+
 
 class Recorded(NamedTuple):
     read: int
     new: int
+    unused_columns: Sequence[str] = ()
 
 
 def record_file(ledger: Ledger, table: Table, reading: Reading) -> Recorded:
     """All of the rows or none."""
     data = list(configs_in(ledger).values())[-1].data
-    ids = list(dict.fromkeys(filter(None, ["customer", data.customer])))
-    required = dict.fromkeys(("outcome_id", "reward"), "an outcome")
+    ids = list(dict.fromkeys(filter(None, ["customer", data.customer, "customer_id"])))
+    required = dict.fromkeys(("outcome_id", "reward"), "journeys record")
     cure = "Add it. For an export of events, give --config."
     wanted = Wanted(
         required,
@@ -41,32 +49,40 @@ def record_file(ledger: Ledger, table: Table, reading: Reading) -> Recorded:
         ["reward"],
         dict.fromkeys(required, cure),
     )
-    sheet = read_sheet(table, wanted, reading)
+    reading = reading.model_copy(update={"date_order": reading.date_order or data.date_order})
+    sheet = replace(read_sheet(table, wanted, reading), usual_decimal=data.decimal)
     customer = next((name for name in ids if name in sheet.columns), None)
     if not customer and "decision_id" not in sheet.columns:
         raise InputError(f"{sheet.source} needs `decision_id` or `customer`. Add either column.")
 
     reward = sheet.numbers("reward")
     sheet.refuse(np.isnan(reward), "reward", "is no reward. Write 0 where nothing was earned.")
-    times = [None] * sheet.rows
+    decisions, times = _ids(sheet, "decision_id"), [None] * sheet.rows
     if "time" in sheet.columns:
-        times = _as_times(read_moments(sheet, "time", data.time_unit, data.time_zone, blanks=True))
+        moments = read_moments(sheet, "time", data.time_unit, data.time_zone, blanks=True)
+        times, dates = _as_times(moments), _at_midnight(moments, data.time_zone)
+        if dates.sum() < max(SURELY_DATES, np.isfinite(moments).sum()):
+            dates &= ~sheet.as_text("time").str.contains(":").to_numpy(bool)
+        doubtful = _on_days_of_decisions(ledger, np.where(dates & pd.isna(decisions), moments, 0))
+        sheet.refuse(doubtful, "time", f"{_NO_HOUR}, or give the `decision_id`.")
     ended = sheet.flags("ended") if "ended" in sheet.columns else np.zeros(sheet.rows, bool)
     positions = [None] * sheet.rows
     if "position" in sheet.columns:
         positions = [None if each != each else each for each in sheet.numbers("position").tolist()]
-    keys = (_ids(sheet, name) for name in ("decision_id", customer))
     sheet.refuse(np.asarray(sheet.texts("outcome_id") == ""), "outcome_id", "is no id. Fill it in.")
+    totals = pd.Series(sheet.texts("outcome_id")).str.fullmatch("(?i)(grand )?totals?:?")
+    sheet.refuse(totals.to_numpy(bool), "outcome_id", "adds other rows up. Remove the row.")
     outcomes = map(
         Outcome,
         read_ids(sheet, "outcome_id"),
         reward.tolist(),
-        *keys,
+        decisions,
+        _ids(sheet, customer),
         times,
         ended.tolist(),
         positions,
     )
-    return Recorded(sheet.rows, ledger.add_outcomes(outcomes, sheet.place))
+    return Recorded(sheet.rows, ledger.add_outcomes(outcomes, sheet.place), sheet.unused_columns)
 
 
 def _ids(sheet: Sheet, column: str | None) -> list[str | None]:
@@ -84,6 +100,22 @@ def _as_times(moments: np.ndarray) -> list:
     return times.tolist()
 
 
+def _at_midnight(moments: np.ndarray, zone: str | None) -> np.ndarray:
+    times = local(np.nan_to_num(moments).astype(np.int64), zone)
+    return (times == times.dt.normalize()).to_numpy() & np.isfinite(moments)
+
+
+def _on_days_of_decisions(ledger: Ledger, midnights: np.ndarray) -> np.ndarray:
+    """Taken as midnight, what followed a morning's send would go to the decision before it."""
+
+    def has_decision(day: int) -> bool:
+        since, until = (pd.Timestamp(each, unit="us") for each in (day + 1, day + DAY))
+        return len(next(ledger.decisions(since, until, chunk=1))) > 0
+
+    days = np.unique(midnights[(midnights > 0) & (midnights < _YEAR_2199)]).astype(np.int64)
+    return np.isin(midnights, list(filter(has_decision, days.tolist())))
+
+
 def record_events(ledger: Ledger, tables: Sequence[Table], path: Path) -> Recorded:
     """Each event that is worth something, or ends a journey, under an id made from its content.
 
@@ -98,6 +130,12 @@ def record_events(ledger: Ledger, tables: Sequence[Table], path: Path) -> Record
         loader.load_customers(None, {})
         with errors_in(path):
             loader.kinds.refuse_slips()
+        for timelines in store.timelines(rows_each=0) if loader.file_of_dates else ():
+            moments = _counted(config, loader.kinds, timelines).counts_at.to_numpy(float)
+            dates = moments[_at_midnight(moments, config.data.time_zone)]
+            if (doubtful := _on_days_of_decisions(ledger, dates)).any():
+                day = local(dates[doubtful].astype(np.int64), config.data.time_zone)[0]
+                raise InputError(f"{loader.file_of_dates}: an event of {day:%Y-%m-%d} {_NO_HOUR}.")
 
         def outcomes() -> Iterator[Outcome]:
             nonlocal read
@@ -110,7 +148,7 @@ def record_events(ledger: Ledger, tables: Sequence[Table], path: Path) -> Record
     return Recorded(read, new)
 
 
-def _outcomes(config: Config, kinds: Kinds, timelines: Timelines) -> Iterator[Outcome]:
+def _counted(config: Config, kinds: Kinds, timelines: Timelines) -> pd.DataFrame:
     data, events = config.data, without_repeats(timelines.events)
     events = events.assign(
         reward=events.rewards - events.costs - events.refunds.abs(),
@@ -120,7 +158,11 @@ def _outcomes(config: Config, kinds: Kinds, timelines: Timelines) -> Iterator[Ou
     if data.order:
         refunds = events.kind.isin(kinds.codes(data.refunds))
         events.loc[refunds, "counts_at"] = order_times(config, kinds, events, events[refunds])[0]
-    events = events[(events.reward != 0) | events.ended]
+    return events[(events.reward != 0) | events.ended]
+
+
+def _outcomes(config: Config, kinds: Kinds, timelines: Timelines) -> Iterator[Outcome]:
+    events = _counted(config, kinds, timelines)
     content = pd.DataFrame(
         {
             "customer": timelines.people.customer.to_numpy()[events.who],
@@ -129,7 +171,7 @@ def _outcomes(config: Config, kinds: Kinds, timelines: Timelines) -> Iterator[Ou
         }
     )
     content["what"] += " " + content.groupby(list(content)).cumcount().astype(str)
-    if data.event_id:
+    if config.data.event_id:
         content["what"] = events.event_id.fillna(content.what)
     times = _as_times(events.counts_at.to_numpy(float))
     for row, reward, time, ended in zip(

@@ -32,7 +32,9 @@ def test_each_outcome_goes_to_one_decision(programme, plans):
         ("stranger", None, "c9", 32, "2026-01-06", None),
     ]
     columns = ["outcome_id", "decision_id", "customer", "reward", "time", "ended"]
-    assert "6 new outcomes; 1 were there" in programme.record(pd.DataFrame(rows, columns=columns))
+    assert "6 new outcomes; the ledger already had 1" in programme.record(
+        pd.DataFrame(rows, columns=columns)
+    )
     assert "0 new outcomes" in programme.record(pd.DataFrame(rows, columns=columns)[::-1])
     found = matured()
     assert found.rows.reward.tolist() == [2, 1, 8, 16]
@@ -44,7 +46,12 @@ def test_each_outcome_goes_to_one_decision(programme, plans):
 @pytest.mark.usefixtures("plans")
 @pytest.mark.parametrize(
     ("second", "words"),
-    [("b,c0,,", "no reward"), ("b,,1,nonesuch", "not in the ledger"), ("b,,1,", "whose outcome")],
+    [
+        ("b,c0,,", "no reward"),
+        ("b,,1,nonesuch", "not in the ledger"),
+        ("b,,1,", "whose outcome"),
+        ("Total,c1,1,", "adds other rows up"),
+    ],
 )
 def test_a_bad_row_is_named_and_nothing_is_added(command, second, words):
     Path("bad.csv").write_text(f"outcome_id,id,reward,decision_id\na,c0,1,\n{second}\n")
@@ -74,3 +81,40 @@ def test_exports_of_events_may_overlap(programme):
     rows = matured().rows
     assert rows.reward.tolist() == [30 - 2 - 2 - 10, 0, 0, 0]
     assert rows.ended.tolist() == [False, False, False, True]
+
+
+def test_a_bare_date_is_refused_on_a_day_with_a_later_decision(programme, command):
+    programme.start(2)
+    plans = [programme.plan(week + 9 / 168) for week in (0, 1)]  # at 09:00
+    Path("bad.csv").write_text("outcome_id,id,reward,time\na,c0,1,2026-01-11\nb,c0,2,2026-01-12\n")
+    ran = command("record", "bad.csv", "--ledger", "ledger.db")
+    assert (ran.code, "line 3" in ran.err, "no time of day" in ran.err) == (2, True, True)
+    Path("events.yaml").write_text(
+        "data: {events: e.csv, customer: who, time: at, event: what, rewards: {order: 1}}"
+    )
+    Path("e.csv").write_text("who,at,what\n" + "c0,2026-01-12,order\n" * 20)
+    ran = command("record", "e.csv", "--ledger", "ledger.db", "--config", "events.yaml")
+    assert (ran.code, "2026-01-12 has no time of day" in ran.err) == (2, True)
+
+    times = ["2026-01-11", "2026-01-12T00:00", "2026-01-12"]
+    named = [None, None, plans[1].decision_id[0]]
+    outcomes = {"outcome_id": [1, 2, 3], "id": "c0", "decision_id": named, "reward": [1, 2, 4]}
+    programme.record(outcomes | {"time": times})
+    assert matured().rows.reward.tolist() == [3, 4, 0, 0]
+
+
+def test_a_doubtful_file_is_settled_by_the_config_or_an_option(programme):
+    data = {"customer": "id", "outcome_window": "7d", "date_order": "day_first", "decimal": "comma"}
+    programme.start(1, data=data)
+    programme.plan(0)
+    outcome = {"customer_id": ["c0"], "reward": "1,234", "time": "06/01/2026", "left": "no"}
+    assert "Not read: 'left'" in programme.record(outcome | {"outcome_id": "a"})
+    Path("us.csv").write_text("outcome_id,id,reward,time\nb,c0,10,01/07/2026\n")
+    programme.run("record", "us.csv", "--ledger", "ledger.db", "--date-order", "month_first")
+    assert matured().rows.reward.tolist() == [11.234]
+
+
+@pytest.mark.usefixtures("plans")
+def test_a_week_with_no_outcomes_is_no_error(programme):
+    header = dict.fromkeys(["outcome_id", "id", "reward", "time", "ended"], ())
+    assert "0 new outcomes" in programme.record(header)

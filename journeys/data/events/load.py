@@ -21,7 +21,7 @@ from journeys.data.sheet import Sheet, Wanted
 from journeys.data.times import read_moments
 from journeys.errors import InputError, quoted, suggestion
 
-_SURELY_DATES = 20  # events in a file, all of them at midnight
+SURELY_DATES = 20  # events in a file, all of them at midnight
 
 
 class Loader:
@@ -109,7 +109,7 @@ class Loader:
             self.latest = max(self.latest, batch.latest)
             self.tally.update(batch.tally)
             events, at_midnight = events + len(kind), at_midnight + batch.at_midnight
-        if at_midnight == events >= _SURELY_DATES and not self.clock.unit:
+        if at_midnight == events >= SURELY_DATES and not self.clock.unit:
             self.file_of_dates = source.file
 
     def _reading(self, source: Source) -> Reading:
