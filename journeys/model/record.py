@@ -66,6 +66,7 @@ class Shortcut:
                         (position, column, _remembering(lambda v, f=accepts: f(text_form(v))))
                     )
         self._may_list_actions = bool(config.data.allowed)
+        self._is_whole &= config.data.allowed not in self._columns  # or no extra key would show it
         self._unvalued = np.flatnonzero(~network.supported).tolist() if network else []
 
     def best(self, record: Mapping[str, Any]) -> int:

@@ -154,3 +154,10 @@ def test_one_record_needs_no_pandas(trained):
     assert (
         subprocess.check_output([sys.executable, "-c", script, trained.model]).strip() == b"False"
     )
+
+
+def test_best_heeds_a_list_of_allowed_actions_that_is_also_a_feature(jobs):
+    log = {"allowed": "none|mail", "action": ["none", "mail"] * 20, "reward": [0, 1] * 20}
+    keys = {"actions": {"none": {}, "mail": {}}, "learner": "table"}
+    scorer = jobs.train(log, categories=["allowed"], **keys)
+    assert [scorer.best({"allowed": each}) for each in ("none|mail", "none")] == ["mail", "none"]
