@@ -1,16 +1,23 @@
 """The examples in the docs run as they are written."""
 
+import json
 import re
+import shlex
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+import typer
 
 from journeys import Scorer
+from journeys.cli.commands import app
 from journeys.config.section import Section
+from tests.service.servers import serving
 
 ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
 def block(page, language, number=0):
@@ -48,9 +55,21 @@ def test_every_key_is_documented():
     assert {key for key in keys if f"`{key}`" not in text} == set()
 
 
-@pytest.mark.parametrize(
-    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
-)
+def test_the_docs_show_every_command_and_option_and_no_other():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", "")
+    commands = typer.main.get_command(app).commands
+    options = {name: {o for p in each.params for o in p.opts} for name, each in commands.items()}
+    shown = re.findall(
+        r"(?m)(?:^|`|\./run )journeys (\w+)(?= [A-Z-]| \S*[./]| \w+ --|`)([^`\n]*)", text
+    )
+    assert {name for name, _ in shown} == set(commands)
+    for name, rest in shown:
+        assert set(re.findall(r"--[\w-]+", rest)) <= options[name]
+    flags = [{o for o in p.opts if o[0] == "-"} for c in commands.values() for p in c.params]
+    assert [each for each in flags if each and not any(o in text for o in each)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page
@@ -87,3 +106,45 @@ def test_a_programmes_first_week(command, tmp_path, monkeypatch):
     for line in block("docs/programme.md", "sh").splitlines():
         assert (ran := command(*line.split()[1:])).code == 0
     assert "3 decisions of 3 customers have matured" in ran.out
+
+
+def test_from_a_simulated_log_to_a_live_model_and_back(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"FILE": "log.csv", "CONFIG": "log.yaml", "MODEL": "models/log", "LOG": "log.csv"}
+    names |= {"CUSTOMERS": "one.csv", "ID": "c1", "5000": "1000"}
+
+    def run(page, number=0, line=0):
+        """Less what is optional, and with files for the placeholders."""
+        text = re.sub(r"\[.*?\]|#.*", "", block(f"docs/{page}.md", "sh", number).splitlines()[line])
+        ran = command(*(names.get(word, word) for word in text.split()[1:]))
+        assert ran.code == 0, ran.err
+        return ran.out
+
+    run("worlds")
+    Path("log.yaml").write_text(Path("log.yaml").read_text() + "learner: table\n")
+    pd.read_csv("log.csv", nrows=1).assign(customer="c1").to_csv("one.csv", index=False)
+    assert "decisions: log.csv" in run("checking")
+    run("checking", 1)
+    run("models")
+    run("models", 1)
+    assert repr(pd.read_csv("scores.csv").action[0]) in run("verdicts", 3)
+    assert "Verdict" in run("verdicts")
+    run("verdicts", 2)
+    assert Path("report.html").read_bytes() == Path("models/log/report.html").read_bytes()
+    command("train", "log.yaml", "--out", "models/next", "--seed", 1)
+    for model in ("models/log", "models/next"):
+        assert command("promote", model, "--force").code == 0
+    assert Scorer.load("models/log").model.version in run("verdicts", 1, line=1)
+
+
+def test_the_services_first_request(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("decisions.csv").write_text(block("README.md", "csv"))
+    Path("shop.yaml").write_text(block("README.md", "yaml") + "learner: table\n")
+    command("train", "shop.yaml")
+    words = shlex.split(block("docs/serving.md", "sh"), comments=True)
+    body, key = json.loads(words[-1]), words[words.index("-H") + 1].split()[1]
+    shop = SimpleNamespace(model=words[2], ledger=words[4], config="shop.yaml", folder=tmp_path)
+    with serving(shop) as [server]:
+        first, again = (server.call("/decisions", body, Idempotency_Key=key) for _ in range(2))
+    assert (first.status, first) == (200, again)

@@ -27,7 +27,7 @@ from journeys.cluster import workers_at
 from journeys.config import load_config, save_config
 from journeys.config.file import write_text
 from journeys.data.output import check_destination, write_table
-from journeys.errors import InputError
+from journeys.errors import InputError, counted
 from journeys.model.batch import score_into
 from journeys.model.scorer import Scorer
 from journeys.version import VERSION
@@ -61,7 +61,7 @@ def train(
     out: Annotated[Path | None, Option(help="The model folder; by default under models/.")] = None,
     seed: Seed = 0,
 ) -> None:
-    """Fill the table, train the DQN, and write a model folder. An interrupted run resumes."""
+    """Train the config's learner, and write a model folder. An interrupted run resumes."""
     load_config(config)  # a slip in it should not wait for torch to load
     from journeys.cli.display import print_summary, progress_bars
     from journeys.training import train
@@ -91,7 +91,7 @@ def score(
     scorer, how = Scorer.load(model), reading(encoding, decimal)
     with workers_at(cluster) as workers:
         rows, notes = score_into(out, scorer, customers, how, events or None, at, workers)
-    print(f"Scored {rows:,} rows into {out}.")
+    print(f"Scored {counted(rows, 'row')} into {out}.")
     say_notes(notes)
 
 
