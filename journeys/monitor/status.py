@@ -106,9 +106,26 @@ def find_changes(matured: Matured, config: Config, lesson: dict[str, Any]) -> li
     known = [ResponseDrift(*each) for each in lesson.get("response_drift", ())]
     if not len(matured):
         return known
+    config = _with_rules_as_features(config, matured)
     encoder = Encoder.fit(config.features, sheet := matured.sheet(config))
     since = known[-1].moment if known else None
     return known + response_drift(matured, encoder, encoder.read(sheet), since)
+
+
+def _with_rules_as_features(config: Config, matured: Matured) -> Config:
+    """Rules sort who gets an action, so a new mix of its takers must not pass for a new response.
+
+    A column that came later is left out, since it would tell the time and hide a real change.
+    """
+    features, recorded = config.features, matured.features[matured.period == 0].notna().any()
+    read = config.state_columns | config.policy.columns
+    more = [name for name in read if name not in features.names and recorded.get(name)]
+    numbers = [name for name in more if name in config.number_columns]
+    wider = {
+        "numbers": (*features.numbers, *numbers),
+        "categories": (*features.categories, *(name for name in more if name not in numbers)),
+    }
+    return config.model_copy(update={"features": features.model_copy(update=wider)})
 
 
 def assess(

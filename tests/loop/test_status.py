@@ -90,3 +90,15 @@ def test_tastes_that_swap_are_seen_though_each_actions_mean_stays(programme):
         (each["moment"][:10], each["action"]) for each in programme.status(4)["response_drift"]
     }
     assert drift == {("2026-01-26", "mail"), ("2026-01-26", "call")}
+
+
+@pytest.mark.parametrize("rule", [{"spend": {"min": 1}}, {"kind": ["b"]}])
+def test_a_new_mix_of_takers_that_a_rule_brings_is_no_drift(programme, rule):
+    """Once calls go to all who may have them, mail is left to those who like it."""
+    people = pd.DataFrame({"id": range(1000), "kind": ["a", "b"] * 500, "spend": [0, 1] * 500})
+    actions = {"none": {}, "mail": {}, "call": {}}
+    policy = {"holdout": 0, "eligible": {"call": rule}}
+    programme.start(people, features={}, actions=actions, policy=policy)
+    for week in range(2):
+        programme.week(week, lambda plan: liked(plan) + (plan.action == "call"))
+    assert programme.status(2)["response_drift"] == []
