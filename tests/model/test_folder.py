@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from journeys import InputError, Scorer
-from journeys.model.folder import finish_swap, load_model, publish, save_model
+from journeys.model.folder import finish_swap, load_model, load_seen, publish, save_model
 from tests.jobs import MIXED, QUICK, Jobs, mixed_log, steady_log
 
 
@@ -87,5 +87,5 @@ def test_a_swap_that_fails_or_is_killed_half_way_gives_the_earlier_model_back(fo
     assert load_model(folder).fingerprint == earlier.fingerprint
     folder.rename(tmp_path / ".model.earlier")
     finish_swap(folder)
-    save_model(load_model(folder), tmp_path / "again")
+    save_model(load_model(folder), tmp_path / "again", load_seen(folder))
     assert (tmp_path / "again/model.json").read_text() == (folder / "model.json").read_text()
