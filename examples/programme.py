@@ -178,9 +178,9 @@ def main():
     parser.add_argument("folder", type=Path, help="a new folder, for all that the run writes")
     parser.add_argument("--world", default="email_timing", choices=BUILT_IN)
     parser.add_argument("--customers", type=int, default=24_000)
-    parser.add_argument("--weeks", type=int, default=24)
+    parser.add_argument("--weeks", type=int, default=20)
     parser.add_argument(
-        "--change-at", type=int, default=12, help="the week after which tastes change"
+        "--change-at", type=int, default=10, help="the week after which tastes change"
     )
     parser.add_argument("--verbose", action="store_true", help="print what `learn` says")
     options = parser.parse_args()

@@ -14,6 +14,8 @@ from journeys.monitor.matured import Matured
 _LOOK_BACK = 26  # periods
 _LEAST_ROWS = 40  # of an action, on each side of a change
 _SURE = 4.5  # standard errors; many actions and moments are tried, every week
+_CONFIRMED = 3.5
+_MOMENTS_TRIED = 3
 _LARGE = 0.2  # of the action's mean outcome
 _SHIFTED = 0.2  # population stability index
 
@@ -66,14 +68,8 @@ def response_drift(
     action, names = pd.factorize(rows.action.to_numpy()[some], sort=True)
     inputs = np.column_stack([np.nan_to_num(values[some], nan=-1e300), np.minimum(action, 250)])
     few_levels = [isinstance(code, CategoryCode) and code.width < 250 for code in encoder.codes]
-    found: dict[int, list[tuple[float, ResponseDrift]]] = {}
-    for name in ("reward", "ended"):
-        outcome = rows[name].to_numpy(float)[some]
-        if not outcome.std():
-            continue
-        if outcome.any():  # a few giant orders are no trend
-            cap = np.quantile(np.abs(outcome[outcome != 0]), 0.99)
-            outcome = outcome.clip(-cap, cap)
+
+    def predicted(target: np.ndarray, rows: np.ndarray) -> np.ndarray:
         trees = HistGradientBoostingRegressor(
             max_iter=40,
             learning_rate=0.2,
@@ -82,32 +78,65 @@ def response_drift(
             categorical_features=[*few_levels, True],
             early_stopping=False,
         )
-        fitted = some_rows(len(some), 50_000)
-        expected = trees.fit(inputs[fitted], outcome[fitted]).predict(inputs)
+        fitted = rows[some_rows(len(rows), 50_000)]
+        return trees.fit(inputs[fitted], target[fitted]).predict(inputs[rows])
+
+    period, suspects = period[some], dict[int, dict[tuple[str, str], _Suspect]]()
+    for name in ("reward", "ended"):
+        outcome = rows[name].to_numpy(float)[some]
+        if not outcome.std():
+            continue
+        cap = np.quantile(np.abs(outcome[outcome != 0]), 0.99)  # a few giant orders are no trend
+        outcome = outcome.clip(-cap, cap)
+        expected = predicted(outcome, np.arange(len(some)))
         for position, label in enumerate(names):
-            own = action == position
-            shifts = _shifts_of_action(period[some][own], expected[own], outcome[own])
-            for first, (sureness, change) in shifts.items():
-                drift = ResponseDrift(int(matured.starts[first]), label, name, change)
-                found.setdefault(first, []).append((sureness, drift))
-    clearest = max(found.values(), key=lambda each: sum(z**2 for z, _ in each), default=[])
-    return [drift for _, drift in clearest]
+            own = np.flatnonzero(action == position)
+            # Also among its likelier and its less likely takers, since tastes that swap cancel out.
+            likelier = expected[own] > np.median(expected[own])
+            for part in filter(len, (own, own[likelier], own[~likelier])):
+                surprise, scale = (outcome - expected)[part], np.abs(outcome[part]).mean()
+                for first, sureness in _shifts(period[part], surprise, outcome[part]):
+                    found = suspects.setdefault(first, {})
+                    if (label, name) not in found or sureness > found[label, name].sureness:
+                        found[label, name] = _Suspect(sureness, part, surprise, scale)
+
+    clearest = sorted(suspects, key=lambda k: -sum(s.sureness**2 for s in suspects[k].values()))
+    for first in clearest[:_MOMENTS_TRIED]:
+        after = 1.0 * (period >= first)
+        drifts = [
+            ResponseDrift(int(matured.starts[first]), label, name, change)
+            for (label, name), each in suspects[first].items()
+            if (change := _confirmed(each, after[each.rows], predicted(after, each.rows)))
+        ]
+        if drifts:
+            return drifts
+    return []
 
 
-def _shifts_of_action(
-    period: np.ndarray, expected: np.ndarray, outcome: np.ndarray
-) -> dict[int, tuple[float, float]]:
-    """Also among its likelier and its less likely takers, since tastes that swap cancel out."""
-    likelier, shifts = expected > np.median(expected), dict[int, tuple[float, float]]()
-    for rows in filter(np.any, (np.ones(len(period), bool), likelier, ~likelier)):
-        for first, *shift in _shifts(period[rows], (outcome - expected)[rows], outcome[rows]):
-            shifts[first] = max(shifts.get(first, (0.0, 0.0)), (shift[0], shift[1]))
-    return shifts
+class _Suspect(NamedTuple):
+    sureness: float
+    rows: np.ndarray
+    surprise: np.ndarray
+    scale: float
+
+
+def _confirmed(suspect: _Suspect, after: np.ndarray, likely_after: np.ndarray) -> float:
+    """The change among customers of kinds that got the action both before and after; else 0.
+
+    What the trees miss of the outcome would pass for a change when the policy picks others. It
+    does not once the time is predicted too.
+    """
+    contrast = after - likely_after
+    if (overlap := contrast @ after) < 1:
+        return 0.0
+    change = contrast @ suspect.surprise / overlap
+    error = np.linalg.norm(contrast * (suspect.surprise - suspect.surprise.mean())) / overlap
+    return float(change) if abs(change) > max(_CONFIRMED * error, _LARGE * suspect.scale) else 0.0
 
 
 def _shifts(
     period: np.ndarray, surprise: np.ndarray, outcome: np.ndarray
-) -> Iterator[tuple[int, float, float]]:
+) -> Iterator[tuple[int, float]]:
     """Each period from which the mean surprise is surely and much different from before."""
     if (scale := np.abs(outcome).mean()) == 0:
         return
@@ -119,4 +148,4 @@ def _shifts(
         spreads = [max(part.var(), surprise.var()) / len(part) for part in (after, before)]
         change = float(after.mean() - before.mean())
         if abs(change) > max(_SURE * np.sqrt(sum(spreads)), _LARGE * scale):
-            yield int(first), abs(change) / np.sqrt(sum(spreads)), change
+            yield int(first), abs(change) / np.sqrt(sum(spreads))
