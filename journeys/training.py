@@ -1,5 +1,6 @@
 """`journeys train`: a config in; both phases and a verdict; a model folder out."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from journeys.data.log import load_log
 from journeys.errors import errors_in
 from journeys.judge.logs import Read, fair_sample
 from journeys.judge.sample import Sample
+from journeys.judge.verdict import SIMULATED, Verdict, word_for
 from journeys.judge.wording import as_record, in_words
 from journeys.learn.board import Board
 from journeys.learn.course import Course, action_courses
@@ -20,8 +22,9 @@ from journeys.learn.experience import LEAST_TO_SPLIT, Experience, fresh_log, fro
 from journeys.learn.fit import pick_accelerator
 from journeys.learn.phases import reproducibly, table_model, with_learner
 from journeys.learn.progress import Progress, silent
-from journeys.learn.summary import Summary, summarise
+from journeys.learn.summary import TRIAL_CUSTOMERS, Summary, summarise
 from journeys.learn.workspace import workspace_for
+from journeys.maths.intervals import Interval
 from journeys.model.folder import REPORT, publish, save_model
 from journeys.ranker_training import RankerSummary, train_ranker
 from journeys.report.page import render
@@ -109,6 +112,8 @@ def _judged(
         return replace(summary, verdict=f"Verdict: inconclusive. {why}"), page
 
     verdicts, tables = review(model, *found)
+    if world:
+        verdicts[0] = _as_tried(verdicts[0], summary, world)
     standings, metrics = dict(summary.standings), dict(model.metrics)
     for learner, verdict in {model.learner: verdicts[0], "table": tables}.items():
         if learner in standings and (lift := verdict.lift):
@@ -118,3 +123,23 @@ def _judged(
     model = replace(model, metrics=metrics, verdict=as_record(verdicts[0]))
     summary = replace(summary, model=model, standings=standings, verdict=in_words(verdicts[0]))
     return summary, render(model, name, found[0], verdicts, courses=courses)
+
+
+def _as_tried(verdict: Verdict, summary: Summary, world: World) -> Verdict:
+    """In a world both policies have been tried, which says more than any log can."""
+    trials = [summary.standings[name].profit for name in (summary.model.learner, "log")]
+    (ours, our_margin), (usual, usual_margin) = filter(None, trials)
+    margin = math.hypot(our_margin, usual_margin) + 1e-9 * abs(ours)
+    lift = Interval(ours - usual, ours - usual - margin, ours - usual + margin)
+    return replace(
+        verdict,
+        verdict=word_for(lift),
+        lift=lift,
+        horizon=world.steps if summary.model.config.discount else 1,
+        policy=replace(verdict.policy, value=ours),
+        against=replace(verdict.against, name="the usual policy", value=usual),
+        headline=SIMULATED,
+        pilot=None,
+        randomisation=None,
+        notes=[f"Each policy was simulated on {TRIAL_CUSTOMERS:,} new customers."],
+    )

@@ -62,8 +62,7 @@ def print_summary(summary: Summary | RankerSummary) -> None:
     if config.data.world:
         say(
             f"Profit is discounted by {config.discount:g} a decision, and simulated on "
-            f"{TRIAL_CUSTOMERS:,} new customers, with a 95% margin. The verdict below is what a "
-            "log of the usual policy alone would tell."
+            f"{TRIAL_CUSTOMERS:,} new customers, with a 95% margin."
         )
     say_notes(summary.cautions)
     folder, model = summary.folder, summary.model

@@ -15,6 +15,7 @@ Word = Literal["better", "worse", "inconclusive", "not_identifiable"]
 
 MOST_UNSUPPORTED = 0.02  # of states
 EXPLORATION = 0.1
+SIMULATED = "simulation"  # in an estimator's place, where the policies were tried in a world
 _AFFORDABLE = 4.0  # times the variance, for weights that assume nothing about the features
 _DISAGREEMENT = 3.3  # standard errors
 
@@ -102,8 +103,7 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
         headline == DOUBLY_ROBUST or evidence / sample.horizon > LEAST_EVIDENCE * path_cost
     )
     bounded = lifts.keys() - {FITTED_Q} if paths_suffice else {MARGINAL}
-    word: Word = "better" if lift.low > 0 else "worse" if lift.high < 0 else "inconclusive"
-    word = word if evidence >= LEAST_EVIDENCE else "inconclusive"
+    word = word_for(lift) if evidence >= LEAST_EVIDENCE else "inconclusive"
     return Verdict(
         word,
         lift,
@@ -114,6 +114,10 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
         notes=notes,
         **facts,
     )
+
+
+def word_for(lift: Interval) -> Word:
+    return "better" if lift.low > 0 else "worse" if lift.high < 0 else "inconclusive"
 
 
 def _side(valuation: Valuation, headline: str) -> Side:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from journeys.errors import amount, counted, listed
-from journeys.judge.verdict import MOST_UNSUPPORTED, Verdict
+from journeys.judge.verdict import MOST_UNSUPPORTED, SIMULATED, Verdict
 
 ESTIMATORS = {
     "marginal_doubly_robust": "Doubly robust, by state",
@@ -39,12 +39,15 @@ def opening(verdict: Verdict) -> str:
 def details(verdict: Verdict) -> Iterator[str]:
     if lift := verdict.lift:
         span = f"a customer over {verdict.horizon} decisions"
+        rows = (
+            f"{counted(verdict.decisions, 'decision')} of {counted(verdict.customers, 'customer')}"
+        )
         yield (
             f"The lift in profit is {amount(lift.estimate, '+')} "
             f"{span if verdict.horizon > 1 else 'a decision'} (95% interval "
             f"{amount(lift.low, '+')} to {amount(lift.high, '+')}), where "
-            f"{verdict.against.name} earns {amount(verdict.against.value)}. It rests on "
-            f"{counted(verdict.decisions, 'decision')} of {counted(verdict.customers, 'customer')}."
+            f"{verdict.against.name} earns {amount(verdict.against.value)}."
+            + ("" if verdict.headline == SIMULATED else f" It rests on {rows}.")
         )
     for side in (verdict.policy, verdict.against):
         if side.unsupported_share > MOST_UNSUPPORTED and not lift:

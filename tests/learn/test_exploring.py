@@ -99,3 +99,5 @@ def test_the_dqn_nears_the_optimum_and_a_one_step_model_does_not(jobs, discount,
     measured = trial(world, model_policy(summary.model), 20_000, 7, discount).profit.mean()
     profit, margin = summary.standings["dqn"].profit
     assert profit == pytest.approx(measured, abs=2.5 * margin)
+    lift = summary.model.verdict["lift"]["estimate"]
+    assert lift == pytest.approx(profit - summary.standings["log"].profit[0])
