@@ -35,15 +35,16 @@ def coverage(name, customers, logs):
     )
 
 
-def false_claims(runs):
-    """Each run trains on 2,000 customers, and is judged on a fresh log of 5,000 too."""
+def false_claims(models, logs=5):
+    """Each model trains on 2,000 customers, and is judged on fresh logs of 5,000."""
     kept_aside, fresh = Counter(), Counter()
-    for seed in range(runs):
+    for seed in range(models):
         with tempfile.TemporaryDirectory() as folder:
             job = write_job("placebo", 2_000, seed, folder)
             kept_aside[journeys.train(job, f"{folder}/model", seed).model.verdict["verdict"]] += 1
-            log = simulate(BUILT_IN["placebo"](), 5_000, runs + seed)
-            fresh[journeys.evaluate(f"{folder}/model", log).verdict] += 1
+            for number in range(logs):
+                log = simulate(BUILT_IN["placebo"](), 5_000, 1_000 + logs * seed + number)
+                fresh[journeys.evaluate(f"{folder}/model", log).verdict] += 1
     print(f"placebo: on customers kept aside {dict(kept_aside)}, on fresh logs {dict(fresh)}")
 
 
@@ -54,11 +55,11 @@ def main():
     )
     parser.add_argument("--customers", type=int, default=10_000)
     parser.add_argument("--logs", type=int, default=20)
-    parser.add_argument("--placebo-runs", type=int, default=100)
+    parser.add_argument("--placebo-models", type=int, default=20)
     options = parser.parse_args()
     for name in options.worlds:
         coverage(name, options.customers, options.logs)
-    false_claims(options.placebo_runs)
+    false_claims(options.placebo_models)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,10 @@ class Basis:
         numbers = len(sample.encoder.numbers)
         self._moving_inputs = np.flatnonzero(np.isin(sample.encoder.owners, moving))
         self._edges = {f: _edges(decisions.values[some, f]) for f in moving if f < numbers}
-        self._traces = self._trace()
+        taken = decisions.action[:, None] == self._common
+        self._traces, of_actions = self._trace((decisions.reward != 0)[:, None]), self._trace(taken)
+        if not _tells_more(of_actions[some], taken[some], self._columns(some)):
+            self._traces = np.hstack([self._traces, of_actions])
 
         columns = self._columns(some)
         self._centre, spread = columns.mean(0), columns.std(0)
@@ -77,10 +80,9 @@ class Basis:
         yield np.hstack([inputs[:, :0], *bins])[:, : _MOST_COLUMNS // 3]
         yield np.delete(inputs, self._moving_inputs, axis=1)[:, :_MOST_COLUMNS]
 
-    def _trace(self) -> np.ndarray:
-        """Fading counts of earlier actions and of earlier rewards. [rows, traces]"""
-        decisions, step = self._sample.decisions, self._sample.paths.step
-        events = [decisions.reward != 0, *(decisions.action == each for each in self._common)]
+    def _trace(self, of: np.ndarray) -> np.ndarray:
+        """Fading counts of earlier events. [rows, kinds of event] -> [rows, traces]"""
+        step, events = self._sample.paths.step, list(of.T)
         traces = np.empty((len(step), len(events) * len(_FADES)), np.float32)
         start = np.arange(len(step)) - step
         for column, (fade, happened) in enumerate(product(_FADES, events)):
@@ -88,6 +90,22 @@ class Basis:
             # What had built up by a journey's first row belongs to the journeys before it.
             traces[:, column] = (running - running[start] * fade**step).round(6)
         return traces
+
+
+def _tells_more(traces: np.ndarray, taken: np.ndarray, known: np.ndarray) -> bool:
+    """Whether earlier actions foretell the logged one, beyond what is known.
+
+    Then they are signs of something that the rule knew, such as who buys most, and a policy that
+    takes those actions would get the credit for making such customers.
+    """
+    known = (known - known.mean(0)) / np.maximum(known.std(0), 1e-12)
+    both = np.hstack([traces, taken]).astype(float)
+    both -= both.mean(0)
+    both -= known @ np.linalg.solve(known.T @ known + 1e-3 * np.eye(known.shape[1]), known.T @ both)
+    traces, taken = np.hsplit(both, [traces.shape[1]])
+    fitted = traces @ np.linalg.lstsq(traces, taken, rcond=1e-4)[0]
+    chi_squared, freedom = (fitted**2).sum(0) / np.maximum(taken.var(0), 1e-4), traces.shape[1]
+    return bool(chi_squared.max() > freedom + 4 * np.sqrt(2 * freedom))
 
 
 def _knots(sample: Sample) -> np.ndarray:

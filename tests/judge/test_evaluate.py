@@ -10,6 +10,7 @@ from journeys.data.identity import mixed
 from journeys.training import train
 from journeys.worlds.catalogue import log_config
 from journeys.worlds.creatives import Creatives
+from journeys.worlds.placebo import Placebo
 from journeys.worlds.simulate import as_frame, simulate
 from journeys.worlds.solvable import Solution
 from tests.judge.logs import MAIL, campaign, table_on
@@ -129,6 +130,15 @@ def test_a_rare_kind_of_customer_does_not_blow_the_interval_up(jobs):
     log.loc[log.rare == 1, ["young", "action", "propensity"]] = 1, "none", 0.9
     log.loc[0, ["action", "propensity"]] = "mail", 0.1  # the one such row that the model would give
     assert evaluate(model, log, policy="mail").policy.largest_weights[0] < 100
+
+
+def test_earlier_mail_is_not_taken_for_the_cause_of_being_a_good_customer(jobs):
+    world = Placebo()
+    features = {"numbers": world.numbers, "categories": world.categories}
+    jobs.train(simulate(world, 300, 0), **features, learner="table", default_action="none")
+    log = simulate(world, 12_000, 1)
+    for action in ("mail", "none"):
+        assert holds(evaluate(jobs.model, log, policy=action), 0, width=5)
 
 
 def test_a_rule_that_mails_the_best_customers_earns_mail_no_credit(jobs):
