@@ -165,9 +165,15 @@ def plot(weeks, change_at, path):
     for week, name in events.items():
         axes.axvline(week, color="grey", linewidth=0.8)
         axes.annotate(
-            name, (week, 0.02), xycoords=("data", "axes fraction"), rotation=90, ha="right"
+            name,
+            (week, 0.98),
+            xycoords=("data", "axes fraction"),
+            rotation=90,
+            ha="right",
+            va="top",
         )
-    axes.set_ylim(0)
+    axes.set_ylim(0, 1.3 * axes.get_ylim()[1])
+    axes.locator_params("x", integer=True)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
     figure.savefig(path)
