@@ -177,10 +177,10 @@ def _call(task: bytes) -> Any:
 
 
 def _run(task: bytes, release: str) -> bytes | None:
-    """None where the input is at fault, or a file is out of this worker's reach."""
+    """None where it fails. Here the user's path may lead nowhere, or to some other file."""
     if _release() != release:
         raise _needs(release)
     try:
         return pickle.dumps(_call(task), pickle.HIGHEST_PROTOCOL)
-    except (InputError, OSError):
+    except Exception:
         return None

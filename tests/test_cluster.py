@@ -98,7 +98,10 @@ def test_late_rows_settle_dates_and_bring_new_kinds_as_they_do_here(both, shop):
     assert both("prepare", "shop.yaml").customer.nunique() == 200
 
 
-def test_a_bad_row_that_a_worker_meets_is_named(live, both):
+def test_a_bad_row_that_a_worker_meets_is_named(live, both, dask, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    people(2).to_csv(elsewhere / "customers.csv", index=False)
+    dask.run(os.chdir, elsewhere)
     people(300).assign(id=[*range(299), ""]).to_csv("customers.csv", index=False)
     error = both("plan", live.model, "customers.csv", "--at", "2026-03-02")
     assert "customers.csv, line 301, column 'id': a blank" in error
