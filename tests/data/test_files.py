@@ -56,7 +56,7 @@ def test_a_messy_csv_reads_as_the_clean_one(tmp_path, content):
 
 def test_other_formats_read_as_the_csv(tmp_path):
     frame = pd.DataFrame({"zip": ["02134", "NA", "#1"], "spend": [19.99, None, 1200]})
-    assert_clean(read(tmp_path, gzip.compress(CLEAN.encode()), "t.csv.gz"))
+    assert_clean(read(tmp_path, gzip.compress(CLEAN.encode(), mtime=0), "t.csv.gz"))
     assert_clean(read(tmp_path, frame.to_parquet(), "t.parquet"))
     assert_clean(read(tmp_path, frame.to_json(orient="records", lines=True), "t.jsonl"))
     workbook = io.BytesIO()
@@ -83,7 +83,7 @@ def test_another_encoding_must_be_named(tmp_path, encoding, rows_before):
         (CLEAN + "x,1,2,3\n", "t.csv", "line 5 has 4 values"),
         (CLEAN + "x,1\n", "t.csv", "line 5 has 2 values"),
         (CLEAN.replace(",a", ',"a'), "t.csv", "line 2: a quote is not closed"),
-        (gzip.compress(CLEAN.encode() * 99)[:-20], "t.csv.gz", "cannot be read"),
+        (gzip.compress(CLEAN.encode() * 99, mtime=0)[:-20], "t.csv.gz", "cannot be read"),
         (CLEAN, "t.parquet", "cannot be read"),
         (CLEAN, "t.xlsx", "cannot be read"),
         ('{"zip": 1, "spend": 2}\n{"zip', "t.jsonl", "line 2 is not a JSON object"),
