@@ -38,7 +38,7 @@ def combined(limits: list[np.ndarray], rows: int, actions: int) -> np.ndarray:
 def read_allowed(sheet: Sheet, config: Config) -> np.ndarray:
     """The `a|b` column. A blank leaves only the default action."""
     name = config.data.roles["allowed"]
-    column, lookup = sheet.texts(name), Lookup(list(config.actions))
+    column, lookup = sheet.coded(name), Lookup(list(config.actions))
     masks = np.zeros((len(column.categories), len(config.actions)), bool)
     for code, text in enumerate(column.categories):
         for action in filter(None, map(text_form, text.split("|"))):
@@ -59,7 +59,7 @@ def passes(sheet: Sheet, column: str, rule: Range | tuple[str, ...], config: Con
     if isinstance(rule, Range):
         values, (low, high) = sheet.numbers(column), rule.bounds
         return (values >= low) & (values <= high)
-    texts, accepts = sheet.texts(column), acceptance(column, rule, config)
+    texts, accepts = sheet.coded(column), acceptance(column, rule, config)
     return np.array([accepts(text) for text in texts.categories], bool)[texts.codes]
 
 

@@ -100,7 +100,7 @@ class CategoryCode(BaseModel):
         return any(re.fullmatch("0[0-9]+", level) for level in self.levels)
 
     def read(self, sheet: Sheet) -> np.ndarray:
-        texts = sheet.texts(self.name)
+        texts = sheet.coded(self.name)
         positions = self.lookup.find_all(texts)
         if self.has_padded_levels and (positions < 0).any():
             # Text is taken as written, but a number has had no way to keep 02134's zero.
@@ -133,7 +133,7 @@ class Encoder(BaseModel):
     def codes(self) -> tuple[NumberCode | CategoryCode, ...]:
         return self.numbers + self.categories
 
-    @property
+    @cached_property
     def owners(self) -> np.ndarray:
         """For each input, the position of its feature."""
         widths = np.array([code.width for code in self.codes], int)
@@ -154,7 +154,7 @@ class Encoder(BaseModel):
         return values
 
     def features_of(self, inputs: np.ndarray) -> list[int]:
-        return np.unique(self.owners[inputs]).tolist() if self.codes else []
+        return sorted(set(self.owners[inputs].tolist())) if self.codes else []
 
     def unseen_shares(self, values: np.ndarray) -> dict[str, float]:
         """For each category, how much more of `values` it does not know than in training."""
@@ -172,13 +172,16 @@ class Encoder(BaseModel):
         """Some of the inputs, in rising order. [rows, features] -> [inputs, rows]"""
         if not (features := self.features_of(inputs)):
             return np.zeros((len(inputs), len(values)), np.float32)
-        theirs = np.flatnonzero(np.isin(self.owners, features))
-        encoded, start = np.empty((len(theirs), len(values)), np.float32), 0
+        codes = self.codes
+        width = sum(codes[feature].width for feature in features)
+        encoded, start = np.empty((width, len(values)), np.float32), 0
         for feature in features:
-            code = self.codes[feature]
+            code = codes[feature]
             code.encode(values[:, feature], encoded[start : start + code.width])
             start += code.width
-        return encoded if len(theirs) == len(inputs) else encoded[np.isin(theirs, inputs)]
+        if width == len(inputs):
+            return encoded
+        return encoded[np.isin(np.flatnonzero(np.isin(self.owners, features)), inputs)]
 
 
 @dataclass(frozen=True)

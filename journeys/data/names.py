@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 LARGEST_NUMBER = 1e30
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")
 _FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]([0-9]*[1-9])0*")
+
+
+class Coded(NamedTuple):
+    """A column in text form: the part of a pandas Categorical that is quick to make."""
+
+    categories: Sequence[str]
+    codes: np.ndarray
 
 
 def text_form(value: object) -> str:
@@ -69,5 +76,5 @@ class Lookup:
         position = self._exact.get(text)
         return self._loose.get(loose_form(text), -1) if position is None else position
 
-    def find_all(self, column: pd.Categorical) -> np.ndarray:
+    def find_all(self, column: Coded | pd.Categorical) -> np.ndarray:
         return np.array([self.find(text) for text in column.categories], int)[column.codes]

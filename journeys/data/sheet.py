@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from journeys.config import Reading
-from journeys.data.categories import as_categorical
-from journeys.data.names import LARGEST_NUMBER, loose_form
+from journeys.data.categories import as_coded
+from journeys.data.names import LARGEST_NUMBER, Coded, loose_form
 from journeys.data.numbers import CURRENCY, parse_numbers
 from journeys.errors import InputError, listed, quoted, suggestion
 
@@ -82,9 +82,13 @@ class Sheet:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, wanted: Wanted, source: str) -> "Sheet":
-        positions = wanted.positions(frame.columns, source)
+        titles = frame.columns.tolist()
+        by_name = frame.columns.is_unique  # several times quicker than by position
         return cls(
-            {name: _column(frame, at) for name, at in positions.items()},
+            {
+                name: frame[titles[at]] if by_name else frame.iloc[:, at]
+                for name, at in wanted.positions(titles, source).items()
+            },
             len(frame),
             source,
             lambda row: f"row {row + 1}",
@@ -118,8 +122,12 @@ class Sheet:
         more = " Other rows are like it." if bad.sum() > 1 else ""
         raise error(f"{self.place(row)}, column {quoted(name)}: {shown} {problem}{more}")
 
+    def coded(self, name: str) -> Coded:
+        return as_coded(self.columns[name])
+
     def texts(self, name: str) -> pd.Categorical:
-        return as_categorical(self.columns[name])
+        categories, codes = self.coded(name)
+        return pd.Categorical.from_codes(codes, pd.Index(categories, dtype=str), validate=False)
 
     def numbers(
         self, name: str, largest: float = LARGEST_NUMBER, cure: str | None = None
@@ -127,7 +135,7 @@ class Sheet:
         """NaN where missing."""
         column = self.columns[name]
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
-            values = column.to_numpy(float)
+            values = column.values.astype(float, copy=False)
         elif pd.api.types.is_numeric_dtype(column):
             values = column.to_numpy(float, na_value=np.nan)
         else:
@@ -203,12 +211,6 @@ class Batch(NamedTuple):
 
     sheet: Sheet
     empty: np.ndarray  # true where a row is blank in every column, wanted or not
-
-
-def _column(frame: pd.DataFrame, position: int) -> pd.Series:
-    """By name is several times quicker, where a name means one column."""
-    titles = frame.columns
-    return frame[titles[position]] if titles.is_unique else frame.iloc[:, position]
 
 
 def _better_mark(readings: Mapping[str, np.ndarray]) -> str | None:

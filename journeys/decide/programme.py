@@ -175,7 +175,7 @@ class Programme:
             return np.full(
                 sheet.rows, self.setting.actions.index(source or self.config.default_action)
             )
-        texts = sheet.texts(source.column)
+        texts = sheet.coded(source.column)
         found = [self._lookup.find(text) if text else self._default for text in texts.categories]
         positions = np.array(found, int)[texts.codes]
         problem = "is not under `actions`. Correct it, or leave it blank for the default."

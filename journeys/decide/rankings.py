@@ -77,8 +77,8 @@ class Shelf:
         allowed = self._rules.by_customer(sheet, whose.tolist())[np.arange(sheet.rows), action]
         columns = dict(zip(features.numbers, offers.values.T, strict=False))
         for name in features.categories:
-            texts = sheet.texts(name)
-            columns[name] = np.array(list(texts.categories), object)[texts.codes]
+            texts = sheet.coded(name)
+            columns[name] = np.array(texts.categories, object)[texts.codes]
         return Choices(customers, rows, offers, columns, action, allowed, self._rules.zones(sheet))
 
     def rank(

@@ -5,27 +5,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from journeys.config import Config
-from journeys.data.names import text_form
+from journeys.data.categories import numbered
+from journeys.data.names import LARGEST_NUMBER, Coded, text_form
 from journeys.data.numbers import parse_number
-from journeys.data.sheet import LARGEST_NUMBER, Sheet
+from journeys.data.sheet import Sheet
 from journeys.errors import InputError, quoted
 
 LONGEST_TEXT = 1_000
 _NUMBERS = (int, float, Decimal, np.number, np.bool_)
 _cached_form = lru_cache(maxsize=16_384, typed=True)(text_form)
-
-
-class Texts(NamedTuple):
-    """The part of a pandas Categorical that a sheet's readers use."""
-
-    categories: list[str]
-    codes: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -67,10 +61,8 @@ class Records(Sheet):
             row = int(bad.argmax())
             raise error(f"{self.locate(row)}.{name}: {quoted(self.columns[name][row])} {problem}")
 
-    def texts(self, name: str) -> Texts:
-        forms: dict[str, int] = {}
-        codes = [forms.setdefault(_cached_form(each), len(forms)) for each in self.columns[name]]
-        return Texts(list(forms), np.array(codes, int))
+    def coded(self, name: str) -> Coded:
+        return numbered(map(_cached_form, self.columns[name]))
 
     def numbers(
         self, name: str, largest: float = LARGEST_NUMBER, cure: str | None = None

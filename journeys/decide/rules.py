@@ -146,7 +146,7 @@ def _is_within(clock: str, start: str, until: str) -> bool:
 
 
 def _read_zones(sheet: Sheet, source: Column) -> np.ndarray:
-    texts = sheet.texts(source.column)
+    texts = sheet.coded(source.column)
     names = [time_zones().get(text.casefold()) if text else "" for text in texts.categories]
     sheet.refuse(
         np.array([name is None for name in names], bool)[texts.codes],

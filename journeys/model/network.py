@@ -46,20 +46,8 @@ class Network:
         return layers
 
     @cached_property
-    def rounding(self) -> float:
-        """A generous bound on what float32 loses where the last layer's terms cancel."""
-        return 1e-6 * float(np.abs(self.weights[-1]).sum(0).max())
-
-    @cached_property
     def _wide(self) -> list[np.ndarray]:
         return [layer.astype(float) for layer in self.folded]
-
-    def roughly(self, inputs: np.ndarray) -> np.ndarray:
-        """One row, all in float32: the read inputs and a 1 -> q and then doubt."""
-        *hidden, last = self.folded
-        for layer in hidden:
-            inputs = _silu(layer.dot(inputs))
-        return last.dot(inputs)
 
     def estimate(self, inputs: Inputs) -> Estimate:
         """Sums round by a row's place in the batch. Made in float64 and then cut to float32, they
@@ -76,7 +64,7 @@ class Network:
                 for layer in hidden:
                     state = _silu((layer @ state).astype(np.float32)).astype(float)
                 some[:, start : start + _AT_ONCE] = (last @ state).astype(np.float32)
-        q, doubt = np.split(outputs, 2)
+        q, doubt = outputs.reshape(2, len(self.supported), len(inputs))
         q[~self.supported] = np.nan
         return Estimate(q.T, np.maximum(doubt, 0, out=doubt).T)
 

@@ -17,9 +17,9 @@ from journeys.data.encoder import CategoryCode
 from journeys.data.names import LARGEST_NUMBER, text_form
 from journeys.model.estimate import choose
 from journeys.model.folder import Model
+from journeys.model.one_row import OneRow, rounding
 
 _NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
-_FLOAT32 = np.dtype(np.float32)
 _NEAR_TIE = 2e-5  # of a value; the same sums in another order differ by far less
 _REMEMBERED = 4_096  # values of each category, and of each rule's column
 
@@ -68,6 +68,8 @@ class Shortcut:
         self._may_list_actions = bool(config.data.allowed)
         self._is_whole &= config.data.allowed not in self._columns  # or no extra key would show it
         self._unvalued = np.flatnonzero(~network.supported).tolist() if network else []
+        self._rounding = rounding(network) if network else 0.0
+        self._idle: list[OneRow] = []  # a thread takes one out while it uses it
 
     def best(self, record: Mapping[str, Any]) -> int:
         """Raises one of UNSURE where the record needs the full reader."""
@@ -98,14 +100,17 @@ class Shortcut:
         closed = self._closed(record) if self._ranges or self._lists else self._unvalued
 
         if self._network:
-            outputs = self._network.roughly(np.array([*inputs, 1.0], _FLOAT32)).tolist()
-            pairs = zip(outputs, outputs[len(outputs) // 2 :], strict=False)
-            assured = [q - doubt if doubt > 0 else q for q, doubt in pairs]
+            try:
+                forward = self._idle.pop()
+            except IndexError:
+                forward = OneRow(self._network)
+            assured = forward.assured(inputs)
+            self._idle.append(forward)
             for action in closed:
                 assured[action] = -inf
             action = assured.index(first := max(assured))
             assured[action] = -inf
-            if first - max(assured) > _NEAR_TIE * abs(first) + self._network.rounding:
+            if first - max(assured) > _NEAR_TIE * abs(first) + self._rounding:
                 return action
         return self._as_in_a_batch(inputs, closed)
 
@@ -118,11 +123,14 @@ class Shortcut:
         return int(choose(estimate, allowed, self._config.default_index).action[0])
 
     def _closed(self, record: Mapping[str, Any]) -> list[int]:
-        closed = [action for action, column, accepts in self._lists if not accepts(record[column])]
+        closed = self._unvalued.copy()
+        for action, column, accepts in self._lists:
+            if not accepts(record[column]):
+                closed.append(action)
         for action, column, low, high in self._ranges:
             if not (_is_known(value := record[column]) and low <= value <= high):
                 closed.append(action)
-        return closed + self._unvalued
+        return closed
 
 
 def _encoded(code: CategoryCode, value: object) -> list[float]:

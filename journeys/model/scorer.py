@@ -63,7 +63,7 @@ class Scorer:
         from journeys.data.sheet import Sheet
 
         sheet = Sheet.of(frame, self.wanted(events, at), "the DataFrame")
-        sheet, _, ended, _ = self.with_history(sheet, events, at)
+        sheet, ended, _ = self.with_history(sheet, events, at)
         network = self.model.network
         values, allowed = self.read(sheet, network.read_inputs if network else None)
         return self._as_frame(sheet, values, allowed, ended, frame.index)
@@ -79,7 +79,7 @@ class Scorer:
 
         wanted = self.wanted(events, at)
         sheet = read_sheet(Path(path), wanted, reading or Reading(), keep_empty=True)
-        sheet, _, ended, notes = self.with_history(sheet, events, at)
+        sheet, ended, notes = self.with_history(sheet, events, at)
         scores, unseen = self.score_sheet(sheet, ended)
         return Scored(scores, notes + self.notes_on(unseen, sheet.rows))
 
@@ -93,12 +93,6 @@ class Scorer:
     @cached_property
     def _shortcut(self) -> Shortcut:
         return Shortcut(self.model)
-
-    @cached_property
-    def _names(self) -> pd.api.extensions.ExtensionArray:
-        import pandas as pd
-
-        return pd.array(self.actions, "str")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Sent to a worker, it leaves its caches behind."""
@@ -148,18 +142,21 @@ class Scorer:
 
     def with_history(
         self, sheet: Sheet, events: Events | None, at: Moment | None
-    ) -> tuple[Sheet, str | None, np.ndarray, list[str]]:
-        """The sheet with features from any events, its column of ids, who has ended, and notes."""
-        from journeys.model.history import id_column, with_histories
+    ) -> tuple[Sheet, np.ndarray, list[str]]:
+        """The sheet with features from any events, who has ended, and notes."""
+        from journeys.model.history import with_histories
 
         notes: list[str] = []
         [(sheet, ended)] = with_histories(self.model.config, self.ids, [sheet], events, at, notes)
-        return sheet, id_column(sheet, self.ids), ended, notes
+        return sheet, ended, notes
 
     def score_sheet(self, sheet: Sheet, ended: np.ndarray) -> tuple[pd.DataFrame, dict[str, float]]:
         """The scores, and what `unseen` says of these rows."""
+        import pandas as pd
+
         values, allowed = self.read(sheet)
-        return self._as_frame(sheet, values, allowed, ended, None), self.unseen(values)
+        index = pd.RangeIndex(sheet.rows)
+        return self._as_frame(sheet, values, allowed, ended, index), self.unseen(values)
 
     def _as_frame(
         self,
@@ -167,18 +164,15 @@ class Scorer:
         values: np.ndarray,
         allowed: np.ndarray,
         ended: np.ndarray,
-        index: pd.Index | None,
+        index: pd.Index,
     ) -> pd.DataFrame:
-        import pandas as pd
-
         from journeys.model.history import id_column
+        from journeys.model.scores import scores_table
 
         allowed[ended] = False
-        choice, customer = self._choose(values, allowed), id_column(sheet, self.ids)
-        columns = {customer: sheet.columns[customer].array.copy()} if customer else {}
-        columns |= {f"q_{name}": q for name, q in zip(self.actions, choice.q.T, strict=True)}
-        columns["action"] = self._names.take(choice.action)
-        return pd.DataFrame(columns | {"cautious": choice.cautious & ~ended}, index, copy=False)
+        choice = self._choose(values, allowed)
+        choice.cautious[ended] = False
+        return scores_table(choice, self.actions, sheet, id_column(sheet, self.ids), index)
 
     def unseen(self, values: np.ndarray) -> dict[str, float]:
         """By category, the rows that it does not know, beyond the usual. Batches' counts add up."""

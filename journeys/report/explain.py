@@ -12,6 +12,7 @@ from journeys.data.names import Lookup, text_form
 from journeys.data.sheet import Sheet
 from journeys.errors import InputError, counted, listed, quoted
 from journeys.model.estimate import choose
+from journeys.model.history import id_column
 from journeys.model.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Pick(NamedTuple):
 def one_row(scorer: Scorer, sheet: Sheet, pick: Pick) -> Sheet:
     chosen = np.ones(sheet.rows, bool)
     if pick.customer is not None:
-        if not (column := next((name for name in scorer.ids if name in sheet.columns), None)):
+        if not (column := id_column(sheet, scorer.ids)):
             raise InputError(f"{sheet.source} has no column of customers' ids. Use --row N.")
         ids = sheet.texts(column)
         code = Lookup(list(ids.categories)).find(text_form(pick.customer))
@@ -81,7 +82,7 @@ def explain(
     scorer: Scorer, sheet: Sheet, events: "Events | None" = None, at: "Moment | None" = None
 ) -> Explanation:
     """`sheet` has one row."""
-    sheet, _, have_ended, _ = scorer.with_history(sheet, events, at)
+    sheet, have_ended, _ = scorer.with_history(sheet, events, at)
     model, names, ended = scorer.model, scorer.actions, bool(have_ended[0])
     values, allowed = scorer.read(sheet)
     allowed &= not ended

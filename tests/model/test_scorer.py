@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -161,3 +162,36 @@ def test_best_heeds_a_list_of_allowed_actions_that_is_also_a_feature(jobs):
     keys = {"actions": {"none": {}, "mail": {}}, "learner": "table"}
     scorer = jobs.train(log, categories=["allowed"], **keys)
     assert [scorer.best({"allowed": each}) for each in ("none|mail", "none")] == ["mail", "none"]
+
+
+def test_threads_that_share_a_scorer_get_their_own_answers(trained):
+    scorer, many = Scorer.load(trained.model), mixed_log(4_000, seed=3)
+    records, interval = many.to_dict("records"), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            answers = list(pool.map(lambda _: list(map(scorer.best, records)), range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert answers == [scorer.score(many).action.tolist()] * 4
+
+
+@pytest.mark.parametrize(
+    "kind", ["int64", "Int64", "str", "object", "category", "datetime64[s]", "datetime64[s, UTC]"]
+)
+def test_scores_are_an_ordinary_frame_that_shares_nothing(trained, customers, kind):
+    scorer = Scorer.load(trained.model)
+    customers["customer"] = pd.Series(range(60)).astype(kind)
+    before, scores = customers.copy(), scorer.score(customers)
+    expected = pd.DataFrame({name: column.copy() for name, column in scores.items()})
+    assert scores.customer.equals(customers.customer)
+    scores.iloc[0] = scores.iloc[1]
+    scores.columns.name = scores.index.name = "changed"
+    pd.testing.assert_frame_equal(customers, before)
+    pd.testing.assert_frame_equal(scorer.score(customers), expected)
+
+
+def test_ids_under_a_name_that_the_scores_use_are_refused(trained, customers):
+    scorer = Scorer(Scorer.load(trained.model).model, ["cautious"])
+    with pytest.raises(InputError, match="their own column 'cautious'"):
+        scorer.score(customers.assign(cautious=1))
