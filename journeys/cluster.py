@@ -1,17 +1,16 @@
 """Where a batch job's functions run: in this process, or on a Dask cluster."""
 
 import logging
-import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from weakref import WeakSet
 
 from journeys.errors import InputError, quoted
+from journeys.version import VERSION
 
 if TYPE_CHECKING:
     from distributed import Client, Future, LocalCluster
@@ -69,7 +68,12 @@ def workers_at(address: str | None) -> Iterator[Workers]:
                 f"--cluster: no Dask scheduler answers at {quoted(address)}. Give its address, "
                 "such as tcp://scheduler:8786, or `local`."
             ) from None
-        yield _Cluster(client)
+        cluster = _Cluster(client)
+        try:
+            yield cluster
+        except InputError:
+            cluster.let_tasks_finish()
+            raise
 
 
 def local_cluster(workers: int | None = None) -> "LocalCluster":
@@ -92,24 +96,17 @@ def local_cluster(workers: int | None = None) -> "LocalCluster":
         )
 
 
-def check_shared(folder: Path, workers: Workers) -> None:
-    if not all(workers(os.path.isdir, [folder])):
-        raise InputError(
-            f"--cluster: the workers cannot see {folder.parent}. Choose an --out on a disk that "
-            "they mount under the same path, and run them as the same user."
-        )
-
-
 class _Cluster:
     """A task holds all that it needs, so Dask can give it to another worker if one dies."""
 
     def __init__(self, client: "Client") -> None:
-        self._client, self._version = client, _release()
+        self._client, self._version = client, VERSION
+        self._futures: WeakSet[Future] = WeakSet()
         with self._explained():
             client.wait_for_workers(1, PATIENCE)
             self._under_way = min(2 * sum(client.nthreads().values()), _MOST_UNDER_WAY)
         try:
-            self._awaited(client.submit(version, "journeys", pure=False))
+            self._awaited(client.submit(resolve_name, "journeys.version:VERSION", pure=False))
         except ImportError:
             raise _needs(self._version) from None
 
@@ -123,11 +120,20 @@ class _Cluster:
             # As bytes, or Dask would look through a user's values for the names of its tasks.
             task = dumps((function, item))
             with self._explained():
-                waiting.append((task, self._client.submit(_run, task, self._version, pure=False)))
+                future = self._client.submit(_run, task, self._version, pure=False)
+            waiting.append((task, future))
+            self._futures.add(future)
             if len(waiting) >= self._under_way:
                 yield self._result(*waiting.popleft())
         while waiting:
             yield self._result(*waiting.popleft())
+
+    def let_tasks_finish(self) -> None:
+        """Or they might write customers' rows into a working folder as it is being removed."""
+        from distributed import wait
+
+        with suppress(InputError), self._explained():
+            wait(list(self._futures), PATIENCE)
 
     def _result(self, task: bytes, future: "Future") -> Any:
         result = self._awaited(future)
@@ -162,11 +168,6 @@ class _Cluster:
             ) from None
 
 
-@cache
-def _release() -> str:
-    return version("journeys")
-
-
 def _needs(release: str) -> InputError:
     return InputError(f"--cluster: install journeys {release} on every worker.")
 
@@ -178,7 +179,7 @@ def _call(task: bytes) -> Any:
 
 def _run(task: bytes, release: str) -> bytes | None:
     """None where it fails. Here the user's path may lead nowhere, or to some other file."""
-    if _release() != release:
+    if release != VERSION:
         raise _needs(release)
     try:
         return pickle.dumps(_call(task), pickle.HIGHEST_PROTOCOL)

@@ -1,5 +1,6 @@
 """The batch jobs on a real Dask cluster, on loopback."""
 
+import itertools
 import os
 import signal
 import socket
@@ -13,6 +14,7 @@ import pytest
 import yaml
 
 from journeys import InputError, Scorer, cluster
+from journeys.data.workplace import Workplace
 from tests.live import people, write_model
 from tests.test_docs import block
 
@@ -44,7 +46,8 @@ def both(command, dask, tmp_path, monkeypatch):
 
 @pytest.fixture
 def shop(tmp_path, monkeypatch):
-    monkeypatch.setattr("journeys.data.events.store._ROWS_AT_ONCE", 700)
+    monkeypatch.setattr("journeys.data.events.timelines._ROWS_AT_ONCE", 700)
+    monkeypatch.setattr("journeys.data.shuffle.SHARD_BYTES", 8_000)
     rng, count = np.random.default_rng(0), 200
     customers = pd.DataFrame({"customer_id": people(200).id, "age": rng.integers(18, 80, 200)})
     customers.to_csv(tmp_path / "customers.csv", index=False)
@@ -58,26 +61,41 @@ def shop(tmp_path, monkeypatch):
     return customers
 
 
-def test_a_plan_is_the_same_when_a_worker_is_killed(live, both, dask, monkeypatch):
-    pids, waits = dask.run(os.getpid), iter(range(10**6))
-    wait = cluster._Cluster._result
+@pytest.fixture
+def kill_a_worker(dask, monkeypatch):
+    """As the cluster's result of that number is awaited, while other tasks are under way."""
+    pids, waits, wait = dask.run(os.getpid), itertools.count(), cluster._Cluster._result
 
-    def kill_and_wait(*arguments):
-        if next(waits) == 2:  # other tasks are under way
-            os.kill(min(pids.values()), signal.SIGKILL)
-        return wait(*arguments)
+    def at(number):
+        def kill_and_wait(*arguments):
+            if next(waits) == number:
+                os.kill(min(pids.values()), signal.SIGKILL)
+            return wait(*arguments)
 
-    monkeypatch.setattr(cluster._Cluster, "_result", kill_and_wait)
-    people(200, ["keen", "mild", "cold"]).to_csv("customers.csv", index=False)
-    live.policy(0.2, caps=[{"at_most": 1, "per": "7d"}], budgets=[{"spend": 2.5, "per": "7d"}])
-    plan = both("plan", live.model, "customers.csv", "--at", "2026-03-02", "--config", live.config)
-    assert plan.action.map({"mail": 2, "voucher": 5}).sum() in range(249, 251)
+        monkeypatch.setattr(cluster._Cluster, "_result", kill_and_wait)
+
+    yield at
     dask.wait_for_workers(2)
     assert min(pids.values()) not in dask.run(os.getpid).values()
 
 
-def test_events_are_prepared_scored_and_planned_alike(both, shop):
-    assert both("prepare", "shop.yaml").customer.nunique() == 200
+def test_a_plan_is_the_same_when_a_worker_is_killed(live, both, kill_a_worker):
+    kill_a_worker(2)
+    people(200, ["keen", "mild", "cold"]).to_csv("customers.csv", index=False)
+    live.policy(0.2, caps=[{"at_most": 1, "per": "7d"}], budgets=[{"spend": 2.5, "per": "7d"}])
+    plan = both("plan", live.model, "customers.csv", "--at", "2026-03-02", "--config", live.config)
+    assert plan.action.map({"mail": 2, "voucher": 5}).sum() in range(249, 251)
+
+
+def test_events_are_prepared_alike_when_a_worker_is_killed(both, shop, kill_a_worker):
+    kill_a_worker(18)
+    table = both("prepare", "shop.yaml")
+    assert table.customer.nunique() == 200
+    assert not table.customer.is_monotonic_increasing  # there were several shards
+    assert not list(Path().glob(".*working*"))
+
+
+def test_events_are_scored_and_planned_alike(both, shop):
     data = yaml.load(Path("shop.yaml").read_text(), yaml.BaseLoader)["data"]
     last_sent = {"history": {"segment": {"last": "action"}}}
     values = {"": [0, 1, 2], "mail": [0, 3, 1], "voucher": [0, -1, -1]}
@@ -130,7 +148,7 @@ def test_a_folder_that_the_workers_cannot_see(dask, tmp_path):
         cluster.workers_at(dask.scheduler.address) as workers,
         pytest.raises(InputError, match="the workers cannot see"),
     ):
-        cluster.check_shared(tmp_path / "absent", workers)
+        Workplace(tmp_path / "absent", workers).check_shared()
 
 
 @pytest.mark.parametrize("address", ["", "nonsense://127.0.0.1", "tcp://127.0.0.1:{port}"])

@@ -23,10 +23,10 @@ from journeys.cli.options import (
     reading,
 )
 from journeys.cli.terminal import say_notes
-from journeys.cluster import workers_at
 from journeys.config import load_config, save_config
 from journeys.config.file import write_text
 from journeys.data.output import check_destination, write_table
+from journeys.data.workplace import workplace
 from journeys.errors import InputError, counted
 from journeys.model.batch import score_into
 from journeys.model.scorer import Scorer
@@ -89,8 +89,7 @@ def score(
     """Write each customer's action values and best action."""
     check_destination(out, [customers, *(events or ())])
     scorer, how = Scorer.load(model), reading(encoding, decimal)
-    with workers_at(cluster) as workers:
-        rows, notes = score_into(out, scorer, customers, how, events or None, at, workers)
+    rows, notes = score_into(out, scorer, customers, how, events or None, at, cluster)
     print(f"Scored {counted(rows, 'row')} into {out}.")
     say_notes(notes)
 
@@ -98,15 +97,13 @@ def score(
 @app.command()
 def prepare(config: ConfigFile, out: OutTable, cluster: Cluster = None) -> None:
     """Turn an event log into a decision table."""
-    from journeys.data.events.prepare import preparing
+    from journeys.data.events.prepare import prepare
 
     settings = load_config(config)
     sources = filter(None, [*settings.data.events, settings.data.customers])
     check_destination(out, [config.parent / source.file for source in sources])
-    with (
-        workers_at(cluster) as workers,
-        preparing(settings, config, workers=workers) as preparation,
-    ):
+    with workplace(out, cluster) as place:
+        preparation = prepare(settings, config, place)
         write_table(preparation.tables(), out)
         account = preparation.account
     print(f"{account.headline()} The table is in {out}.")

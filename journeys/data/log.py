@@ -9,9 +9,10 @@ import pandas as pd
 from journeys.config import Config
 from journeys.data.decisions import read_log, wanted_for_training
 from journeys.data.events.account import Account
-from journeys.data.events.prepare import Events, preparing
+from journeys.data.events.prepare import Events, prepare
 from journeys.data.files import Table
 from journeys.data.sheet import Sheet
+from journeys.data.workplace import workplace
 from journeys.errors import InputError
 
 MAX_PREPARED_DECISIONS = 50_000_000
@@ -46,8 +47,8 @@ def load_log(
 def prepare_in_memory(
     config: Config, path: Path, events: Events | None, customers: Table | None
 ) -> tuple[pd.DataFrame, Account]:
-    with preparing(config, path, events, customers) as preparation:
-        parts, rows = [], 0
+    with workplace() as place:
+        preparation, parts, rows = prepare(config, path, place, events, customers), [], 0
         for part in preparation.tables():
             parts.append(part)
             if (rows := rows + len(part)) > MAX_PREPARED_DECISIONS:

@@ -1,21 +1,16 @@
 """Writes a table whole or not at all."""
 
-import glob
 import itertools
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
-from filelock import FileLock
 
+from journeys.data.workplace import folder_beside
 from journeys.errors import InputError
 
-_LOCK = "lock"
 _FORMATS = (".csv", ".csv.gz", ".parquet")
 # Ids such as +44-20-7946, -Nx_3, @ann and base64 can call nothing, and must still join.
 _FORMULA = r"(?s)^\s*(?:=|[-+@].*[(|!]|[-+][\d.]+(?:[+*/^][\d.]+)+$)"
@@ -36,32 +31,12 @@ def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:
 def write_table(parts: Iterable[pd.DataFrame], path: Path) -> int:
     """Writes one or more frames with the same columns, and returns their rows."""
     check_destination(path)
-    with workspace(path) as folder:
+    with folder_beside(path) as folder:
         draft = folder / path.name
         write = _write_parquet if path.suffix.lower() == ".parquet" else _write_csv
         rows = sum(write(parts, draft))
         draft.replace(path)
     return rows
-
-
-@contextmanager
-def workspace(out: Path) -> Iterator[Path]:
-    """A private folder beside `out`. It also clears those that killed runs left for that file."""
-    prefix = f".{out.name[:50]}.working-"
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        for lock in out.parent.glob(f"{glob.escape(prefix)}*/{_LOCK}"):
-            with suppress(OSError), FileLock(lock, blocking=False):
-                shutil.rmtree(lock.parent)
-        with (
-            tempfile.TemporaryDirectory(prefix=prefix, dir=out.parent.absolute()) as folder,
-            FileLock(Path(folder, _LOCK)),
-        ):
-            yield Path(folder)
-    except OSError as error:
-        raise InputError(
-            f"{out}: {error.strerror or error}. Choose another --out, or make room for it."
-        ) from None
 
 
 def _write_parquet(parts: Iterable[pd.DataFrame], path: Path) -> Iterator[int]:

@@ -1,7 +1,6 @@
 """Live decisions as Python calls: one customer, a batch, or a whole table."""
 
 import os
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -10,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import pandas as pd
 
-from journeys.cluster import Workers, here, workers_at
 from journeys.config import Reading
-from journeys.data.output import check_destination, workspace, write_table
+from journeys.data.output import check_destination, write_table
+from journeys.data.workplace import Workplace, workplace
 from journeys.decide.identity import checked_id, decision_id
 from journeys.decide.ledger import Decision, Ledger
 from journeys.decide.ledger.ledger import PATIENCE, Location
@@ -90,8 +89,8 @@ class Decider:
         reading: Reading | None = None,
     ) -> Plan:
         """A decision for each row of a table. Planning the same time again changes nothing."""
-        with tempfile.TemporaryDirectory(prefix="journeys-") as folder:
-            tables, summary = self._plan(customers, at, events, reading, Path(folder), here)
+        with workplace() as place:
+            tables, summary = self._plan(customers, at, events, reading, place)
             decisions = pd.concat(tables, ignore_index=True)
         if isinstance(customers, pd.DataFrame):
             decisions = decisions.set_axis(customers.index)
@@ -110,8 +109,8 @@ class Decider:
         out, lists = Path(out), self.watch.programme.config.policy.suppress
         inputs = [] if isinstance(customers, pd.DataFrame) else [Path(customers)]
         check_destination(out, [*inputs, *(Path(rule.file) for rule in lists)])
-        with workspace(out) as folder, workers_at(cluster) as workers:
-            tables, summary = self._plan(customers, at, events, reading, folder, workers)
+        with workplace(out, cluster) as place:
+            tables, summary = self._plan(customers, at, events, reading, place)
             write_table(tables, out)
         return summary
 
@@ -121,12 +120,11 @@ class Decider:
         at: Moment,
         events: "Events | None",
         reading: Reading | None,
-        folder: Path,
-        workers: Workers,
+        place: Workplace,
     ) -> tuple[Iterator[pd.DataFrame], Summary]:
         table = customers if isinstance(customers, pd.DataFrame) else Path(customers)
         programme, reading = self.watch.programme, reading or Reading()
-        return make_plan(programme, self.ledger, table, at, events, reading, folder, workers)
+        return make_plan(programme, self.ledger, table, at, events, reading, place)
 
     def refresh(self) -> str | None:
         """Takes up a changed model, policy or suppression list. Returns why not, if it cannot."""

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from journeys.cluster import Workers, check_shared
 from journeys.config import Config, Reading
 from journeys.config.policy import Budget
 from journeys.data.files import Table
 from journeys.data.parts import collect, deal, load, save
 from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream
+from journeys.data.workplace import Workplace
 from journeys.decide.ledger import Ledger
 from journeys.decide.moments import Moment, moment_of
 from journeys.decide.programme import Programme
@@ -71,23 +71,22 @@ def make_plan(
     at: Moment,
     events: "Events | None",
     reading: Reading,
-    folder: Path,
-    workers: Workers,
+    place: Workplace,
 ) -> tuple[Iterator[pd.DataFrame], Summary]:
-    """The decisions are in the ledger on return. Their tables are read from `folder`, in order."""
-    config, scorer = programme.config, programme.scorer
+    """The decisions are in the ledger on return. Their tables are read from `place`, in order."""
+    config, scorer, folder = programme.config, programme.scorer, place.folder
     moment, as_of = moment_for(config, at), None if events is None else at
-    check_shared(folder, workers)
+    place.check_shared()
     stream = _stream(programme, table, events, as_of, reading)
     column, notes = _id_column(stream.examples, scorer.ids), list[str]()
 
     def batches() -> Iterator[tuple[Sheet, np.ndarray]]:
-        sheets = with_histories(config, scorer.ids, stream, events, as_of, notes, workers)
+        sheets = with_histories(config, scorer.ids, stream, events, as_of, notes, place)
         for number, (sheet, ended) in enumerate(sheets):
             save(folder / f"ids-{number}", stream.as_written(column, sheet.columns[column]))
             yield sheet, ended
 
-    shards, unseen = make_shards(programme, stream, batches(), column, moment, folder, workers)
+    shards, unseen = make_shards(programme, stream, batches(), column, moment, place)
     notes += scorer.notes_on(unseen, sum(stream.sizes))
     turns, dealt = Turns(programme, ledger, shards, moment), list[Path]()
     actions, pathways = Counter[str](), Counter[str]()

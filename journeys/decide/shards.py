@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from journeys.cluster import Workers
 from journeys.data.parts import OnDisk, collect, deal, save
 from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream, rows_at_once
+from journeys.data.workplace import Workplace
 from journeys.decide.identity import BUCKETS, buckets_of, decision_id, read_ids
 from journeys.decide.programme import Candidates, Programme
 
@@ -36,13 +36,13 @@ def make_shards(
     batches: Iterable[tuple[Sheet, np.ndarray]],
     column: str,
     moment: int,
-    folder: Path,
-    workers: Workers,
+    place: Workplace,
 ) -> tuple[OnDisk[Shard], Counter[str]]:
     """Also counts unseen categories. `batches` are the stream's, each with who has ended.
 
     Any bad row is refused here, before the ledger is touched.
     """
+    folder, workers = place
     size = min(SHARD_ROWS, rows_at_once(programme.config) // 4)
     count = min(max(-(-sum(stream.sizes) // size), 1), BUCKETS)
     dealt, unseen = [], Counter[str]()

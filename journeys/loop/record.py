@@ -15,10 +15,11 @@ from journeys.data.events.history import without_repeats
 from journeys.data.events.kinds import Kinds, kind_form
 from journeys.data.events.load import SURELY_DATES, Loader
 from journeys.data.events.outcomes import order_times
-from journeys.data.events.store import Timelines, open_store
+from journeys.data.events.timelines import Run, Timelines
 from journeys.data.files import Table, read_sheet
 from journeys.data.sheet import Sheet, Wanted
 from journeys.data.times import local, read_moments
+from journeys.data.workplace import workplace
 from journeys.decide.identity import read_ids
 from journeys.decide.ledger import Ledger, Outcome
 from journeys.errors import InputError, errors_in
@@ -123,14 +124,15 @@ def record_events(ledger: Ledger, tables: Sequence[Table], path: Path) -> Record
     `event_id`.
     """
     config, read = load_event_roles(path), 0
-    with open_store() as store:
+    with workplace() as place:
         with errors_in(path):
-            loader = Loader(config, store)
+            loader = Loader(config, place)
         loader.load_events(tables)
         loader.load_customers(None, {})
         with errors_in(path):
             loader.kinds.refuse_slips()
-        for timelines in store.timelines(rows_each=0) if loader.file_of_dates else ():
+        store = loader.sorted(rows_each=0)
+        for timelines in store.each(Run.timelines) if loader.file_of_dates else ():
             moments = _counted(config, loader.kinds, timelines).counts_at.to_numpy(float)
             dates = moments[_at_midnight(moments, config.data.time_zone)]
             if (doubtful := _on_days_of_decisions(ledger, dates)).any():
@@ -139,7 +141,7 @@ def record_events(ledger: Ledger, tables: Sequence[Table], path: Path) -> Record
 
         def outcomes() -> Iterator[Outcome]:
             nonlocal read
-            for timelines in store.timelines(rows_each=0):
+            for timelines in store.each(Run.timelines):
                 found = list(_outcomes(config, loader.kinds, timelines))
                 read += len(found)
                 yield from found

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from journeys.cluster import Workers, here
 from journeys.config import Reading
 from journeys.data.output import write_table
 from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream
+from journeys.data.workplace import Workplace, workplace
 from journeys.model.history import id_column, with_histories
 from journeys.model.scorer import Scorer
 
@@ -29,24 +29,25 @@ def score_into(
     reading: Reading,
     events: "Events | None" = None,
     at: "Moment | None" = None,
-    workers: Workers = here,
+    cluster: str | None = None,
 ) -> tuple[int, list[str]]:
     """Returns the number of rows, and notes on what the input may have got wrong."""
     config, wanted = scorer.model.config, scorer.wanted(events, at)
-    stream = Stream(customers, wanted, reading, config, keep_empty=True)
-    column = id_column(stream.examples, scorer.ids)
     notes: list[str] = []
     unseen: Counter[str] = Counter()
 
-    def tables() -> Iterator[pd.DataFrame]:
-        batches = with_histories(config, scorer.ids, stream, events, at, notes, workers)
-        for scores, counts in workers(partial(_score, scorer), batches):
+    def tables(place: Workplace) -> Iterator[pd.DataFrame]:
+        stream = Stream(customers, wanted, reading, config, keep_empty=True)
+        column = id_column(stream.examples, scorer.ids)
+        batches = with_histories(config, scorer.ids, stream, events, at, notes, place)
+        for scores, counts in place.workers(partial(_score, scorer), batches):
             unseen.update(counts)
             if column:
                 scores[column] = stream.as_written(column, scores[column])
             yield scores
 
-    rows = write_table(tables(), out)
+    with workplace(out, cluster) as place:
+        rows = write_table(tables(place), out)
     return rows, notes + scorer.notes_on(unseen, rows)
 
 

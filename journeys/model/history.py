@@ -1,15 +1,16 @@
 """Adds to a table of customers the features that a model computes from their events."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from journeys.cluster import Workers, here
 from journeys.config import Config
 from journeys.data.sheet import Sheet
+from journeys.data.workplace import Workplace, workplace
 from journeys.errors import InputError, listed
 
 if TYPE_CHECKING:
@@ -30,13 +31,13 @@ def with_histories(
     events: "Events | None",
     at: "Moment | None",
     notes: list[str],
-    workers: Workers = here,
+    place: Workplace | None = None,
 ) -> Iterator[tuple[Sheet, np.ndarray]]:
     """Each sheet with its features, and who has ended. It goes through `sheets` twice."""
     if events is None or at is None:
         yield from ((sheet, np.zeros(sheet.rows, bool)) for sheet in sheets)
         return
-    from journeys.data.events.as_of import histories_as_of  # loads DuckDB
+    from journeys.data.events.as_of import histories_as_of  # slow to load
 
     def customers(sheet: Sheet) -> pd.Categorical:
         if not (column := id_column(sheet, ids)):
@@ -46,10 +47,11 @@ def with_histories(
         return texts
 
     ended, days_stale = 0, 0.0
-    histories = histories_as_of(config, map(customers, sheets), events, at, workers)
-    for sheet, history in zip(sheets, histories, strict=True):
-        ended, days_stale = ended + history.ended.sum(), history.days_stale
-        yield replace(sheet, columns={**sheet.columns, **history.features}), history.ended
+    with nullcontext(place) if place else workplace() as place:
+        histories = histories_as_of(config, map(customers, sheets), events, at, place)
+        for sheet, history in zip(sheets, histories, strict=True):
+            ended, days_stale = ended + history.ended.sum(), history.days_stale
+            yield replace(sheet, columns={**sheet.columns, **history.features}), history.ended
     if days_stale > _STALE_DAYS:
         notes.append(f"The latest event is {days_stale:,.0f} days before --at.")
     if ended:

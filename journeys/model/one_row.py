@@ -20,7 +20,7 @@ class OneRow:
             self._inputs.data,
         )
         # NumPy is slower where an output is also an input, so each step has an array of its own.
-        self._hidden = [(layer.dot, *np.empty((4, len(layer)), np.float32)) for layer in hidden]
+        self._hidden = [(layer.dot, [*np.empty((4, len(layer)), np.float32)]) for layer in hidden]
         self._last, self._outputs = np.vstack([q, q - doubt]).dot, np.empty(len(last), np.float32)
         self._q, self._doubted = np.split(self._outputs, 2)
 
@@ -28,7 +28,7 @@ class OneRow:
         """The read inputs -> each action's q, less its doubt where that is above 0."""
         self._pack(self._bytes, 0, *inputs)
         state = self._inputs
-        for dot, half, bent, product, silu in self._hidden:
+        for dot, (half, bent, product, silu) in self._hidden:
             dot(state, half)
             state = add(multiply(tanh(half, bent), half, product), half, silu)
         self._last(state, self._outputs)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from journeys.config import DAY, Config, microseconds
 from journeys.data.events.clock import Clock
+from journeys.data.events.timelines import Census
 from journeys.errors import InputError, counted, listed, quoted
 
 
@@ -22,9 +23,7 @@ class Account:
     latest: int
     absent_kinds: list[str]
     other_kinds: list[str]
-    busiest: str
-    busiest_events: int
-    ids: int
+    census: Census
 
     def refuse_unusable(self) -> None:
         tally, schedule = self.tally, Clock.of(self.config.data).schedule
@@ -87,9 +86,10 @@ class Account:
         """Signs that the table will mislead."""
         clock, tally = Clock.of(self.config.data), self.tally
         events = max(tally["events"], 1)
-        if is_catch_all(self.busiest_events, events, self.ids):
+        busiest, theirs, ids, _ = self.census
+        if is_catch_all(theirs, events, ids):
             yield (
-                f"The id {quoted(self.busiest)} has {self.busiest_events / events:.0%} of the "
+                f"The id {quoted(busiest)} has {theirs / events:.0%} of the "
                 "events. If it stands for many people, add it to `data.ignore_customers`."
             )
         early = tally["rewards_before_send"]

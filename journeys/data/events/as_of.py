@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from journeys.cluster import Workers, here
 from journeys.config import DAY, Config
 from journeys.data.events.clock import Clock
 from journeys.data.events.history import derive, without_repeats
@@ -17,7 +17,9 @@ from journeys.data.events.kinds import Kinds
 from journeys.data.events.load import Loader
 from journeys.data.events.periods import ending_times
 from journeys.data.events.prepare import Events, as_tables
-from journeys.data.events.store import Timelines, open_store
+from journeys.data.events.timelines import Run
+from journeys.data.shuffle import KEY, Pile, deal, in_order
+from journeys.data.workplace import Workplace
 from journeys.errors import InputError
 
 Moment = str | float | datetime
@@ -29,46 +31,44 @@ class AsOf(NamedTuple):
     days_stale: float  # from the latest event of any customer to the moment
 
 
-def history_as_of(config: Config, ids: pd.Categorical, events: Events, at: Moment) -> AsOf:
-    """One entry for each id, in order."""
-    [history] = histories_as_of(config, [ids], events, at)
-    return history
-
-
 def histories_as_of(
-    config: Config,
-    batches: Iterable[pd.Categorical],
-    events: Events,
-    at: Moment,
-    workers: Workers = here,
+    config: Config, batches: Iterable[pd.Categorical], events: Events, at: Moment, place: Workplace
 ) -> Iterator[AsOf]:
-    """`history_as_of` for each batch of ids. The events are read once, and wait on disk."""
+    """For each batch of ids, which may repeat, an entry for each. The events are read once."""
     moment = Clock.of(config.data).moment(at, "--at")
-    with open_store() as store:
-        loader = Loader(config, store, moment, workers)
-        sizes = store.ask_about(pa.array(ids.to_numpy(object), pa.string()) for ids in batches)
-        loader.load_events(as_tables(events))
-        loader.refuse_leaking_dates(np.array([moment]))
-        if not loader.tally["events"] and loader.tally["after_until"]:
-            raise InputError(f"--at: every event comes at or after {at}. Give a later time.")
-        runs = store.timelines(rows_each=1, only_listed=True)
-        found = workers(partial(_features, config, loader.kinds, moment), runs)
-        for table in store.answers(found, sizes):
-            *features, ended = (table[name] for name in table)
-            yield AsOf(
-                dict(zip(config.features.derived, features, strict=True)),
-                ended.to_numpy(bool),
-                max(moment - loader.latest, 0) / DAY,
-            )
+    loader, sizes, rows = Loader(config, place, moment), [], 0
+    for ids in batches:
+        customers = pa.array(ids.to_numpy(object), pa.string())
+        loader.list_customers({"customer": customers, "row": np.arange(rows, rows + len(ids))})
+        sizes.append(len(ids))
+        rows += len(ids)
+    loader.load_events(as_tables(events))
+    loader.refuse_leaking_dates(np.array([moment]))
+    if not loader.tally["events"] and loader.tally["after_until"]:
+        raise InputError(f"--at: every event comes at or after {at}. Give a later time.")
+    answer = partial(_answer, config, loader.kinds, moment, place.folder, (2**64 - 1) // (rows + 1))
+    piles = list(loader.sorted(rows_each=1).each(answer))
+    for found in in_order(piles, place.workers, sizes):
+        *features, ended = (column for _, column in found.to_pandas().items())
+        yield AsOf(
+            dict(zip(config.features.derived, features, strict=True)),
+            ended.to_numpy(bool),
+            max(moment - loader.latest, 0) / DAY,
+        )
 
 
-def _features(config: Config, kinds: Kinds, moment: int, timelines: Timelines) -> pa.Table:
-    """`customer`, each derived feature under a fixed name, and `ended`."""
+def _answer(
+    config: Config, kinds: Kinds, moment: int, folder: Path, spacing: int, run: Run
+) -> Pile:
+    """Each derived feature and `ended`, under a key that rises with the row that asked."""
+    timelines = run.timelines()
     who = np.arange(len(timelines.people))
     past = without_repeats(timelines.events)
     features = derive(config, kinds, past, who, np.full(len(who), moment))
-    columns = {"customer": pa.array(timelines.people.customer, pa.string())}
+    columns = {}
     for position, name in enumerate(config.features.derived):
         kind = pa.string() if features[name].dtype == object else None
         columns[f"feature_{position}"] = pa.array(features[name], kind, from_pandas=True)
-    return pa.table(columns | {"ended": ending_times(config, kinds, timelines) < moment})
+    found = pa.record_batch(columns | {"ended": ending_times(config, kinds, timelines) < moment})
+    key = run.listed["row"].to_numpy().astype(np.uint64) * np.uint64(spacing)
+    return deal(folder, "answers", found.take(run.listed["who"]).append_column(KEY, pa.array(key)))

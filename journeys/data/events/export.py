@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +17,16 @@ from journeys.data.events.cast import EventBatch, cast
 from journeys.data.events.clock import LONG_AGO, NEVER, Clock
 from journeys.data.events.columns import Column
 from journeys.data.events.kinds import Kinds
+from journeys.data.events.store import EVENTS, deal_by_customer
 from journeys.data.names import text_form
 from journeys.data.sheet import Sheet, Wanted
+from journeys.data.shuffle import Pile
 from journeys.data.times import read_moments
 
 
 class Cast(NamedTuple):
-    columns: dict[str, pa.Array | np.ndarray]  # the store's
-    kinds: list[str]  # what the codes in `kind` stand for
+    pile: Pile
+    kinds: dict[str, int]  # how many events are of each
     found: set[str]  # the config's names of the columns that the batch has
     titles: set[str]
     earliest: int
@@ -41,6 +44,7 @@ class Export:
     columns: Sequence[Column]
     end: int  # events from then on are left out
     scoring: bool
+    folder: Path
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -74,7 +78,8 @@ class Export:
         batch = EventBatch(self.config, self.kinds, sheet, self.titles, self.action, kind)
         deciding = (time >= self.clock.start) & (not self.scoring)
         columns = {"customer": cast(sheet, roles["customer"], is_number=False)}
-        columns |= {"time": time, "kind": kind} | batch.values(self.scoring)
+        names = pa.array(self.kinds.names, pa.string())  # each worker has codes of its own
+        columns |= {"time": time, "kind": names.take(kind)} | batch.values(self.scoring)
         columns |= {"action": batch.actions(deciding)}
         columns |= {} if self.scoring else batch.money(deciding)
         tally = Counter(
@@ -84,8 +89,8 @@ class Export:
             after_until=len(times) - len(time),
         )
         return Cast(
-            columns,
-            list(self.kinds.names),
+            deal_by_customer(self.folder, EVENTS, columns),
+            dict(zip(self.kinds.names, np.bincount(kind).tolist(), strict=False)),
             {name for name, title in self.titles.items() if title in sheet.columns},
             {*sheet.unused_columns, *sheet.columns},
             int(times.min(initial=NEVER)),

@@ -1,4 +1,4 @@
-"""Streams the exports into the store, and counts what it meets."""
+"""Deals the exports' rows by customer, and counts what it meets."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from journeys.cluster import Workers, here
 from journeys.config import Config, Reading
 from journeys.config.events import EventSource, Source
 from journeys.data.events.cast import cast
@@ -15,10 +14,12 @@ from journeys.data.events.clock import LONG_AGO, NEVER, Clock
 from journeys.data.events.columns import all_columns, holds_numbers
 from journeys.data.events.export import Export, is_ignored
 from journeys.data.events.kinds import Kinds
-from journeys.data.events.store import Store
+from journeys.data.events.store import LISTED, Store, deal_by_customer
 from journeys.data.files import Table, files_of, map_batches
 from journeys.data.sheet import Sheet, Wanted
+from journeys.data.shuffle import Pile
 from journeys.data.times import read_moments
+from journeys.data.workplace import Workplace
 from journeys.errors import InputError, quoted, suggestion
 
 SURELY_DATES = 20  # events in a file, all of them at midnight
@@ -27,11 +28,10 @@ SURELY_DATES = 20  # events in a file, all of them at midnight
 class Loader:
     """With `scoring_at`, it reads only what features need, from before that moment."""
 
-    def __init__(
-        self, config: Config, store: Store, scoring_at: int | None = None, workers: Workers = here
-    ) -> None:
-        self.workers = workers
-        self._config, self._store, self._scoring = config, store, scoring_at is not None
+    def __init__(self, config: Config, place: Workplace, scoring_at: int | None = None) -> None:
+        place.check_shared()
+        self._config, self._place, self._scoring = config, place, scoring_at is not None
+        self._piles: list[Pile] = []
         self.kinds, self.clock = Kinds(config), Clock.of(config.data)
         self._end = self.clock.until if scoring_at is None else scoring_at
         self._columns = list(all_columns(config, self._scoring))
@@ -63,17 +63,18 @@ class Loader:
                 )
 
     def load_customers(self, table: Table | None, columns: dict[str, str]) -> None:
-        config, data = self._config, self._config.data
+        config, data, (folder, workers) = self._config, self._config.data, self._place
         if table is None or not data.customers:
-            nobody = {"customer": pa.array([], pa.string()), "since": np.zeros(0)}
-            return self._store.add("listed", pa.table(nobody))
+            return self.list_customers(
+                {"customer": pa.array([], pa.string()), "since": np.zeros(0)}
+            )
         source = data.customers
         customer = source.customer or str(data.customer)
         required = columns | {customer: "data.customers.customer"}
         required |= {source.since: "data.customers.since"} if source.since else {}
-        numbers = [name for name in columns if holds_numbers(self._config, name)]
+        numbers = [name for name in columns if holds_numbers(config, name)]
 
-        def as_listed(sheet: Sheet) -> pa.Table:
+        def as_listed(sheet: Sheet) -> Pile:
             ids = sheet.texts(customer)
             sheet.refuse(np.asarray(ids == ""), customer, "is no customer. Fill it in.")
             sheet = sheet.take(~is_ignored(ids, config))
@@ -84,31 +85,35 @@ class Loader:
             listed = {"customer": cast(sheet, customer, is_number=False), "since": since}
             for position, name in enumerate(columns):
                 listed[f"attribute_{position}"] = cast(sheet, name, name in numbers)
-            return pa.table(listed)
+            return deal_by_customer(folder, LISTED, listed)
 
         wanted = Wanted(required, numbers=numbers)
-        for listed in map_batches(table, wanted, self._reading(source), as_listed, self.workers):
-            self._store.add("listed", listed)
-        if twice := self._store.listed_twice():
-            raise InputError(f"{source.file} lists {quoted(twice)} twice. Keep one row a customer.")
+        self._piles += map_batches(table, wanted, self._reading(source), as_listed, workers)
+
+    def list_customers(self, columns: dict[str, pa.Array | np.ndarray]) -> None:
+        self._piles.append(deal_by_customer(self._place.folder, LISTED, columns))
+
+    def sorted(self, rows_each: int) -> Store:
+        """All that was loaded. When scoring, only the listed customers' events are kept."""
+        return Store(self._piles, self._place, self.kinds, rows_each, self._scoring)
 
     def _load_source(self, source: EventSource, table: Table) -> None:
-        columns = [column for column, _ in self._columns]
+        columns, (folder, workers) = [column for column, _ in self._columns], self._place
         export = Export(
-            self._config, source, self.kinds, self.clock, columns, self._end, self._scoring
+            self._config, source, self.kinds, self.clock, columns, self._end, self._scoring, folder
         )
         events = at_midnight = 0
         wanted, reading = export.wanted(), self._reading(source)
-        for batch in map_batches(table, wanted, reading, export.cast, self.workers):
-            kind = self.kinds.codes(batch.kinds)[batch.columns["kind"]]  # a worker has its own
-            self._store.add("events", pa.table(batch.columns | {"kind": kind}))
-            self.kinds.counts.update(dict(enumerate(np.bincount(kind).tolist())))
+        for batch in map_batches(table, wanted, reading, export.cast, workers):
+            self._piles.append(batch.pile)
+            codes = self.kinds.codes(batch.kinds).tolist()
+            self.kinds.counts.update(dict(zip(codes, batch.kinds.values(), strict=True)))
             self._found |= batch.found
             self._titles |= batch.titles
             self.earliest = min(self.earliest, batch.earliest)
             self.latest = max(self.latest, batch.latest)
             self.tally.update(batch.tally)
-            events, at_midnight = events + len(kind), at_midnight + batch.at_midnight
+            events, at_midnight = events + batch.tally["events"], at_midnight + batch.at_midnight
         if at_midnight == events >= SURELY_DATES and not self.clock.unit:
             self.file_of_dates = source.file
 

@@ -10,7 +10,7 @@ from journeys.config import Config, microseconds
 from journeys.data.events.clock import NEVER, Clock
 from journeys.data.events.history import Ordered
 from journeys.data.events.kinds import Kinds
-from journeys.data.events.store import Timelines
+from journeys.data.events.timelines import Timelines
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from journeys.cluster import Workers, here
 from journeys.config import DAY, Config
 from journeys.data.eligibility import combined, read_limits
 from journeys.data.events.account import Account
@@ -23,10 +21,12 @@ from journeys.data.events.kinds import Kinds
 from journeys.data.events.load import Loader
 from journeys.data.events.outcomes import find_rewards, find_sends
 from journeys.data.events.periods import find_periods
-from journeys.data.events.store import Store, Timelines, open_store
+from journeys.data.events.store import Store
+from journeys.data.events.timelines import Run
 from journeys.data.files import Table
 from journeys.data.sheet import Sheet, Wanted
-from journeys.errors import InputError, errors_in
+from journeys.data.workplace import Workplace
+from journeys.errors import InputError, errors_in, quoted
 
 Events: TypeAlias = Table | str | Sequence[Table | str]
 """One table, or one for each of the config's files of events."""
@@ -54,14 +54,13 @@ class Preparation:
             loader.latest,
             loader.kinds.absent(),
             loader.kinds.others(),
-            *self._store.busiest(),
+            self._store.census,
         )
 
     def tables(self) -> Iterator[pd.DataFrame]:
         loader = self._loader
         tabulate = partial(_tabulate, self.config, loader.clock, loader.kinds)
-        runs = self._store.timelines(len(loader.clock.bounds))
-        for table, tally, times in loader.workers(tabulate, runs):
+        for table, tally, times in self._store.each(tabulate):
             loader.refuse_leaking_dates(times)
             self._tally.update(tally)
             yield table
@@ -70,16 +69,17 @@ class Preparation:
 
 
 def _tabulate(
-    config: Config, clock: Clock, kinds: Kinds, timelines: Timelines
+    config: Config, clock: Clock, kinds: Kinds, run: Run
 ) -> tuple[pd.DataFrame, Counter[str], np.ndarray]:
     """These customers' decisions, counts for the account, and the distinct times of decisions."""
+    timelines = run.timelines()
     people, events = timelines.people, without_repeats(timelines.events)
     tally = Counter(repeats=len(timelines.events) - len(events))
     periods = find_periods(config, clock, kinds, replace(timelines, events=events))
     sent = find_sends(config, kinds, events, periods, tally)
     tally.update(decisions=len(periods), customers=len(np.unique(periods.who)))
     if config.data.customers:
-        tally["unlisted"] += int(people.listed.isna().to_numpy()[np.unique(periods.who)].sum())
+        tally["unlisted"] += int((~people.listed.to_numpy()[np.unique(periods.who)]).sum())
 
     state = derive(config, kinds, events, periods.who, periods.time)
     for position, name in enumerate(config.attribute_columns):
@@ -103,14 +103,13 @@ def _tabulate(
     return table, tally, np.unique(periods.time)
 
 
-@contextmanager
-def preparing(
+def prepare(
     config: Config,
     path: Path,
+    place: Workplace,
     events: Events | None = None,
     customers: Table | None = None,
-    workers: Workers = here,
-) -> Iterator[Preparation]:
+) -> Preparation:
     """`path` is the config's. `events` and `customers` stand in for the files that it names."""
     data, source = config.data, str(path)
     if not data.events:
@@ -120,19 +119,22 @@ def preparing(
     if customers is None and data.customers:
         customers = path.parent / data.customers.file
     files = [path.parent / each.file for each in data.events]
-    with open_store() as store:
-        # Kinds that only the log knows add no column to read, so they can wait until it is read.
-        with errors_in(source):
-            loader = Loader(for_reading(config), store, workers=workers)
-            loader.clock.check()
-        loader.load_events(files if events is None else as_tables(events))
-        with errors_in(source):
-            triggers = loader.clock.schedule.triggers
-            loader.kinds.refuse_slips([data.sends, data.rewards, triggers])
-            _refuse_distant_schedule(loader)
-        spelt_out = with_history(config, loader.kinds.others(), source)
-        loader.load_customers(customers, spelt_out.attribute_columns)
-        yield Preparation(spelt_out, loader, store, source)
+    # Kinds that only the log knows add no column to read, so they can wait until it is read.
+    with errors_in(source):
+        loader = Loader(for_reading(config), place)
+        loader.clock.check()
+    loader.load_events(files if events is None else as_tables(events))
+    with errors_in(source):
+        loader.kinds.refuse_slips([data.sends, data.rewards, loader.clock.schedule.triggers])
+        _refuse_distant_schedule(loader)
+    spelt_out = with_history(config, loader.kinds.others(), source)
+    loader.load_customers(customers, spelt_out.attribute_columns)
+    store = loader.sorted(rows_each=len(loader.clock.bounds))
+    if data.customers and (twice := store.census.listed_twice):
+        raise InputError(
+            f"{data.customers.file} lists {quoted(twice)} twice. Keep one row a customer."
+        )
+    return Preparation(spelt_out, loader, store, source)
 
 
 def _refuse_distant_schedule(loader: Loader) -> None:

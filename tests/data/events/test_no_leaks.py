@@ -6,8 +6,9 @@ import pytest
 
 import journeys
 from journeys.config import load_config
-from journeys.data.events import store
-from journeys.data.events.as_of import history_as_of
+from journeys.data.events import timelines
+from journeys.data.events.as_of import histories_as_of
+from journeys.data.workplace import workplace
 from tests.data.events.logs import write
 
 TIMES, LISTED = range(6, 30, 3), ["c0", "c1", "silent"]
@@ -65,7 +66,7 @@ def reference(log):
 
 @pytest.fixture
 def config(jobs, monkeypatch):
-    monkeypatch.setattr(store, "_ROWS_AT_ONCE", 150)  # several runs of customers
+    monkeypatch.setattr(timelines, "_ROWS_AT_ONCE", 150)  # several runs of customers
     pd.DataFrame({"id": LISTED}).to_csv(jobs.folder / "people.csv", index=False)
     data = {"customers": "people.csv", "costs": {"redeemed": "amount"}, "endings": "closed"}
     schedule = {"every": "3d", "from": 6, "until": 30, "late_sends": "history"}
@@ -80,6 +81,18 @@ def test_the_table_is_the_references_in_any_order_of_rows(config, seed):
     pd.testing.assert_frame_equal(
         journeys.prepare(config, events=log[::-1]), table, check_exact=True
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_shards_hold_the_same_decisions_in_one_order(config, seed, monkeypatch):
+    log = random_log(np.random.default_rng(seed))
+    whole = journeys.prepare(config, events=log)
+    monkeypatch.setattr("journeys.data.shuffle.SHARD_BYTES", 3_000)
+    table = journeys.prepare(config, events=log)
+    assert not table.equals(whole)
+    assert table.sort_values("customer", kind="stable", ignore_index=True).equals(whole)
+    monkeypatch.setattr("journeys.data.formats.BATCH_ROWS", 70)
+    assert journeys.prepare(config, events=log[::-1]).equals(table)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -98,9 +111,15 @@ def test_events_from_t_on_change_no_state_up_to_t_and_nobodys_presence(config, s
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_scoring_sees_the_features_that_training_saw(config, seed):
+def test_scoring_sees_the_features_that_training_saw(config, seed, monkeypatch):
+    monkeypatch.setattr("journeys.data.shuffle.SHARD_BYTES", 10 ** (seed + 2))
     log = random_log(np.random.default_rng(seed))
-    table = journeys.prepare(config, events=log).query("time == 15")[::-1]
-    as_of = history_as_of(load_config(config), pd.Categorical(table.customer), log, 15)
-    for name in HISTORY:
-        np.testing.assert_equal(as_of.features[name].to_numpy(), table[name].to_numpy())
+    table = journeys.prepare(config, events=log).query("time == 15")
+    asked = table.sample(40, replace=True, random_state=seed)
+    batches = [asked[:25], asked[:0], asked[25:]]
+    with workplace() as place:
+        ids = [pd.Categorical(batch.customer) for batch in batches]
+        answers = list(histories_as_of(load_config(config), ids, log, 15, place))
+    for batch, as_of in zip(batches, answers, strict=True):
+        for name in HISTORY:
+            np.testing.assert_equal(as_of.features[name].to_numpy(), batch[name].to_numpy())

@@ -1,0 +1,98 @@
+"""Sorts one shard of customers' events, and cuts it into runs of whole customers."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from journeys.data.events.kinds import Kinds
+from journeys.data.parts import save
+from journeys.data.shuffle import KEY, Shard
+
+_ROWS_AT_ONCE = 400_000  # events and scheduled decisions
+
+
+@dataclass(frozen=True)
+class Timelines:
+    """Some customers, and all of their events in order. `who` is a position in `people`."""
+
+    people: pd.DataFrame  # `customer`, and the listed columns, which are null for the unlisted
+    events: pd.DataFrame
+
+
+class Run(NamedTuple):
+    """Timelines as they wait on disk."""
+
+    customers: pa.Array
+    listed: pa.RecordBatch  # each has `who`; a customer may be listed several times
+    events: pa.RecordBatch
+
+    def timelines(self) -> Timelines:
+        row = pc.index_in(np.arange(len(self.customers)), self.listed["who"])
+        people = self.listed.take(row).drop_columns("who").to_pandas()
+        people = people.assign(
+            customer=self.customers.to_pandas(), listed=np.asarray(row.is_valid())
+        )
+        # Ordering by every column makes ties independent of the order in the files.
+        order = [(name, "ascending") for name in self.events.column_names]
+        return Timelines(people, self.events.sort_by(order).to_pandas())
+
+
+class Census(NamedTuple):
+    busiest: str  # the id with most events
+    busiest_events: int
+    ids: int  # that have events
+    listed_twice: str | None
+
+    @classmethod
+    def of_all(cls, parts: Sequence[Self]) -> Self:
+        top = min(parts, key=lambda part: (-part.busiest_events, part.busiest))
+        twice = min(filter(None, (part.listed_twice for part in parts)), default=None)
+        return top._replace(ids=sum(part.ids for part in parts), listed_twice=twice)
+
+
+def cut_into_runs(
+    folder: Path, kinds: Kinds, rows_each: int, only_listed: bool, shard: Shard
+) -> tuple[list[Path], Census]:
+    """At least one. Each customer is expected to add `rows_each` rows to the result."""
+    listed, events = shard.read("listed"), shard.read("events")
+    if only_listed:
+        events = events.filter(pc.is_in(events["customer"], listed["customer"]))
+    customers = pa.concat_arrays([listed["customer"], events["customer"]]).unique().sort()
+    listed, events = _numbered(listed, customers), _numbered(events, customers)
+    names = events["kind"].dictionary_encode()
+    kind = kinds.codes(names.dictionary.to_pylist())[names.indices]
+    events = events.set_column(events.column_names.index("kind"), "kind", pa.array(kind))
+
+    listings, counts = (np.bincount(rows["who"], None, len(customers)) for rows in (listed, events))
+    part = np.cumsum(counts + rows_each) // _ROWS_AT_ONCE
+    paths = []
+    for first, end in pairwise([0, *(np.flatnonzero(np.diff(part)) + 1).tolist(), len(counts)]):
+        theirs = (_between(rows, first, end) for rows in (listed, events))
+        run = Run(customers.take(np.arange(first, end)), *theirs)
+        paths.append(save(folder / f"run-{uuid.uuid4().hex}", run))
+    return paths, Census(
+        customers[counts.argmax()].as_py() if counts.any() else "",
+        int(counts.max(initial=0)),
+        int(np.count_nonzero(counts)),
+        pc.min(customers.filter(listings > 1)).as_py(),
+    )
+
+
+def _numbered(rows: pa.RecordBatch, customers: pa.Array) -> pa.RecordBatch:
+    """With `who` in place of the id."""
+    who = pc.index_in(rows["customer"], customers).cast(pa.int64())
+    return rows.drop_columns(["customer", KEY]).add_column(0, "who", who)
+
+
+def _between(rows: pa.RecordBatch, first: int, end: int) -> pa.RecordBatch:
+    who = rows["who"].to_numpy()
+    theirs = np.flatnonzero((first <= who) & (who < end))
+    return rows.take(theirs).set_column(0, "who", pa.array(who[theirs] - first))

@@ -1,0 +1,127 @@
+"""Brings together the rows that share a key, out of more rows than fit in memory.
+
+Each batch is dealt into hands by the top bits of its keys, and a shard is a run of hands. A hand
+that is too large for one is dealt again, by the next bits. So the shards come in the keys' order,
+and depend on nothing but the rows: not on their order, nor on who does the work.
+"""
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from journeys.cluster import Workers
+
+KEY = "key"  # a column of uint64, spread evenly
+SHARD_BYTES = 100_000_000
+_BITS = 6
+_HANDS = 2**_BITS
+
+
+class Pile(NamedTuple):
+    """One batch of a table, on disk."""
+
+    table: str
+    path: Path
+    sizes: np.ndarray  # [hands], in bytes
+
+
+class Shard(NamedTuple):
+    paths: dict[str, list[Path]]  # by table
+    hands: range
+
+    def read(self, table: str) -> pa.RecordBatch:
+        return pa.concat_batches(list(self.pieces(table)))
+
+    def pieces(self, table: str) -> Iterator[pa.RecordBatch]:
+        for path in self.paths[table]:
+            with pa.OSFile(str(path)) as file:
+                yield from map(pa.ipc.open_file(file).get_batch, self.hands)
+
+
+def deal(folder: Path, table: str, rows: pa.RecordBatch, depth: int = 0) -> Pile:
+    """Each call writes a file of its own, so a task may run twice."""
+    hand = (rows[KEY].to_numpy() >> (64 - _BITS * (depth + 1))).astype(np.uint8) % _HANDS
+    order, path = np.argsort(hand, kind="stable"), folder / f"{table}-{uuid.uuid4().hex}"
+    dealt = rows.take(order)
+    with pa.ipc.new_file(str(path), rows.schema) as file:
+        for first, end in pairwise(np.searchsorted(hand[order], np.arange(_HANDS + 1))):
+            file.write_batch(dealt[first:end])
+    return Pile(table, path, np.bincount(hand, _sizes(rows), _HANDS))
+
+
+def shards_of(piles: Sequence[Pile], workers: Workers) -> list[Shard]:
+    """At least one. The rows of one key stay together, however many they are."""
+    return list(chain.from_iterable(workers(_refined, _runs_of_hands(piles))))
+
+
+def in_order(
+    piles: Sequence[Pile], workers: Workers, sizes: Iterable[int]
+) -> Iterator[pa.RecordBatch]:
+    """One table's rows by their keys, in batches of these sizes."""
+    shards = (shard.read(piles[0].table).sort_by(KEY) for shard in shards_of(piles, workers))
+    rest = next(shards)
+    for size in sizes:
+        while len(rest) < size:
+            rest = pa.concat_batches([rest, next(shards)])
+        yield rest[:size].drop_columns(KEY)
+        rest = rest[size:]
+
+
+def _runs_of_hands(piles: Sequence[Pile]) -> Iterator[tuple[Shard, float]]:
+    paths: dict[str, list[Path]] = {}
+    for pile in piles:
+        paths.setdefault(pile.table, []).append(pile.path)
+    first, held = 0, 0.0
+    for hand, size in enumerate(sum((pile.sizes for pile in piles), np.zeros(_HANDS))):
+        if held and size and held + size > SHARD_BYTES:
+            yield Shard(paths, range(first, hand)), held
+            first, held = hand, 0.0
+        held += size
+    yield Shard(paths, range(first, _HANDS)), held
+
+
+def _refined(sized: tuple[Shard, float], depth: int = 1) -> list[Shard]:
+    shard, size = sized
+    if size <= SHARD_BYTES or _has_one_key(shard) or _BITS * (depth + 1) > 64:
+        return [shard]
+    piles = [
+        deal(paths[0].parent, table, rows, depth)
+        for table, paths in shard.paths.items()
+        for rows in _gathered(shard.pieces(table))
+    ]
+    return list(chain.from_iterable(map(partial(_refined, depth=depth + 1), _runs_of_hands(piles))))
+
+
+def _has_one_key(shard: Shard) -> bool:
+    seen: set[int] = set()
+    for rows in chain.from_iterable(map(shard.pieces, shard.paths)):
+        seen.update(rows[KEY].unique().to_pylist())
+        if len(seen) > 1:
+            return False
+    return True
+
+
+def _gathered(pieces: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Small pieces, as batches that are worth a file."""
+    some, size = list[pa.RecordBatch](), 0
+    for piece in pieces:
+        if size > SHARD_BYTES:
+            yield pa.concat_batches(some)
+            some, size = [], 0
+        some.append(piece)
+        size += piece.nbytes
+    yield pa.concat_batches(some)
+
+
+def _sizes(rows: pa.RecordBatch) -> np.ndarray:
+    """Each row's, which unlike `nbytes` adds up to the same in any batches."""
+    texts = (column for column in rows.columns if pa.types.is_string(column.type))
+    lengths = (pc.binary_length(column).fill_null(0).to_numpy() for column in texts)
+    return sum(lengths, np.full(len(rows), 8 * rows.num_columns))
