@@ -14,7 +14,7 @@ from journeys.data.log import load_log
 from journeys.errors import errors_in
 from journeys.judge.logs import Read, fair_sample
 from journeys.judge.sample import Sample
-from journeys.judge.verdict import SIMULATED, Verdict, word_for
+from journeys.judge.verdict import SIMULATED, Verdict
 from journeys.judge.wording import as_record, in_words
 from journeys.learn.board import Board
 from journeys.learn.course import Course, action_courses
@@ -24,7 +24,7 @@ from journeys.learn.phases import reproducibly, table_model, with_learner
 from journeys.learn.progress import Progress, silent
 from journeys.learn.summary import TRIAL_CUSTOMERS, Summary, summarise
 from journeys.learn.workspace import workspace_for
-from journeys.maths.intervals import Interval
+from journeys.maths.intervals import Interval, word_for
 from journeys.model.folder import REPORT, publish, save_model
 from journeys.ranker_training import RankerSummary, train_ranker
 from journeys.report.page import render

@@ -17,6 +17,7 @@ from journeys.cli.options import (
     Decimal,
     Encoding,
     EventFiles,
+    IdColumn,
     ModelFolder,
     OutTable,
     Seed,
@@ -29,6 +30,7 @@ from journeys.data.output import check_destination, write_table
 from journeys.data.workplace import workplace
 from journeys.errors import InputError, counted
 from journeys.model.batch import score_into
+from journeys.model.folder import load_model
 from journeys.model.scorer import Scorer
 from journeys.version import VERSION
 
@@ -82,14 +84,18 @@ def score(
     out: OutTable,
     events: EventFiles = None,
     at: AsOf = None,
+    customer: IdColumn = None,
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
     cluster: Cluster = None,
 ) -> None:
     """Write each customer's action values and best action."""
     check_destination(out, [customers, *(events or ())])
-    scorer, how = Scorer.load(model), reading(encoding, decimal)
-    rows, notes = score_into(out, scorer, customers, how, events or None, at, cluster)
+    scorer, how = (
+        Scorer(load_model(model), [customer] if customer else ()),
+        reading(encoding, decimal),
+    )
+    rows, notes = score_into(out, scorer, customers, how, events or None, at, cluster, customer)
     print(f"Scored {counted(rows, 'row')} into {out}.")
     say_notes(notes)
 

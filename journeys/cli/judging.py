@@ -134,7 +134,7 @@ def report(
 def explain(
     model: ModelFolder,
     customers: CustomersFile,
-    customer: Annotated[str | None, Option(help="The customer's id.")] = None,
+    id_: Annotated[str | None, Option("--id", help="The customer's id.")] = None,
     row: Annotated[int | None, Option(min=1, help="Or their row, from 1.")] = None,
     events: EventFiles = None,
     at: AsOf = None,
@@ -148,7 +148,7 @@ def explain(
     scorer = Scorer.load(model)
     wanted = scorer.wanted(events or None, at)
     sheet = read_sheet(customers, wanted, reading(encoding, decimal), keep_empty=True)
-    explanation = explain(scorer, one_row(scorer, sheet, Pick(customer, row)), events or None, at)
+    explanation = explain(scorer, one_row(scorer, sheet, Pick(id_, row)), events or None, at)
     if as_json:
         print(json.dumps(explanation.as_dict(), indent=2))
     else:

@@ -22,6 +22,7 @@ from journeys.cli.options import (
 from journeys.cli.terminal import say_notes
 from journeys.data.output import check_destination
 from journeys.decide.decider import Decider
+from journeys.decide.identity import checked_id
 from journeys.decide.ledger.ledger import Ledger, file_of
 from journeys.decide.plan import Summary
 from journeys.errors import counted, listed, quoted
@@ -74,14 +75,19 @@ def erase(
 ) -> None:
     """Delete customers' decisions and outcomes from the ledger, for good."""
     with Ledger(ledger, create=False) as opened:
+        with opened.writing() as transaction:
+            known = transaction.known(ids := [checked_id(customer) for customer in customers])
         decisions, outcomes = opened.erase(*customers)
     print(f"Erased {counted(decisions, 'decision')} and {counted(outcomes, 'outcome')}.")
+    if strangers := [each for each in ids if each not in known]:
+        say_notes([f"No decision was for {listed(strangers)}. An id must match, zeros and all."])
 
 
 def _print_plan(made: Summary) -> None:
     for column, counts in (("action", made.actions), ("pathway", made.pathways)):
         shown = ", ".join(f"{quoted(name)} {count:,}" for name, count in counts.most_common(12))
-        print(f"By {column}: {shown or 'none'}.")
+        if shown:
+            print(f"By {column}: {shown}.")
     for budget, limit, planned, left, price in made.budgets:
         what = "spend" if budget.sends is None else "sends"
         print(

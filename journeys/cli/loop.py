@@ -22,7 +22,8 @@ from journeys.cli.options import (
 from journeys.cli.ranking import learn_clicks
 from journeys.cli.terminal import say, say_notes, say_table
 from journeys.decide.ledger import Ledger
-from journeys.errors import InputError, amount, counted, listed
+from journeys.decide.moments import Moment, as_datetime, now
+from journeys.errors import InputError, amount, counted
 from journeys.model.ranker import RANKER
 from journeys.model.saved import kind_of
 
@@ -31,7 +32,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 OutModel = Annotated[Path, Option(help="The model folder to write.")]
-Until = Annotated[str, Option(help="Decisions count if their outcome window had closed by then.")]
+Until = Annotated[
+    str | None, Option(help="Decisions count if their window had closed by then; by default now.")
+]
 _SHOWN_PERIODS, _SHOWN_ACTIONS = 5, 12
 
 
@@ -63,6 +66,9 @@ def record(
     date_order: Annotated[
         DateOrder | None, Option(help="How to read 03/04/2026, where the table leaves it in doubt.")
     ] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Correct the ledger's outcomes that have these ids.")
+    ] = False,
 ) -> None:
     """Add outcomes to the ledger. One that is there already changes nothing."""
     from journeys.loop.record import record_events, record_file
@@ -74,32 +80,31 @@ def record(
         raise InputError(f"For events, set `encoding`, `decimal` and `date_order` in {config}.")
     with Ledger(ledger, create=False) as opened:
         if config:
-            read, new, unused = record_events(opened, outcomes, config)
+            headline, *notes = record_events(opened, outcomes, config, replace)
         else:
-            read, new, unused = record_file(opened, outcomes[0], how)
-    say(f"Recorded {counted(new, 'new outcome')}; the ledger already had {read - new:,}.")
-    if unused:
-        say_notes([f"Not read: {listed(unused)}. Times go in `time`, and endings in `ended`."])
+            headline, *notes = record_file(opened, outcomes[0], how, replace)
+    say(headline)
+    say_notes(notes)
 
 
 @app.command()
 def learn(
     model: ModelFolder,
     ledger: LedgerPlace,
-    at: Until,
     out: OutModel,
+    at: Until = None,
     config: Annotated[
         Path | None, Option(help="A changed config, such as one with a new or a retired action.")
     ] = None,
 ) -> None:
     """Learn from the decisions that have matured. --out may be MODEL itself."""
     if kind_of(model) == RANKER:
-        return learn_clicks(model, ledger, at, out, config)
+        return learn_clicks(model, ledger, _or_now(at), out, config)
     from journeys.cli.display import progress_bars
     from journeys.loop.learn import learn
 
     with Ledger(ledger, create=False) as opened, progress_bars() as progress:
-        learned = learn(model, opened, at, out, config, progress)
+        learned = learn(model, opened, _or_now(at), out, config, progress)
     say(f"Learned from {counted(learned.decisions, 'decision')}, into {out}.")
     say(*filter(None, [learned.gate]), "")
     _say_status(learned.status)
@@ -108,15 +113,17 @@ def learn(
 @app.command()
 def status(
     ledger: LedgerPlace,
-    at: Until,
-    window: Annotated[str | None, Option(help="The outcome window, if the model has none.")] = None,
+    at: Until = None,
+    window: Annotated[
+        str | None, Option(help="An outcome window, in place of the model's.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """The measured lift, what has changed, and whether the programme is ready to roll out."""
     from journeys.monitor.status import read_status
 
     with Ledger(ledger, create=False) as opened:
-        found = read_status(opened, at, window)
+        found = read_status(opened, _or_now(at), window)
     if as_json:
         print(json.dumps(found.as_dict(), indent=2))
         return
@@ -129,6 +136,10 @@ def status(
         }
         rows = ([name, *map(amount, values[recent])] for name, values in series.items())
         say_table(["Profit a decision", *found.periods[recent]], rows)
+
+
+def _or_now(at: str | None) -> Moment:
+    return as_datetime(now()) if at is None else at
 
 
 def _say_status(status: "Status") -> None:

@@ -19,6 +19,7 @@ from journeys.cli.options import (
 from journeys.cli.terminal import say
 from journeys.data.output import check_destination, write_table
 from journeys.decide.ledger.ledger import Ledger, file_of
+from journeys.decide.moments import Moment
 from journeys.decide.ranking_table import plan_rankings, rank_table
 from journeys.decide.rankings import Rankings
 from journeys.errors import InputError, counted
@@ -59,7 +60,7 @@ def rank(
     say(f"Wrote {counted((ranked.position == 1).sum(), 'ranking')} into {out}.")
 
 
-def learn_clicks(model: Path, ledger: str, at: str, out: Path, config: Path | None) -> None:
+def learn_clicks(model: Path, ledger: str, at: Moment, out: Path, config: Path | None) -> None:
     """What `journeys learn` does with a ranker."""
     from journeys.loop.clicks import learn_from_clicks
 

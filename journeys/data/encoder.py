@@ -56,6 +56,9 @@ class NumberCode(BaseModel):
     def read(self, sheet: Sheet) -> np.ndarray:
         return sheet.numbers(self.name)
 
+    def unseen(self, values: np.ndarray) -> float:
+        return float(np.count_nonzero((values < self.low) | (values > self.high)))
+
     def encode(self, values: np.ndarray, into: np.ndarray) -> None:
         """[rows] -> [width, rows]"""
         scaled = values.clip(self.low, self.high)
@@ -110,6 +113,9 @@ class CategoryCode(BaseModel):
             positions = np.where((positions < 0) & ~is_text, unpadded.find_all(texts), positions)
         return positions
 
+    def unseen(self, values: np.ndarray) -> float:
+        return np.count_nonzero(values < 0) - (1 - sum(self.shares)) * len(values)
+
     def encode(self, values: np.ndarray, into: np.ndarray) -> None:
         """[rows] -> [width, rows]"""
         self.by_level.take(values.astype(int), axis=1, out=into, mode="wrap")
@@ -156,13 +162,9 @@ class Encoder(BaseModel):
     def features_of(self, inputs: np.ndarray) -> list[int]:
         return sorted(set(self.owners[inputs].tolist())) if self.codes else []
 
-    def unseen_shares(self, values: np.ndarray) -> dict[str, float]:
-        """For each category, how much more of `values` it does not know than in training."""
-        columns = values[:, len(self.numbers) :].T
-        return {
-            code.name: (column < 0).sum() / max(len(column), 1) - (1 - sum(code.shares))
-            for code, column in zip(self.categories, columns, strict=True)
-        }
+    def unseen(self, values: np.ndarray) -> dict[str, float]:
+        """By feature, how many more rows than in training have a value that it cannot place."""
+        return {code.name: code.unseen(row) for code, row in zip(self.codes, values.T, strict=True)}
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """[rows, features] -> [rows, inputs]. Without features there is one constant input."""

@@ -1,12 +1,14 @@
 """Tells customers and decisions apart across files, by hashes."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from journeys.data.decisions import Decisions
+
+_FEW_JOURNEYS, _KEPT_JOURNEYS = 50, 1_000
 
 
 def mixed(*columns: np.ndarray) -> np.ndarray:
@@ -29,6 +31,16 @@ def _are_strangers(then: np.ndarray, now: np.ndarray, step: np.ndarray) -> bool:
     return bool((then != now).sum() > least)
 
 
+def _so_far(decisions: Decisions) -> np.ndarray:
+    """For each row, a hash of what its customer's rows say up to it, with no id and no time."""
+    # Saving a file again may change a number's last digits.
+    numbers = (column.clip(-1e38, 1e38) for column in (decisions.reward, *decisions.values.T))
+    step = _ordinal(decisions.customer)
+    rows = mixed(step, decisions.action, *(column.astype(np.float32) for column in numbers))
+    total = rows.cumsum()
+    return total - (total - rows)[np.arange(len(rows)) - step]
+
+
 def lasting_draws(decisions: Decisions, has_customers: bool) -> np.ndarray:
     """From 0 to 1 for each row: the same for a customer in every log."""
     keys = decisions.who if has_customers else mixed(decisions.key, _ordinal(decisions.key))
@@ -42,11 +54,22 @@ class Seen:
     key: np.ndarray
     action: np.ndarray
     learned: np.ndarray
+    # Some learned customers' whole journeys, where few of those are alike by chance.
+    journeys: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
 
     @classmethod
     def of(cls, decisions: Decisions, learned: np.ndarray) -> Self:
         order = np.argsort(decisions.key, kind="stable")
-        return cls(decisions.key[order], decisions.action[order].astype(np.uint16), learned[order])
+        is_last = np.diff(decisions.customer, append=-1) != 0
+        journeys, counts = np.unique(_so_far(decisions)[is_last & learned], return_counts=True)
+        rare = journeys[counts == 1]
+        is_telling = len(rare) >= max(_FEW_JOURNEYS, 10 * (counts == 2).sum())
+        return cls(
+            decisions.key[order],
+            decisions.action[order].astype(np.uint16),
+            learned[order],
+            rare[: _KEPT_JOURNEYS * is_telling],
+        )
 
     @classmethod
     def nothing(cls) -> Self:
@@ -66,6 +89,10 @@ class Seen:
             then = self.action[self.learned][first[found]].astype(decisions.action.dtype)
             return found & (not _are_strangers(then, decisions.action[found], step))
         return (_ordinal(decisions.key) < last - first) & self._overlaps(decisions.key)
+
+    def recur_in(self, decisions: Decisions) -> bool:
+        """Whether nearly all of its journeys are there again, whatever their ids and times."""
+        return bool(len(self.journeys) and np.isin(self.journeys, _so_far(decisions)).mean() > 0.9)
 
     def _overlaps(self, keys: np.ndarray) -> bool:
         """Equal rows may be different customers, so more must recur than chance would have it.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from journeys.config import Config
+from journeys.data.ids import check_ids
 from journeys.data.sheet import Sheet
 from journeys.data.times import read_moments, read_times
 from journeys.errors import InputError, quoted
@@ -32,6 +33,7 @@ def read_sequence(
     sheet.refuse(
         np.asarray(ids == ""), roles["customer"], "is no customer. Fill it in, or drop the row."
     )
+    check_ids(sheet, roles["customer"])
     customer = ids.reorder_categories(ids.categories.sort_values()).codes.astype(np.int64)
     if config.discount_per:
         time = read_moments(sheet, roles["time"], data.time_unit, data.time_zone)

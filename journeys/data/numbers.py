@@ -32,6 +32,8 @@ def parse_number(text: str, decimal: str) -> float:
     if text in FLAGS:
         return FLAGS[text]
     text = CURRENCY.sub("", text, count=1).strip()
+    if text == "-":  # beside a currency's sign, a spreadsheet's zero
+        return 0.0
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1].strip()
     percent = text.endswith("%")

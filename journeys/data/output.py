@@ -21,7 +21,9 @@ def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:
     if not path.name.lower().endswith(_FORMATS) or path.is_dir():
         raise InputError(f"{path}: --out takes a file that ends in .csv, .csv.gz or .parquet.")
     for table in inputs:
-        if path.exists() and table.exists() and path.samefile(table):
+        if path.resolve() == table.resolve() or (
+            path.exists() and table.exists() and path.samefile(table)
+        ):
             raise InputError(f"{path} is also the input, and would be lost. Choose another --out.")
         within = table.is_dir() and path.resolve().is_relative_to(table.resolve())
         if within or (not table.exists() and path.absolute().match(str(table.absolute()))):

@@ -77,7 +77,8 @@ def read_moments(
         digits = pd.Series(values).astype("Int64").astype(str)
         values = _microseconds(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"), zone)
         unknown &= np.isnan(values)
-    sheet.refuse(unknown, name, "is a number. Say how long 1 is in `data.time_unit`, such as 1d.")
+    cure = "Write it as a date, or say how long 1 is in `data.time_unit`, such as 1d."
+    sheet.refuse(unknown, name, f"is a number. {cure}")
     return values
 
 
@@ -110,8 +111,8 @@ def _parse_dates(
         sheet.refuse(
             ((zoned != (style == "True")) & filled)[codes],
             name,
-            "is among times with a UTC offset and times with no UTC offset. Say in "
-            "`data.time_zone` where those without one are.",
+            "is among times with a UTC offset and times with no UTC offset. Give them all one, or "
+            "say in the model's `data.time_zone` where those without one are.",
         )
     texts = _year_first(sheet, name, texts, codes)
     texts = texts.str.replace(r"(?i) ?(?:utc|gmt)$", "Z", regex=True)

@@ -10,6 +10,7 @@ from zlib import crc32
 
 import numpy as np
 
+from journeys.data.ids import refuse_rounded
 from journeys.data.names import text_form
 from journeys.data.sheet import Sheet
 from journeys.errors import InputError
@@ -36,11 +37,7 @@ def read_ids(sheet: Sheet, column: str) -> list[str]:
     ids = sheet.texts(column)
     names = ids.categories.astype(str)
     sheet.refuse(~np.asarray(names.str.fullmatch(_SOUND))[ids.codes], column, _PROBLEM)
-    rounded = np.asarray(names.str.fullmatch(r"[0-9][.,][0-9]+[eE]\+[0-9]+"))[ids.codes]
-    if sheet.columns[column].dtype.kind == "f":
-        values = sheet.columns[column].to_numpy()
-        rounded |= np.spacing(np.abs(values)) > 1
-    sheet.refuse(rounded, column, "is an id that was rounded as a number. Export the ids as text.")
+    refuse_rounded(sheet, column)
     return names.to_numpy(object)[ids.codes].tolist()
 
 

@@ -9,6 +9,10 @@ from journeys.config import DAY
 from journeys.errors import InputError, quoted
 
 Moment = str | float | datetime
+NO_HOUR = (
+    "has no time of day, and a decision was made during that day, so it is unknown which came "
+    "first. Give the time too"
+)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
 
@@ -31,6 +35,10 @@ def moment_of(given: Moment, zone: str | None, key: str) -> int:
     )
 
 
+def as_datetime(moment: int) -> datetime:
+    return _EPOCH + moment * _TICK
+
+
 def window(length: int, at: int, zone: str | None) -> int:
     """Whole days that end at `at` are an hour shorter where the zone's clocks went forward.
 
@@ -38,11 +46,11 @@ def window(length: int, at: int, zone: str | None) -> int:
     """
     if not zone or length % DAY:
         return length
-    local = (_EPOCH + at * _TICK).astimezone(ZoneInfo(zone))
+    local = as_datetime(at).astimezone(ZoneInfo(zone))
     return min(length, at - (local - length * _TICK - _EPOCH) // _TICK)
 
 
 def time_of_day(moment: int, zone: str) -> str:
     """As 21:30, which sorts."""
-    local = (_EPOCH + moment * _TICK).astimezone(ZoneInfo(zone))
+    local = as_datetime(moment).astimezone(ZoneInfo(zone))
     return f"{local.hour:02}:{local.minute:02}"

@@ -96,11 +96,7 @@ def make_plan(
         dealt.append(deal(folder / f"made-{number}", columns, shard.batch, len(stream.sizes)))
         actions.update(action)
         pathways.update(pathway)
-    if turns.repeated:
-        notes.append(
-            f"The ledger already had {counted(turns.repeated, 'decision')} for this time. They are "
-            "repeated as they were made, whatever has changed since."
-        )
+    notes += _notes_on(turns, config)
 
     def tables() -> Iterator[pd.DataFrame]:
         for number in range(len(stream.sizes)):
@@ -114,6 +110,21 @@ def make_plan(
     amounts = np.array([budgets.limits, turns.taken, turns.left, turns.prices], float).T.tolist()
     spending = [Spending(rule, *row) for rule, row in zip(budgets.rules, amounts, strict=True)]
     return tables(), Summary(actions, pathways, spending, notes)
+
+
+def _notes_on(turns: Turns, config: Config) -> Iterator[str]:
+    if turns.repeated:
+        yield (
+            f"The ledger already had {counted(turns.repeated, 'decision')} for this time. They are "
+            "repeated as they were made, whatever has changed since."
+        )
+    if turns.is_first and (config.policy.caps or config.policy.cooldowns or config.policy.budgets):
+        yield "The ledger had no decision, so caps, cool-downs and budgets start from nothing."
+    for rule, count in zip(config.policy.suppress, turns.listed, strict=True):
+        if not count:
+            yield f"None of these customers is in {rule.file}. Check that it has the same ids."
+    for kind, count in (+turns.closed).items():
+        yield f"Some action was closed to {counted(count, 'customer')} by {kind}."
 
 
 def _stream(

@@ -28,6 +28,11 @@ def rank_table(
     sheet, column = _read(table, wanted, ranker, column, reading)
     customers, rows = _by_customer(sheet, column)
     offers, best = ranker.read(sheet), [(np.zeros(0, int), np.zeros(0))]
+    if not column and sheet.unused_columns and sheet.rows >= 2 * len(offers.names) > 0:
+        raise InputError(
+            f"{sheet.source} lists its items several times, and has no column of ids called "
+            f"{listed(id_columns(ranker.config))}. Name it in --customer, or add it."
+        )
     for customer, theirs in zip(customers, rows, strict=True):
         rng = np.random.default_rng(int(decision_id(customer, f"seed {seed}"), 16))
         best.append(ranker.top(offers, theirs, k, rng))
@@ -55,6 +60,7 @@ def plan_rankings(
         )
     choices = shelf.read(sheet, *_by_customer(sheet, column))
     with rankings.ledger.writing() as transaction:
+        transaction.refuse_respelt(choices.customers)
         made, _ = shelf.rank(choices, f"plan {moment}", k, moment, transaction)
     frame = pd.DataFrame([each for ranking in made for each in ranking], columns=Placing._fields)
     frame = frame[["position", "item", "pathway", "decision_id"]]

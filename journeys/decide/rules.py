@@ -76,6 +76,11 @@ class Rules:
             allowed &= ~np.outer(np.array([form in suppressed for form in forms], bool), actions)
         return allowed
 
+    def listed(self, customers: Sequence[str]) -> list[int]:
+        """How many of them each suppression list has."""
+        forms = set(map(_listed_form, customers)) if self._lists else set()
+        return [len(forms & suppressed) for _, suppressed in self._lists]
+
     def zones(self, sheet: Sheet) -> np.ndarray:
         """The name of each customer's zone, or '', for each rule of quiet hours."""
         rules = self._config.policy.quiet_hours

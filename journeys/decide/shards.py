@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from journeys.data.ids import refuse_totals
 from journeys.data.parts import OnDisk, collect, deal, save
 from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream, rows_at_once
@@ -38,7 +39,7 @@ def make_shards(
     moment: int,
     place: Workplace,
 ) -> tuple[OnDisk[Shard], Counter[str]]:
-    """Also counts unseen categories. `batches` are the stream's, each with who has ended.
+    """Also counts unseen values. `batches` are the stream's, each with who has ended.
 
     Any bad row is refused here, before the ledger is touched.
     """
@@ -69,6 +70,7 @@ def _read(
     batch: tuple[int, tuple[Sheet, np.ndarray]],
 ) -> tuple[Path, dict[str, float]]:
     number, (sheet, ended) = batch
+    refuse_totals(sheet, column)
     customers, occasion = read_ids(sheet, column), f"plan {moment}"
     ids = [decision_id(customer, occasion) for customer in customers]
     candidates = programme.read(sheet, customers, ids)
@@ -78,7 +80,7 @@ def _read(
     columns += [getattr(candidates, field.name) for field in fields(candidates)]
     shard = buckets_of(customers) * shards // BUCKETS
     path = deal(folder / f"batch-{number}", columns, shard, shards)
-    return path, programme.scorer.unseen(candidates.values)
+    return path, programme.model.encoder.unseen(candidates.values)
 
 
 def _gather(folder: Path, dealt: list[Path], number: int) -> tuple[Path, tuple[int, int] | None]:

@@ -4,6 +4,7 @@ Others may write between the turns. A shard that they have overtaken is drawn ag
 turn. Whether that happens never depends on what it had drawn, so its chances stay true.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,8 +28,12 @@ class Turns:
     ) -> None:
         self._programme, self._ledger, self._shards = programme, ledger, shards
         self._moment, self._budgets = moment, programme.budgets
+        self.closed = Counter[str]()  # by kind of rule, the customers whom it took an action from
+        self.listed = np.zeros(len(programme.config.policy.suppress), int)
         with ledger.writing() as transaction:
+            transaction.refuse_respelt(load(shards.paths[0]).candidates.customers)
             self._latest, self.left = transaction.latest(), self._budgets.left(transaction, moment)
+        self.is_first = self._latest is None
         wishes = OnDisk[Wishes]([self._look_up(path) for path in shards.paths], shards.workers)
         self._allocation = allocate(wishes, self._budgets, self.left)
         self.prices, self.taken, self.repeated = self._allocation.prices, self.left * 0, 0
@@ -69,6 +74,14 @@ class Turns:
             known, capped = self._past(candidates, transaction)
         save(path.with_suffix(".past"), (known, capped))
         some = _undecided(candidates, known)
+        rules = self._programme.rules
+        self.listed += np.array(rules.listed(candidates.customers), int)
+        for kind, allowed in (
+            ("eligibility, consent or suppression", some.allowed),
+            ("dates or quiet hours", rules.by_time(some.zones, self._moment)),
+            ("caps or cool-downs", capped),
+        ):
+            self.closed[kind] += int((~allowed.all(1)).sum())
         wishes = self._programme.wishes(some, self._moment, self.left, capped)
         return save(path.with_suffix(".wishes"), wishes)
 

@@ -70,7 +70,14 @@ class Candidate:
                 f"{self.folder} cannot tell its own training rows in {sheet.source}, since only "
                 "one of the two configs has `data.customer` and `data.time`. Give both the same."
             )
-        return Read(config, decisions, load_seen(self.folder).among(decisions, named))
+        seen = load_seen(self.folder)
+        learned = seen.among(decisions, named)
+        if seen.recur_in(decisions.take(~learned)):
+            raise InputError(
+                f"{sheet.source} holds journeys that {self.folder} learned from, under other ids "
+                "or times, and they would flatter it. Export the log as it was for training."
+            )
+        return Read(config, decisions, learned)
 
 
 def fair_sample(

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from journeys.judge.sample import LEAST_EVIDENCE, Sample
 from journeys.judge.valuation import DOUBLY_ROBUST, FITTED_Q, MARGINAL, Valuation
-from journeys.maths.intervals import Interval, Z, pilot_size, standard_error
+from journeys.maths.intervals import Interval, Z, pilot_size, standard_error, word_for
 
 Word = Literal["better", "worse", "inconclusive", "not_identifiable"]
 
@@ -114,10 +114,6 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
         notes=notes,
         **facts,
     )
-
-
-def word_for(lift: Interval) -> Word:
-    return "better" if lift.low > 0 else "worse" if lift.high < 0 else "inconclusive"
 
 
 def _side(valuation: Valuation, headline: str) -> Side:

@@ -66,7 +66,8 @@ def learn(
             progress("Reading the ledger", 1, 1)
 
             model, sample, found = with_catalogue(incumbent, config), None, {}
-            if len(lessons.table):
+            # With no outcome, sending nothing would seem surely better than a model from a log.
+            if len(lessons.table) and (matured.has_outcomes or incumbent.from_ledger):
                 run = _Run(incumbent, lessons, workspace, progress)
                 if (
                     config == incumbent.config

@@ -8,8 +8,7 @@ import numpy as np
 
 from journeys.model.estimate import Estimate, choose
 from journeys.model.folder import Model
-from journeys.model.table import Table
-from journeys.report.page import THIN_CELL
+from journeys.model.table import THIN_CELL, Table
 from journeys.report.segments import state_names
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from hashlib import blake2b
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,29 +17,22 @@ from journeys.data.events.load import SURELY_DATES, Loader
 from journeys.data.events.outcomes import order_times
 from journeys.data.events.timelines import Run, Timelines
 from journeys.data.files import Table, read_sheet
+from journeys.data.ids import refuse_totals
 from journeys.data.sheet import Sheet, Wanted
 from journeys.data.times import local, read_moments
 from journeys.data.workplace import workplace
 from journeys.decide.identity import read_ids
-from journeys.decide.ledger import Ledger, Outcome
-from journeys.errors import InputError, errors_in
+from journeys.decide.ledger import Ledger, Outcome, Receipt
+from journeys.decide.ledger.ledger import Recorded
+from journeys.decide.moments import NO_HOUR
+from journeys.errors import InputError, counted, errors_in, listed
 from journeys.monitor.status import configs_in
 
 _YEAR_2199 = 83_641 * DAY  # the ledger refuses much later times, and names the row
-_NO_HOUR = (
-    "has no time of day, and a decision was made during that day, so it is unknown which came "
-    "first. Export the times"
-)
 
 
-class Recorded(NamedTuple):
-    read: int
-    new: int
-    unused_columns: Sequence[str] = ()
-
-
-def record_file(ledger: Ledger, table: Table, reading: Reading) -> Recorded:
-    """All of the rows or none."""
+def record_file(ledger: Ledger, table: Table, reading: Reading, correct: bool) -> list[str]:
+    """All of the rows or none. Returns what to say of them."""
     data = list(configs_in(ledger).values())[-1].data
     ids = list(dict.fromkeys(filter(None, ["customer", data.customer, "customer_id"])))
     required = dict.fromkeys(("outcome_id", "reward"), "journeys record")
@@ -56,7 +49,7 @@ def record_file(ledger: Ledger, table: Table, reading: Reading) -> Recorded:
     if not customer and "decision_id" not in sheet.columns:
         raise InputError(f"{sheet.source} needs `decision_id` or `customer`. Add either column.")
 
-    reward = sheet.numbers("reward")
+    reward = sheet.numbers("reward", cure="Write the amount alone.")
     sheet.refuse(np.isnan(reward), "reward", "is no reward. Write 0 where nothing was earned.")
     decisions, times = _ids(sheet, "decision_id"), [None] * sheet.rows
     if "time" in sheet.columns:
@@ -65,14 +58,13 @@ def record_file(ledger: Ledger, table: Table, reading: Reading) -> Recorded:
         if dates.sum() < max(SURELY_DATES, np.isfinite(moments).sum()):
             dates &= ~sheet.as_text("time").str.contains(":").to_numpy(bool)
         doubtful = _on_days_of_decisions(ledger, np.where(dates & pd.isna(decisions), moments, 0))
-        sheet.refuse(doubtful, "time", f"{_NO_HOUR}, or give the `decision_id`.")
+        sheet.refuse(doubtful, "time", f"{NO_HOUR}, or the `decision_id`.")
     ended = sheet.flags("ended") if "ended" in sheet.columns else np.zeros(sheet.rows, bool)
     positions = [None] * sheet.rows
     if "position" in sheet.columns:
         positions = [None if each != each else each for each in sheet.numbers("position").tolist()]
     sheet.refuse(np.asarray(sheet.texts("outcome_id") == ""), "outcome_id", "is no id. Fill it in.")
-    totals = pd.Series(sheet.texts("outcome_id")).str.fullmatch("(?i)(grand )?totals?:?")
-    sheet.refuse(totals.to_numpy(bool), "outcome_id", "adds other rows up. Remove the row.")
+    refuse_totals(sheet, "outcome_id")
     outcomes = map(
         Outcome,
         read_ids(sheet, "outcome_id"),
@@ -83,7 +75,33 @@ def record_file(ledger: Ledger, table: Table, reading: Reading) -> Recorded:
         ended.tolist(),
         positions,
     )
-    return Recorded(sheet.rows, ledger.add_outcomes(outcomes, sheet.place), sheet.unused_columns)
+    lines = _in_words(ledger.record(outcomes, correct, sheet.place))
+    if unused := sheet.unused_columns:
+        lines.append(f"Not read: {listed(unused)}. Times go in `time`, and endings in `ended`.")
+    return lines
+
+
+def _in_words(recorded: Recorded) -> list[str]:
+    """A headline, and then notes."""
+    counts, first_ignored, strangers = recorded
+    repeated, replaced = (
+        counts[Receipt.REPEATED] + counts[Receipt.IGNORED],
+        counts[Receipt.REPLACED],
+    )
+    lines = [
+        f"Recorded {counted(counts[Receipt.NEW], 'new outcome')}"
+        + f", and replaced {replaced:,}" * bool(replaced)
+        + f"; {repeated:,} had an id that was taken, and changed nothing."
+    ]
+    if first_ignored:
+        lines.append(
+            f"Of those, {counts[Receipt.IGNORED]:,} differ from the outcome that has the id, first "
+            f"at {first_ignored}. If they are more outcomes, such as an order's lines, give each "
+            "an id of its own. If they are corrections, add --replace."
+        )
+    if strangers:
+        lines.append(f"Of customers who have no decision: {counted(strangers, 'outcome')}.")
+    return lines
 
 
 def _ids(sheet: Sheet, column: str | None) -> list[str | None]:
@@ -107,23 +125,18 @@ def _at_midnight(moments: np.ndarray, zone: str | None) -> np.ndarray:
 
 
 def _on_days_of_decisions(ledger: Ledger, midnights: np.ndarray) -> np.ndarray:
-    """Taken as midnight, what followed a morning's send would go to the decision before it."""
-
-    def has_decision(day: int) -> bool:
-        since, until = (pd.Timestamp(each, unit="us") for each in (day + 1, day + DAY))
-        return len(next(ledger.decisions(since, until, chunk=1))) > 0
-
     days = np.unique(midnights[(midnights > 0) & (midnights < _YEAR_2199)]).astype(np.int64)
-    return np.isin(midnights, list(filter(has_decision, days.tolist())))
+    with ledger.writing() as transaction:
+        return np.isin(midnights, list(filter(transaction.decided_later_that_day, days.tolist())))
 
 
-def record_events(ledger: Ledger, tables: Sequence[Table], path: Path) -> Recorded:
+def record_events(ledger: Ledger, tables: Sequence[Table], path: Path, correct: bool) -> list[str]:
     """Each event that is worth something, or ends a journey, under an id made from its content.
 
     So exports may overlap. Equal rows within one are separate events, unless they share an
     `event_id`.
     """
-    config, read = load_event_roles(path), 0
+    config = load_event_roles(path)
     with workplace() as place:
         with errors_in(path):
             loader = Loader(config, place)
@@ -137,17 +150,9 @@ def record_events(ledger: Ledger, tables: Sequence[Table], path: Path) -> Record
             dates = moments[_at_midnight(moments, config.data.time_zone)]
             if (doubtful := _on_days_of_decisions(ledger, dates)).any():
                 day = local(dates[doubtful].astype(np.int64), config.data.time_zone)[0]
-                raise InputError(f"{loader.file_of_dates}: an event of {day:%Y-%m-%d} {_NO_HOUR}.")
-
-        def outcomes() -> Iterator[Outcome]:
-            nonlocal read
-            for timelines in store.each(Run.timelines):
-                found = list(_outcomes(config, loader.kinds, timelines))
-                read += len(found)
-                yield from found
-
-        new = ledger.add_outcomes(outcomes())
-    return Recorded(read, new)
+                raise InputError(f"{loader.file_of_dates}: an event of {day:%Y-%m-%d} {NO_HOUR}.")
+        runs = (_outcomes(config, loader.kinds, each) for each in store.each(Run.timelines))
+        return _in_words(ledger.record(chain.from_iterable(runs), correct))
 
 
 def _counted(config: Config, kinds: Kinds, timelines: Timelines) -> pd.DataFrame:

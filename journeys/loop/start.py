@@ -9,6 +9,7 @@ from journeys.config import Reading, load_config
 from journeys.data.encoder import Encoder, LazyInputs
 from journeys.data.files import Table as Source
 from journeys.data.files import read_sheet
+from journeys.data.ids import check_ids
 from journeys.data.sheet import Wanted
 from journeys.errors import InputError
 from journeys.learn.states import find_states
@@ -38,6 +39,7 @@ def start(
     sheet = read_sheet(customers, Wanted(required, numbers=config.features.numbers), reading)
     if not sheet.rows:
         raise InputError(f"{sheet.source} has a header and no customers. Export it again.")
+    check_ids(sheet, str(config.data.customer))
 
     encoder = Encoder.fit(config.features, sheet)
     inputs = LazyInputs(encoder, encoder.read(sheet))

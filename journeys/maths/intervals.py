@@ -1,7 +1,7 @@
 """Intervals that treat the customer as the unit, and the size of a pilot."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,12 @@ class Interval(NamedTuple):
     estimate: float
     low: float
     high: float
+
+
+def word_for(lift: Interval | None) -> Literal["better", "worse", "inconclusive"]:
+    if lift and lift.low > 0:
+        return "better"
+    return "worse" if lift and lift.high < 0 else "inconclusive"
 
 
 def standard_error(terms: np.ndarray, customer: np.ndarray) -> float:

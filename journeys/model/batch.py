@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from journeys.config import Reading
+from journeys.data.ids import check_ids
 from journeys.data.output import write_table
 from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream
@@ -30,9 +32,12 @@ def score_into(
     events: "Events | None" = None,
     at: "Moment | None" = None,
     cluster: str | None = None,
+    id_required: str | None = None,
 ) -> tuple[int, list[str]]:
     """Returns the number of rows, and notes on what the input may have got wrong."""
     config, wanted = scorer.model.config, scorer.wanted(events, at)
+    if id_required:
+        wanted = replace(wanted, required={**wanted.required, id_required: "--customer"})
     notes: list[str] = []
     unseen: Counter[str] = Counter()
 
@@ -54,4 +59,6 @@ def score_into(
 def _score(
     scorer: Scorer, batch: tuple[Sheet, np.ndarray]
 ) -> tuple[pd.DataFrame, dict[str, float]]:
+    if column := id_column(batch[0], scorer.ids):
+        check_ids(batch[0], column)
     return scorer.score_sheet(*batch)

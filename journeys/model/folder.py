@@ -123,7 +123,7 @@ def read_folder(
             f"{folder} is damaged: {WEIGHTS} or {MANIFEST} has changed since training. {_RESTORE}"
         )
     if (found := manifest.get("loaded_by", SCORER)) != kind:
-        raise InputError(f"{folder} holds another kind of model. Use {_USES.get(found, found)}.")
+        raise InputError(f"{folder} holds another kind of model, for {_USES.get(found, found)}.")
     parts: dict[str, dict[str, np.ndarray]] = {}
     for key, tensor in safetensors.numpy.load(weights).items():
         part, name = key.split(".", 1)

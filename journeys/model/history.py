@@ -46,13 +46,20 @@ def with_histories(
         sheet.refuse(np.asarray(texts == ""), column, "is no customer. Fill it in.")
         return texts
 
-    ended, days_stale = 0, 0.0
+    rows = ended = silent = 0
+    days_stale = 0.0
     with nullcontext(place) if place else workplace() as place:
         histories = histories_as_of(config, map(customers, sheets), events, at, place)
         for sheet, history in zip(sheets, histories, strict=True):
             ended, days_stale = ended + history.ended.sum(), history.days_stale
+            rows, silent = rows + sheet.rows, silent + (~history.has_events).sum()
             yield replace(sheet, columns={**sheet.columns, **history.features}), history.ended
     if days_stale > _STALE_DAYS:
         notes.append(f"The latest event is {days_stale:,.0f} days before --at.")
+    if silent > rows / 2:
+        notes.append(
+            f"{silent:,} of {rows:,} customers have no event before --at. Unless they are new, "
+            "check that the events use the same ids."
+        )
     if ended:
         notes.append(f"Customers who have ended, and get the default: {ended:,}.")

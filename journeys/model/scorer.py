@@ -151,12 +151,14 @@ class Scorer:
         return sheet, ended, notes
 
     def score_sheet(self, sheet: Sheet, ended: np.ndarray) -> tuple[pd.DataFrame, dict[str, float]]:
-        """The scores, and what `unseen` says of these rows."""
+        """The scores, and what the encoder counts as unseen in these rows."""
         import pandas as pd
 
         values, allowed = self.read(sheet)
         index = pd.RangeIndex(sheet.rows)
-        return self._as_frame(sheet, values, allowed, ended, index), self.unseen(values)
+        return self._as_frame(sheet, values, allowed, ended, index), self.model.encoder.unseen(
+            values
+        )
 
     def _as_frame(
         self,
@@ -174,14 +176,15 @@ class Scorer:
         choice.cautious[ended] = False
         return scores_table(choice, self.actions, sheet, id_column(sheet, self.ids), index)
 
-    def unseen(self, values: np.ndarray) -> dict[str, float]:
-        """By category, the rows that it does not know, beyond the usual. Batches' counts add up."""
-        shares = self.model.encoder.unseen_shares(values)
-        return {name: share * len(values) for name, share in shares.items()}
-
     def notes_on(self, unseen: Mapping[str, float], rows: int) -> list[str]:
+        """`unseen` is what the encoder counted in so many rows."""
+        faults = {
+            code.name: f"outside {code.low:g} to {code.high:g}, which counts as the nearer end"
+            for code in self.model.encoder.numbers
+        }
         return [
-            f"{count / rows:.0%} of rows have a {name!r} that the model does not know."
+            f"In {count / rows:.0%} of rows, {name!r} is "
+            f"{faults.get(name, 'blank or a category that the model does not know')}."
             for name, count in unseen.items()
             if count > _MANY_UNSEEN * rows
         ]

@@ -8,6 +8,8 @@ import numpy as np
 from journeys.data.encoder import Inputs, blocks
 from journeys.model.estimate import Estimate
 
+THIN_CELL = 30  # visits
+
 
 @dataclass(frozen=True)
 class States:

@@ -12,6 +12,7 @@ from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.ledger import Ledger
 from journeys.errors import InputError
 
+SURELY_SOME = 20  # outcomes; where so many were expected, none is no accident
 _KEPT = ["decision_id", "customer", "time", "action", "cost", "propensity", "pathway", "setting_id"]
 
 
@@ -22,8 +23,10 @@ class Matured:
     rows: pd.DataFrame  # the ledger's columns, and `who`, `allowed`, `reward` and `ended`
     features: pd.DataFrame
     window: int
-    waiting: int  # decisions whose window is still open
+    waiting: int  # decisions whose window is still open, or whose outcomes are overdue
     stray: int  # outcomes that fall in no decision's window
+    overdue: int
+    has_outcomes: bool
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -84,7 +87,7 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
     rows = rows.sort_values(["who", "time"], kind="stable")
 
     timeline, ids = Ordered(rows.who.to_numpy(), rows.time.to_numpy()), pd.Index(rows.decision_id)
-    reward, ended, stray = np.zeros(len(rows)), np.zeros(len(rows), bool), 0
+    reward, (ended, answered), stray = np.zeros(len(rows)), np.zeros((2, len(rows)), bool), 0
     for outcomes in ledger.outcomes():
         outcomes = outcomes[outcomes.time.isna() | (as_moments(outcomes.time) <= at)]
         time = as_moments(outcomes.time.fillna(outcomes.received))
@@ -93,12 +96,28 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
         row = np.where(named, ids.get_indexer(outcomes.decision_id), latest)
         counted = (row >= 0) & (named | (time < np.append(timeline.time, 0)[row] + window))
         reward += np.bincount(row[counted], outcomes.reward[counted], len(rows))
+        answered[row[counted]] = True
         ended[row[(row >= 0) & outcomes.ended.to_numpy()]] = True
         stray += int((~counted & ~named & (outcomes.reward != 0)).sum())
 
-    rows = rows.assign(reward=reward.round(9), ended=ended)[timeline.time + window <= at]
+    closed = timeline.time + window <= at
+    overdue = closed & _awaits_outcomes(timeline.time, answered & closed, closed, window)
+    rows = rows.assign(reward=reward.round(9), ended=ended)[closed & ~overdue]
     known = pd.concat(features, ignore_index=True).loc[rows.index].reset_index(drop=True)
-    return Matured(rows.reset_index(drop=True), known, window, len(reward) - len(rows), stray)
+    has_outcomes = bool(answered[closed].any())
+    counts = len(reward) - len(rows), stray, int(overdue.sum())
+    return Matured(rows.reset_index(drop=True), known, window, *counts, has_outcomes)
+
+
+def _awaits_outcomes(
+    time: np.ndarray, answered: np.ndarray, closed: np.ndarray, window: int
+) -> np.ndarray:
+    """A missed export would pass for a collapse in response, and wipe out what was learned."""
+    if not answered.any():
+        return np.zeros(len(time), bool)
+    last = time[answered].max()
+    rate = answered[(time > last - window) & (time <= last)].mean()
+    return (time > last) & (rate * (closed & (time > last)).sum() >= SURELY_SOME)
 
 
 def as_moments(times: pd.Series) -> np.ndarray:

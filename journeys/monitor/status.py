@@ -13,11 +13,11 @@ from journeys.data.encoder import Encoder
 from journeys.decide.ledger import Ledger
 from journeys.decide.moments import Moment
 from journeys.decide.plan import moment_for
-from journeys.errors import InputError, counted
-from journeys.maths.intervals import Interval
+from journeys.errors import InputError, counted, listed
+from journeys.maths.intervals import Interval, word_for
 from journeys.monitor.drift import FeatureDrift, ResponseDrift, feature_drift, response_drift
 from journeys.monitor.groups import GroupSize, effect_has_levelled, group_sizes, lifts
-from journeys.monitor.matured import Matured, outcome_window, read_matured
+from journeys.monitor.matured import SURELY_SOME, Matured, outcome_window, read_matured
 
 LEVEL_Q = 0.05  # the most that Q may move in a period, as a share of its size
 _SETTLING = 3  # periods after a change in response
@@ -153,7 +153,7 @@ def assess(
         len(matured),
         matured.waiting,
         customers=rows.who.nunique(),
-        verdict=_word(lift["holdout"]),
+        verdict=word_for(lift["holdout"] if matured.has_outcomes else None),
         lift=lift["holdout"],
         lift_over_usual=lift["usual"],
         ready=not obstacles,
@@ -168,12 +168,6 @@ def assess(
         serving=lesson.get("serving"),
         held_states=lesson.get("held_states", []),
         notes=list(_notes(matured)),
-    )
-
-
-def _word(lift: Interval | None) -> str:
-    return (
-        "better" if lift and lift.low > 0 else "worse" if lift and lift.high < 0 else "inconclusive"
     )
 
 
@@ -210,6 +204,13 @@ def _obstacles(
 
 
 def _notes(matured: Matured) -> Iterator[str]:
+    if matured.overdue:
+        yield (
+            f"The last {counted(matured.overdue, 'decision')} have no outcome at all, unlike those "
+            "before, so they still wait. Record theirs; if there were none, record one of 0."
+        )
+    if not matured.has_outcomes:
+        yield "No outcome has been recorded for these decisions, so a lift is only their cost."
     if matured.stray:
         yield f"In no decision's window, and so not counted: {counted(matured.stray, 'outcome')}."
     rows = matured.rows
@@ -219,7 +220,11 @@ def _notes(matured: Matured) -> Iterator[str]:
             f"{counted(returned, 'decision')}. Take those who have left off the customer list."
         )
     paid, held = rows.reward != 0, rows.pathway == "holdout"
-    if not paid.any():
-        yield "No decision has earned anything. Have the outcomes been recorded?"
-    elif not paid[held].any() and held.sum() * paid.mean() > 10:
+    earned, expected = np.bincount(matured.period, paid), np.bincount(matured.period) * paid.mean()
+    if len(
+        gaps := np.flatnonzero((earned == 0) & (earned.cumsum() > 0) & (expected >= SURELY_SOME))
+    ):
+        days = listed(shown(start)[:10] for start in matured.starts[gaps].tolist())
+        yield f"Nobody earned anything in the periods from {days}. Is an export missing?"
+    if not paid[held].any() and held.sum() * paid.mean() > 10:
         yield "The holdout earned nothing. If its outcomes are not recorded, the lift is false."

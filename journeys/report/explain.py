@@ -73,7 +73,7 @@ def one_row(scorer: Scorer, sheet: Sheet, pick: Pick) -> Sheet:
         at = "" if pick.row is None else f" at position {pick.row}"
         raise InputError(
             f"{sheet.source} has {counted(chosen.sum(), 'row')}{whose}{at}. Pick one, with "
-            "--customer ID or --row N."
+            "--id ID or --row N."
         )
     return sheet.take(chosen)
 

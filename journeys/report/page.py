@@ -19,6 +19,7 @@ from journeys.learn.course import Course
 from journeys.maths.intervals import Interval
 from journeys.maths.samples import some_rows
 from journeys.model.folder import REPORT, Model
+from journeys.model.table import THIN_CELL
 from journeys.monitor import wording as status_wording
 from journeys.monitor.status import Status
 from journeys.report import habits
@@ -26,7 +27,7 @@ from journeys.report.charts import COLOURS, GREY, Chart, chart
 from journeys.report.review import review
 from journeys.report.segments import segments, state_names
 
-THIN_CELL, THIN_ACTION = 30, 100  # decisions
+THIN_ACTION = 100  # decisions
 _HEAT_STATES, _HEAT_ACTIONS = 24, 10
 
 

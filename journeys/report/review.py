@@ -28,8 +28,10 @@ def review(model: Model, sample: Sample, notes: list[str]) -> Review:
     if model.one_step:
         rivals.append(policies.of_model(model.one_step, sample, "looking one step ahead"))
     rivals += [policies.always(position, sample) for position in singles]
-    judged = [policies.of_model(each, sample) for each in (model.estimator, model.table)]
-    ours, tables, *theirs = value_policies([*judged, *rivals], sample, model.estimator)
+    estimators = [model.table] if model.estimator is model.table else [model.estimator, model.table]
+    judged = [policies.of_model(each, sample) for each in estimators]
+    valued = value_policies([*judged, *rivals], sample, model.estimator)
+    ours, tables, theirs = valued[0], valued[len(judged) - 1], valued[len(judged) :]
     first, *rest = (compare(ours, each, sample) for each in theirs)
     verdicts = [replace(first, notes=notes + first.notes), *rest]
     return Review(verdicts, compare(tables, theirs[0], sample))

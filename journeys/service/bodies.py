@@ -54,7 +54,9 @@ class OutcomeRequest(Body):
     decision_id: str | None = None
     customer: Customer | None = None
     reward: float = Field(allow_inf_nan=False, description="Before the action's cost.")
-    time: str | None = Field(default=None, description="ISO 8601; in UTC if it has no offset.")
+    time: str | None = Field(
+        default=None, description="ISO 8601; with no offset, in the model's zone or UTC."
+    )
     ended: bool | None = Field(default=None, description="Whether the journey has finished.")
     position: int | None = Field(default=None, strict=True, description="In a ranking, from 1.")
 
@@ -133,4 +135,4 @@ def _explain(error: ValidationError, kind: type[Body]) -> str:
         case "value_error":
             message = str(first["ctx"]["error"]).removeprefix(f"{field}: ")
             return f"{place}: {message.removesuffix('.')}."
-    return f"{place}: {first['msg']}."
+    return f"{place}: {first['msg'].replace('Input should be', 'give', 1)}."

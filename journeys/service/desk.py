@@ -3,9 +3,17 @@
 from collections.abc import Sequence
 
 from journeys.decide.decider import Decider, Request, read_requests
-from journeys.decide.ledger import Decision, LedgerUnavailable, Outcome, Placing
+from journeys.decide.ledger import (
+    Decision,
+    LedgerUnavailable,
+    Outcome,
+    Placing,
+    Receipt,
+    Transaction,
+)
+from journeys.decide.moments import NO_HOUR, as_datetime, moment_of
 from journeys.decide.rankings import RankingRequest, Rankings
-from journeys.errors import InputError
+from journeys.errors import InputError, quoted
 from journeys.service.metrics import Metrics
 
 
@@ -42,10 +50,14 @@ class Desk:
         return self._decide(requests, "decisions.{}.features")
 
     def record(self, outcomes: list[Outcome]) -> Sequence[bool | InputError]:
+        """Whether each is new."""
+        zone = self._served.watch.programme.config.data.time_zone
         with self._served.ledger.writing() as transaction:
-            results = transaction.add_outcomes(outcomes)
-        self._metrics.outcomes.inc(results.count(True))
-        return results
+            timed = [_timed(outcome, zone, transaction) for outcome in outcomes]
+            receipts = iter(transaction.add_outcomes([o for o in timed if isinstance(o, Outcome)]))
+        results = [next(receipts) if isinstance(each, Outcome) else each for each in timed]
+        self._metrics.outcomes.inc(results.count(Receipt.NEW))
+        return [each is Receipt.NEW if isinstance(each, Receipt) else each for each in results]
 
     def _decide(self, requests: list[Request], place: str) -> list[Decision]:
         decided = self._decider.decide_all(requests, locate=place.format)
@@ -60,3 +72,17 @@ class Desk:
                 return [error]
             return self._find_errors(requests[:half]) + self._find_errors(requests[half:])
         return [None] * len(requests)
+
+
+def _timed(outcome: Outcome, zone: str | None, ledger: Transaction) -> Outcome | InputError:
+    """Its time is read as `record` reads a file's."""
+    if outcome.time is None:
+        return outcome
+    try:
+        moment = moment_of(outcome.time, zone, "time")
+    except InputError as error:
+        return error
+    is_date = len(str(outcome.time).strip()) <= len("2026-03-30")
+    if is_date and outcome.decision_id is None and ledger.decided_later_that_day(moment):
+        return InputError(f"time: {quoted(outcome.time)} {NO_HOUR}, or the `decision_id`.")
+    return outcome._replace(time=as_datetime(moment))

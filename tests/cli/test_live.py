@@ -36,11 +36,12 @@ def test_a_row_for_each_row_and_the_same_file_again(live, plan):
     [
         ("id,segment\na,keen\nb,keen\na,cold\n", [], "line 4, column 'id': 'a' is on an earlier"),
         ("id,segment\na,keen\n,keen\n", [], "line 3, column 'id': a blank is no customer"),
+        ("id,segment\na,keen\nTotal,\n", [], "line 3, column 'id': 'Total' adds other rows"),
         ("who,segment\na,keen\n", [], "name it in --customer"),
         ("id\na\n", [], "no column 'segment'"),
         (None, ["--at", "next week"], "--at: 'next week' is not a time"),
         (None, ["--out", "customers.csv"], "is also the input"),
-        (None, ["--ledger", "plan.csv"], "Choose another --out"),
+        (None, ["--ledger", "plan.csv"], "is also the input"),
     ],
 )
 def test_bad_input_decides_nothing(live, plan, content, options, message):
@@ -50,6 +51,26 @@ def test_bad_input_decides_nothing(live, plan, content, options, message):
     assert (ran.code, message in ran.err) == (2, True), ran.err
     assert live.logged().empty
     assert not Path("plan.csv").exists()
+
+
+def test_it_says_what_the_rules_did(live, plan):
+    people(10).to_csv("customers.csv", index=False)
+    for name, ids in (("gone", ["c1", "c2"]), ("mails", ["c1@shop.example"])):
+        pd.DataFrame({"id": ids}).to_csv(live.folder / f"{name}.csv", index=False)
+    lists = [{"file": "gone.csv"}, {"file": "mails.csv"}]
+    live.policy(suppress=lists, caps=[{"at_most": 1, "per": "7d"}], dates=[{"until": "2026-03-03"}])
+    first = plan("--config", live.config).out
+    assert ("mails.csv. Check" in first, "gone.csv. Check" in first) == (True, False)
+    assert ("2 customers by eligibility" in first, "start from nothing" in first) == (True, True)
+    later = plan("--config", live.config, "--at", "2026-03-04").out
+    assert ("8 customers by caps" in later, "10 customers by dates" in later) == (True, True)
+    assert "start from nothing" not in later
+
+
+def test_erasing_names_ids_that_the_ledger_lacks(live, plan, command):
+    plan()
+    ran = command("erase", "c1", "C2", "--ledger", live.ledger)
+    assert ("Erased 1 decision" in ran.out, "was for 'C2'." in ran.out) == (True, True)
 
 
 def test_no_customers_and_another_column_of_ids(plan):

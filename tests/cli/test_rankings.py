@@ -48,6 +48,7 @@ def test_a_file_of_candidates(rank):
     assert rank(frame, "-k", 2, "--seed", 1).drawn_rate.tolist() != ranked.drawn_rate.tolist()
     assert len(rank(offers(ITEMS))) == 5
     assert rank(frame.head(0)).empty
+    assert "Name it in --customer" in rank(frame.rename(columns={"customer_id": "user"}))
     assert "line 2, column 'price'" in rank(frame.assign(price="dear"))
     assert "both --ledger and --at" in rank(frame, "--at", "2026-03-02")
 

@@ -41,6 +41,7 @@ def sheet_of(values, **reading):
         ("1_000", "point", np.inf),
         (".", "point", np.inf),
         ("$", "point", np.inf),
+        (" $-   ", "point", 0),
     ],
 )
 def test_numbers_as_people_write_them(text, decimal, value):

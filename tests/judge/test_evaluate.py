@@ -240,6 +240,18 @@ def test_training_rows_never_count_and_the_same_customers_later_rows_do(jobs):
     assert verdict.lift == evaluate(model, log[log.time >= 3]).lift
 
 
+@pytest.mark.parametrize("column", ["customer", "time"])
+def test_training_rows_under_other_ids_or_times_are_refused(jobs, column):
+    model = table_on(jobs, log := campaign(300, 0, steps=2), keep_aside=0.2)
+    with pytest.raises(InputError, match="under other ids or times"):
+        evaluate(model, log.assign(**{column: log[column] + 5_000}))
+
+
+def test_journeys_that_are_alike_by_chance_still_count(jobs):
+    logs = [campaign(size, seed).round({"reward": 0}) for seed, size in enumerate([300, 9_000])]
+    assert evaluate(table_on(jobs, logs[0]), logs[1]).verdict == "better"
+
+
 def test_ids_that_were_given_to_other_people_count(model):
     assert evaluate(model, campaign(1000, 1, first_id=0)).decisions == 1000
 

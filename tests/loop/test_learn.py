@@ -180,6 +180,14 @@ def test_a_model_from_a_log_is_kept_until_one_is_surely_better(programme, jobs):
     assert list(Scorer.load("model").model.config.actions) == list(MAIL)
 
 
+def test_a_model_from_a_log_outlasts_a_ledger_with_no_outcomes(programme, jobs):
+    table_on(jobs, campaign(2000, 0), data={"outcome_window": "7d"})
+    programme.customers = pd.DataFrame({"customer": range(8000), "young": [0, 1] * 4000})
+    programme.plan(0)
+    programme.learn(1)
+    assert programme.scores(young=[0, 1]).action.tolist() == ["none", "mail"]
+
+
 def test_mistakes_are_explained(programme, command):
     programme.start()
     programme.week(0, liked)

@@ -32,9 +32,10 @@ def test_each_outcome_goes_to_one_decision(programme, plans):
         ("stranger", None, "c9", 32, "2026-01-06", None),
     ]
     columns = ["outcome_id", "decision_id", "customer", "reward", "time", "ended"]
-    assert "6 new outcomes; the ledger already had 1" in programme.record(
-        pd.DataFrame(rows, columns=columns)
-    )
+    said = programme.record(pd.DataFrame(rows, columns=columns))
+    assert "6 new outcomes; 1 had an id that was taken" in said
+    assert "1 differ from the outcome that has the id, first at outcomes.csv, line 4" in said
+    assert "who have no decision: 1 outcome" in said
     assert "0 new outcomes" in programme.record(pd.DataFrame(rows, columns=columns)[::-1])
     found = matured()
     assert found.rows.reward.tolist() == [2, 1, 8, 16]
@@ -50,6 +51,7 @@ def test_each_outcome_goes_to_one_decision(programme, plans):
         ("b,c0,,", "no reward"),
         ("b,,1,nonesuch", "not in the ledger"),
         ("b,,1,", "whose outcome"),
+        ("a,c1,1,", "another customer's outcome"),
         ("Total,c1,1,", "adds other rows up"),
     ],
 )
@@ -118,3 +120,48 @@ def test_a_doubtful_file_is_settled_by_the_config_or_an_option(programme):
 def test_a_week_with_no_outcomes_is_no_error(programme):
     header = dict.fromkeys(["outcome_id", "id", "reward", "time", "ended"], ())
     assert "0 new outcomes" in programme.record(header)
+
+
+@pytest.mark.usefixtures("plans")
+def test_a_correction_replaces_outcomes_only_when_asked(programme):
+    outcomes = {"outcome_id": ["a", "b", "c"], "id": ["c0", "c1", "c1"]}
+    outcomes["time"] = ["2026-01-06", "2026-01-06", None]
+    programme.record(outcomes | {"reward": [100, 200, 3]})
+    programme.plan(4)  # the timeless one stays with the decision that it followed
+    assert "2 differ" in programme.record(outcomes | {"reward": [100, 2, 4]})
+    assert matured().rows.reward.tolist() == [100, 0, 0, 200, 3, 0]
+    said = programme.run("record", "outcomes.csv", "--ledger", "ledger.db", "--replace")
+    assert "0 new outcomes, and replaced 2; 1 had" in said
+    assert matured().rows.reward.tolist() == [100, 0, 0, 2, 4, 0]
+
+
+@pytest.mark.parametrize(("planned", "given"), [(5, 0), (0, 8)])
+def test_ids_with_other_leading_zeros_are_refused(programme, command, planned, given):
+    def ids(width):
+        return [str(number).zfill(width) for number in range(1, 31)]
+
+    programme.start(pd.DataFrame({"id": ids(planned), "kind": "a"}))
+    at = ["--ledger", "ledger.db", "--out", "plan.csv", "--at"]
+    programme.run("plan", "model", "customers.csv", *at, "2026-01-05")
+    table = pd.DataFrame({"id": ids(given), "kind": "a", "outcome_id": range(30), "reward": 1})
+    table.to_csv("other.csv", index=False)
+    for ran in (
+        command("record", "other.csv", "--ledger", "ledger.db"),
+        command("plan", "model", "other.csv", *at, "2026-01-12"),
+    ):
+        assert (ran.code, f"has {ids(planned)[0]!r} where" in ran.err) == (2, True)
+    assert (len(matured()), matured().has_outcomes) == (30, False)
+    table[:3].to_csv("other.csv", index=False)  # 007 and 7 may be two customers
+    assert "no decision: 3 outcomes" in programme.run(
+        "record", "other.csv", "--ledger", "ledger.db"
+    )
+
+
+@pytest.mark.usefixtures("plans")
+def test_an_export_with_dates_alone_is_recorded(programme):
+    Path("events.yaml").write_text(
+        "data: {events: e.csv, customer: who, time: at, event: what, rewards: {order: 1}}"
+    )
+    Path("e.csv").write_text("who,at,what\n" + "c0,2026-01-07,order\n" * 20)
+    programme.run("record", "e.csv", "--ledger", "ledger.db", "--config", "events.yaml")
+    assert matured().rows.reward.tolist() == [20, 0, 0, 0]

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,3 +104,31 @@ def test_a_new_mix_of_takers_that_a_rule_brings_is_no_drift(programme, rule):
     for week in range(2):
         programme.week(week, lambda plan: liked(plan) + (plan.action == "call"))
     assert programme.status(2)["response_drift"] == []
+
+
+def test_there_is_no_verdict_before_any_outcome(programme):
+    programme.start()
+    programme.plan(0)
+    status = programme.status(1)
+    assert (status["lift"]["high"] < 0, status["verdict"]) == (True, "inconclusive")
+    assert "No outcome has been recorded" in status["notes"][0]
+    assert (
+        json.loads(programme.run("status", "--ledger", "ledger.db", "--json"))["decisions"] == 600
+    )
+
+
+def test_a_missed_export_is_waited_for_and_is_no_change_in_response(programme):
+    programme.start()
+    for week in range(3):
+        programme.week(week, liked)
+    before, missed = programme.scores(), programme.plan(3)
+    programme.learn(4)
+    status = programme.status(4)
+    assert (status["waiting"], status["response_drift"]) == (600, [])
+    assert "600 decisions have no outcome at all" in status["notes"][0]
+    assert programme.scores().equals(before)
+    programme.pay(plan := programme.plan(4), liked(plan))
+    assert "from '2026-01-26'. Is an export missing?" in programme.status(5)["notes"][0]
+    programme.pay(missed, liked(missed))
+    status = programme.status(5)
+    assert (status["decisions"], status["notes"]) == (3000, [])

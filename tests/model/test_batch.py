@@ -56,7 +56,7 @@ def test_files_with_ids_of_different_types_and_the_notes(live, command):
     assert scores.id.tolist() == [*map(str, range(150)), *people(150).id]
     whole = Scorer.load(live.model).score_file(folder)
     pd.testing.assert_frame_equal(scores.drop(columns="id"), whole.scores.drop(columns="id"))
-    assert "25% of rows have a 'segment'" in ran.out
+    assert "In 25% of rows, 'segment' is" in ran.out
 
 
 def test_a_file_that_grows_between_the_passes_is_refused(live):
@@ -73,3 +73,17 @@ def test_a_wide_model_gets_shorter_batches(live, monkeypatch):
     scorer = Scorer.load(live.model)
     stream = Stream(people(130), scorer.wanted(None, None), Reading(), scorer.model.config)
     assert [sheet.locate(0) for sheet in stream] == ["row 1", "row 51", "row 101", "row 121"]
+
+
+@pytest.mark.parametrize(("who", "words"), [("Grand Total", "adds other"), ("1,2E+15", "rounded")])
+def test_ids_may_have_any_name_and_are_checked(live, command, who, words):
+    table, out = live.folder / "customers.csv", live.folder / "scores.csv"
+    people(2, who=["a", "b"]).to_csv(table, index=False)
+    assert command("score", live.model, table, "--out", out, "--customer", "who").code == 0
+    assert pd.read_csv(out).who.tolist() == ["a", "b"]
+    assert (
+        "no column 'whom'"
+        in command("score", live.model, table, "--out", out, "--customer", "whom").err
+    )
+    people(2, id=["a", who]).to_csv(table, index=False)
+    assert words in command("score", live.model, table, "--out", out).err

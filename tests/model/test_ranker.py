@@ -161,7 +161,7 @@ def test_bad_rows_are_refused_and_change_nothing(ranker):
         with pytest.raises(InputError, match=message):
             ranker.update(shown)
     pd.testing.assert_frame_equal(ranker.items(), before)
-    with pytest.raises(InputError, match="Use `journeys rank`"):
+    with pytest.raises(InputError, match="for `journeys rank`"):
         Scorer.load(trained_folder())
 
 

@@ -110,7 +110,7 @@ def test_a_postcode_that_became_a_number_is_still_known_and_strangers_are_noted(
     )
     (jobs.folder / "c.csv").write_text("zip\n2134\n10001\n")
     assert scorer.score_file(jobs.folder / "c.csv").notes == [
-        "50% of rows have a 'zip' that the model does not know."
+        "In 50% of rows, 'zip' is blank or a category that the model does not know."
     ]
 
 
@@ -195,3 +195,11 @@ def test_ids_under_a_name_that_the_scores_use_are_refused(trained, customers):
     scorer = Scorer(Scorer.load(trained.model).model, ["cautious"])
     with pytest.raises(InputError, match="their own column 'cautious'"):
         scorer.score(customers.assign(cautious=1))
+
+
+def test_numbers_beyond_those_of_training_are_noted(trained, customers, tmp_path):
+    scorer = Scorer.load(trained.model)
+    customers.assign(age=1985, device="ios").to_csv(tmp_path / "c.csv", index=False)
+    assert scorer.score_file(tmp_path / "c.csv").notes == [
+        "In 100% of rows, 'age' is outside 18 to 79, which counts as the nearer end."
+    ]

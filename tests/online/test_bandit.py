@@ -172,7 +172,7 @@ def test_saving_never_replaces_something_else(live, tmp_path):
         Bandit(["a"]).save(live.model)
     with pytest.raises(InputError, match="nothing is lost"):
         Bandit(["a"]).save(tmp_path)
-    with pytest.raises(InputError, match="Use `journeys score`"):
+    with pytest.raises(InputError, match="for `journeys score`"):
         Bandit.load(live.model)
 
 

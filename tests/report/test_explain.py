@@ -27,7 +27,7 @@ def test_it_names_the_feature_that_tips_the_choice_and_the_rules(jobs, command, 
         "customer,young,age,device\nann,1,16,\nbob,0,40,ios\n"
     )
 
-    said = json.loads(command("explain", jobs.model, people, "--customer", "ann", "--json").out)
+    said = json.loads(command("explain", jobs.model, people, "--id", "ann", "--json").out)
     assert said["action"] == "mail"
     assert said["influences"] == [
         {"feature": "young", "value": "1", "margin": pytest.approx(4, abs=0.2), "otherwise": "none"}
@@ -40,6 +40,6 @@ def test_it_names_the_feature_that_tips_the_choice_and_the_rules(jobs, command, 
         ["the log holds nothing to value it by"],
     ]
     assert "The action is 'none'" in command("explain", jobs.model, people, "--row", 2).out
-    for pick in ([], ["--customer", "cy"], ["--row", 3]):
+    for pick in ([], ["--id", "cy"], ["--row", 3]):
         ran = command("explain", jobs.model, people, *pick)
-        assert (ran.code, "--customer ID or --row N" in ran.err) == (2, True)
+        assert (ran.code, "--id ID or --row N" in ran.err) == (2, True)

@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from journeys import Outcome
 from journeys.decide.decider import Request
 from journeys.service.desk import Desk
 from journeys.service.metrics import Metrics
-from tests.live import Live, write_model
+from tests.live import Live, people, write_model
 from tests.service.servers import serving
 
 ODD = 'a "b"\\\n{c}'
@@ -177,3 +178,17 @@ def test_it_refuses_to_start_unsafely(live, server, command, monkeypatch):
     assert "Set JOURNEYS_TOKEN" in refusal("--host", "0.0.0.0")
     monkeypatch.setenv("JOURNEYS_TOKEN", "")
     assert "at least 16" in refusal()
+
+
+def test_an_outcomes_time_is_read_as_in_a_file(live):
+    data = {"customer": "id", "outcome_window": "7d", "time_zone": "America/Chicago"}
+    write_model(live.model, data=data)
+    live.plan(people(2), "2026-01-05T09:00")
+    times = ["2026-01-05T11:00", "2026-01-05", "2026-01-06", "soon"]
+    outcomes = [Outcome(time, 1, customer="c0", time=time) for time in times]
+    with live.decider() as decider:
+        results = Desk(decider, Metrics()).record([*outcomes, Outcome(times[0], 1, customer="c1")])
+    assert (results[0], results[2]) == (True, True)
+    for at, words in ((1, "no time of day"), (3, "is not a time"), (4, "another customer's")):
+        assert words in str(results[at])
+    assert live.outcomes().time.dt.hour.tolist() == [17, 6]

@@ -9,6 +9,8 @@ from journeys.data.events.clock import Clock
 from journeys.data.events.timelines import Census
 from journeys.errors import InputError, counted, listed, quoted
 
+_MANY = 20  # events
+
 
 def is_catch_all(busiest: int, rows: int, ids: int) -> bool:
     """Whether the busiest id has too many of the rows to be one person."""
@@ -86,12 +88,20 @@ class Account:
         """Signs that the table will mislead."""
         clock, tally = Clock.of(self.config.data), self.tally
         events = max(tally["events"], 1)
-        busiest, theirs, ids, _ = self.census
+        busiest, theirs, ids, *_ = self.census
         if is_catch_all(theirs, events, ids):
             yield (
                 f"The id {quoted(busiest)} has {theirs / events:.0%} of the "
                 "events. If it stands for many people, add it to `data.ignore_customers`."
             )
+        if (copies := tally["copies"]) >= max(_MANY, 0.05 * tally["paying"]):
+            yield (
+                f"{copies:,} of {tally['paying']:,} events with a reward are equal to another, and "
+                "each counts. If exports overlap, name a column of ids in `data.event_id`."
+            )
+        sent = tally["sends_taken"] / max(tally["decisions"], 1)
+        if not tally["rewards_of_sends"] and sent * tally["rewards"] >= _MANY:
+            yield "No reward ever follows a send. Check that all files use the same customer ids."
         early = tally["rewards_before_send"]
         if early > 0.02 * tally["rewards_of_sends"]:
             yield (

@@ -28,6 +28,7 @@ Moment = str | float | datetime
 class AsOf(NamedTuple):
     features: dict[str, pd.Series]
     ended: np.ndarray
+    has_events: np.ndarray
     days_stale: float  # from the latest event of any customer to the moment
 
 
@@ -49,10 +50,11 @@ def histories_as_of(
     answer = partial(_answer, config, loader.kinds, moment, place.folder, (2**64 - 1) // (rows + 1))
     piles = list(loader.sorted(rows_each=1).each(answer))
     for found in in_order(piles, place.workers, sizes):
-        *features, ended = (column for _, column in found.to_pandas().items())
+        *features, ended, has_events = (column for _, column in found.to_pandas().items())
         yield AsOf(
             dict(zip(config.features.derived, features, strict=True)),
             ended.to_numpy(bool),
+            has_events.to_numpy(bool),
             max(moment - loader.latest, 0) / DAY,
         )
 
@@ -60,7 +62,7 @@ def histories_as_of(
 def _answer(
     config: Config, kinds: Kinds, moment: int, folder: Path, spacing: int, run: Run
 ) -> Pile:
-    """Each derived feature and `ended`, under a key that rises with the row that asked."""
+    """What `AsOf` holds, under a key that rises with the row that asked."""
     timelines = run.timelines()
     who = np.arange(len(timelines.people))
     past = without_repeats(timelines.events)
@@ -69,6 +71,7 @@ def _answer(
     for position, name in enumerate(config.features.derived):
         kind = pa.string() if features[name].dtype == object else None
         columns[f"feature_{position}"] = pa.array(features[name], kind, from_pandas=True)
-    found = pa.record_batch(columns | {"ended": ending_times(config, kinds, timelines) < moment})
+    columns["ended"] = ending_times(config, kinds, timelines) < moment
+    found = pa.record_batch(columns | {"has_events": np.isin(who, past.who)})
     key = run.listed["row"].to_numpy().astype(np.uint64) * np.uint64(spacing)
     return deal(folder, "answers", found.take(run.listed["who"]).append_column(KEY, pa.array(key)))

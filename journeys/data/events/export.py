@@ -18,6 +18,7 @@ from journeys.data.events.clock import LONG_AGO, NEVER, Clock
 from journeys.data.events.columns import Column
 from journeys.data.events.kinds import Kinds
 from journeys.data.events.store import EVENTS, deal_by_customer
+from journeys.data.ids import check_ids
 from journeys.data.names import text_form
 from journeys.data.sheet import Sheet, Wanted
 from journeys.data.shuffle import Pile
@@ -71,6 +72,7 @@ class Export:
         ids = whole.texts(roles["customer"])
         anonymous, ignored = np.asarray(ids == ""), is_ignored(ids, self.config)
         sheet = whole.take(~anonymous & ~ignored)
+        check_ids(sheet, roles["customer"])
         unit = self.source.time_unit or data.time_unit
         times = read_moments(sheet, roles["time"], unit, data.time_zone).astype(np.int64)
         sheet, time = sheet.take(times < self.end), times[times < self.end]

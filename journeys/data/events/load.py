@@ -16,6 +16,7 @@ from journeys.data.events.export import Export, is_ignored
 from journeys.data.events.kinds import Kinds
 from journeys.data.events.store import LISTED, Store, deal_by_customer
 from journeys.data.files import Table, files_of, map_batches
+from journeys.data.ids import check_ids
 from journeys.data.sheet import Sheet, Wanted
 from journeys.data.shuffle import Pile
 from journeys.data.times import read_moments
@@ -78,6 +79,7 @@ class Loader:
             ids = sheet.texts(customer)
             sheet.refuse(np.asarray(ids == ""), customer, "is no customer. Fill it in.")
             sheet = sheet.take(~is_ignored(ids, config))
+            check_ids(sheet, customer)
             since = np.full(sheet.rows, float(LONG_AGO))
             if source.since:
                 unit = source.time_unit or data.time_unit

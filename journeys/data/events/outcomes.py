@@ -80,6 +80,8 @@ def find_rewards(
             total += sign * np.bincount(period[counted], amount[counted], len(periods))
             if key == "rewards":
                 send_time = sent.time[period[counted]]
+                tally.update(paying=len(paid), rewards=len(send_time))
+                tally["copies"] += int(paid.duplicated().sum())
                 tally["rewards_of_sends"] += int((send_time > LONG_AGO).sum())
                 tally["rewards_before_send"] += int((time[counted] < send_time).sum())
     return (total + _bonuses(config, kinds, events, periods)).round(9) + 0.0

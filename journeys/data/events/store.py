@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from journeys.data.events.kinds import Kinds
 from journeys.data.events.timelines import Census, Run, cut_into_runs
+from journeys.data.ids import LEAST_RESPELT, RESPELT_CURE
 from journeys.data.parts import Result, load
 from journeys.data.shuffle import KEY, Pile, deal, shards_of
 from journeys.data.workplace import Workplace
+from journeys.errors import InputError, quoted
 
 EVENTS, LISTED = "events", "listed"
 
@@ -22,7 +25,8 @@ def deal_by_customer(
     folder: Path, table: str, columns: Mapping[str, pa.Array | np.ndarray]
 ) -> Pile:
     ids = pa.array(columns["customer"]).dictionary_encode()
-    hashes = pd.util.hash_array(ids.dictionary.to_numpy(zero_copy_only=False), categorize=False)
+    unpadded = pc.utf8_ltrim(ids.dictionary, "0")  # so that a shard sees where zeros were lost
+    hashes = pd.util.hash_array(unpadded.to_numpy(zero_copy_only=False), categorize=False)
     return deal(folder, table, pa.record_batch({**columns, KEY: hashes[ids.indices]}))
 
 
@@ -43,6 +47,12 @@ class Store:
         self._paths, self.census = list(chain(*paths)), Census.of_all(counts)
         for path in chain(place.folder.glob(f"{EVENTS}-*"), place.folder.glob(f"{LISTED}-*")):
             path.unlink()
+        if self.census.respelt >= LEAST_RESPELT and (padded := self.census.first_respelt):
+            raise InputError(
+                f"The events and customers have both {quoted(padded)} and "
+                f"{quoted(padded.lstrip('0'))}, and {self.census.respelt - 1:,} more such pairs. "
+                + RESPELT_CURE
+            )
 
     def each(self, function: Callable[[Run], Result]) -> Iterator[Result]:
         """At least one, in an order that depends on nothing but the rows."""

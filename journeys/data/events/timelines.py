@@ -50,12 +50,18 @@ class Census(NamedTuple):
     busiest_events: int
     ids: int  # that have events
     listed_twice: str | None
+    respelt: int  # numbers that are also there without their leading zeros
+    first_respelt: str | None
 
     @classmethod
     def of_all(cls, parts: Sequence[Self]) -> Self:
-        top = min(parts, key=lambda part: (-part.busiest_events, part.busiest))
-        twice = min(filter(None, (part.listed_twice for part in parts)), default=None)
-        return top._replace(ids=sum(part.ids for part in parts), listed_twice=twice)
+        _, _, ids, twice, respelt, firsts = zip(*parts, strict=True)
+        return min(parts, key=lambda part: (-part.busiest_events, part.busiest))._replace(
+            ids=sum(ids),
+            listed_twice=min(filter(None, twice), default=None),
+            respelt=sum(respelt),
+            first_respelt=min(filter(None, firsts), default=None),
+        )
 
 
 def cut_into_runs(
@@ -63,9 +69,12 @@ def cut_into_runs(
 ) -> tuple[list[Path], Census]:
     """At least one. Each customer is expected to add `rows_each` rows to the result."""
     listed, events = shard.read("listed"), shard.read("events")
-    if only_listed:
-        events = events.filter(pc.is_in(events["customer"], listed["customer"]))
     customers = pa.concat_arrays([listed["customer"], events["customer"]]).unique().sort()
+    padded = customers.filter(pc.match_substring_regex(customers, "^0[0-9]+$"))
+    respelt = padded.filter(pc.is_in(pc.utf8_ltrim(padded, "0"), customers))
+    if only_listed:
+        customers = listed["customer"].unique().sort()
+        events = events.filter(pc.is_in(events["customer"], customers))
     listed, events = _numbered(listed, customers), _numbered(events, customers)
     names = events["kind"].dictionary_encode()
     kind = kinds.codes(names.dictionary.to_pylist())[names.indices]
@@ -83,6 +92,8 @@ def cut_into_runs(
         int(counts.max(initial=0)),
         int(np.count_nonzero(counts)),
         pc.min(customers.filter(listings > 1)).as_py(),
+        len(respelt),
+        pc.min(respelt).as_py(),
     )
 
 

@@ -3,7 +3,8 @@
 from journeys.decide.ledger.database import LedgerUnavailable
 from journeys.decide.ledger.entries import Decision, Entries, Outcome, Placing, Setting
 from journeys.decide.ledger.ledger import Ledger
-from journeys.decide.ledger.transaction import Transaction, UnknownDecision
+from journeys.decide.ledger.outcomes import Receipt, UnknownDecision
+from journeys.decide.ledger.transaction import Transaction
 
 __all__ = [
     "Decision",
@@ -12,6 +13,7 @@ __all__ = [
     "LedgerUnavailable",
     "Outcome",
     "Placing",
+    "Receipt",
     "Setting",
     "Transaction",
     "UnknownDecision",

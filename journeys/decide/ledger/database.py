@@ -4,9 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from pydantic_core import to_json
+
 from journeys.errors import InputError
 
 Row = tuple[Any, ...]
+_KEYS_A_QUERY = 50_000
 
 
 class LedgerUnavailable(InputError):
@@ -35,3 +38,12 @@ class Database(Protocol):
         """Clears deleted rows out of the files, as far as a client can."""
 
     def close(self) -> None: ...
+
+
+def among(database: Database, query: str, keys: Sequence[str], *values: object) -> list[Row]:
+    """Runs a query whose first mark is `{among}` for any number of keys."""
+    query, rows = query.format(among=database.among), []
+    for start in range(0, len(keys), _KEYS_A_QUERY):
+        some = to_json(keys[start : start + _KEYS_A_QUERY]).decode()
+        rows += database.run(query, [some, *values])
+    return rows

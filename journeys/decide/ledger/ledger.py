@@ -4,11 +4,12 @@ import json
 import os
 import re
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 from pydantic_core import from_json
@@ -16,6 +17,7 @@ from pydantic_core import from_json
 from journeys.decide.identity import checked_id
 from journeys.decide.ledger.database import Database
 from journeys.decide.ledger.entries import Outcome
+from journeys.decide.ledger.outcomes import Receipt
 from journeys.decide.ledger.schema import bring_up_to_date
 from journeys.decide.ledger.sqlite import Sqlite
 from journeys.decide.ledger.transaction import Transaction
@@ -39,6 +41,12 @@ _SETTINGS = {
     **{"setting_id": "str", "model_version": "str", "actions": "object"},
     **{"default_action": "str", "config": "object"},
 }
+
+
+class Recorded(NamedTuple):
+    receipts: Counter[Receipt]
+    first_ignored: str | None  # its place
+    strangers: int  # outcomes of customers who have no decision
 
 
 class Ledger:
@@ -75,19 +83,32 @@ class Ledger:
         """Raises LedgerUnavailable unless it can be read now."""
         list(self._database.stream("SELECT version FROM journeys_schema", [], 1))
 
-    def add_outcomes(
-        self, outcomes: Iterable[Outcome], locate: Callable[[int], str] | None = None
-    ) -> int:
-        """Returns how many were new. If one is bad, none is added; `locate` names its place."""
-        added, read, outcomes = 0, 0, iter(outcomes)
+    def add_outcomes(self, outcomes: Iterable[Outcome], replace: bool = False) -> int:
+        """Returns how many were new. If one is bad, none is added."""
+        return self.record(outcomes, replace).receipts[Receipt.NEW]
+
+    def record(
+        self, outcomes: Iterable[Outcome], replace: bool, locate: Callable[[int], str] | None = None
+    ) -> Recorded:
+        """`add_outcomes`, with a full account. `locate` names an outcome's place."""
+        receipts, first_ignored, strangers, outcomes = Counter[Receipt](), None, 0, iter(outcomes)
+
+        def place(outcome: Outcome) -> str:
+            return locate(receipts.total()) if locate else f"Outcome {quoted(outcome.outcome_id)}"
+
         with self.writing() as transaction:
             while some := list(islice(outcomes, _CHUNK)):
-                for outcome, result in zip(some, transaction.add_outcomes(some), strict=True):
-                    if isinstance(result, InputError):
-                        place = locate(read) if locate else f"Outcome {quoted(outcome.outcome_id)}"
-                        raise InputError(f"{place}, {result}")
-                    added, read = added + result, read + 1
-        return added
+                for outcome, got in zip(some, transaction.add_outcomes(some, replace), strict=True):
+                    if isinstance(got, InputError):
+                        raise InputError(f"{place(outcome)}, {got}")
+                    if got is Receipt.IGNORED and not first_ignored:
+                        first_ignored = place(outcome)
+                    receipts[got] += 1
+                customers = [checked_id(each.customer) for each in some if each.decision_id is None]
+                transaction.refuse_respelt(customers)
+                known = transaction.known(customers)
+                strangers += sum(customer not in known for customer in customers)
+        return Recorded(receipts, first_ignored, strangers)
 
     def erase(self, *customers: object) -> tuple[int, int]:
         """Deletes their decisions and outcomes, and returns how many of each."""

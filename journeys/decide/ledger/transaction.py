@@ -1,35 +1,27 @@
 """What a writer may read and add while it holds the ledger."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 from pydantic_core import to_json
 
-from journeys.data.names import text_form
-from journeys.decide.identity import checked_id, customer_key
-from journeys.decide.ledger.database import Database, Row
+from journeys.config import DAY
+from journeys.data.ids import LEAST_RESPELT, RESPELT_CURE
+from journeys.decide.identity import customer_key
+from journeys.decide.ledger.database import Database, Row, among
 from journeys.decide.ledger.entries import Decision, Entries, Outcome, Placing, Setting
-from journeys.decide.moments import moment_of, now
+from journeys.decide.ledger.outcomes import Receipt, add_outcomes
 from journeys.errors import InputError, quoted
 
-LARGEST_REWARD = 1e15
-_KEYS_A_QUERY = 50_000
+_ROWS_AT_ONCE = 50_000
+_SAMPLED_IDS, _WIDEST_NUMBER = 500, 24
 _DECISION = (
     *("decision_id", "action", "propensity", "pathway", "customer", "cost", "chances"),
     *("features", "customer_key", "time", "setting_id"),
-)
-_OUTCOME = (
-    "outcome_id",
-    "decision_id",
-    "customer",
-    "time",
-    "received",
-    "reward",
-    "ended",
-    "position",
 )
 _PLACING = ("decision_id", "position", "action", "propensity", "pathway")
 _SO_FAR = """COALESCE((
@@ -59,10 +51,6 @@ _COUNT_LATER = """
     WHERE action IN (SELECT action FROM n) AND cost IN (SELECT cost FROM n) AND time > ?"""
 
 
-class UnknownDecision(InputError):
-    pass
-
-
 class Sends(NamedTuple):
     """How often an action was taken, at one cost, in a window."""
 
@@ -74,7 +62,7 @@ class Sends(NamedTuple):
 
 class Transaction:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._database, self._among = database, partial(among, database)
 
     def latest(self) -> int | None:
         """A number that changes whenever a decision is added."""
@@ -98,6 +86,32 @@ class Transaction:
             found.setdefault(row[0], []).append(Placing(*row))
         return found
 
+    def known(self, customers: Iterable[str]) -> set[str]:
+        """Those who have a decision."""
+        keys = {customer_key(customer): customer for customer in customers}
+        query = "SELECT DISTINCT customer_key FROM journeys_decisions WHERE customer_key {among}"
+        return {keys[key] for (key,) in self._among(query, list(keys))}
+
+    def refuse_respelt(self, customers: Iterable[str]) -> None:
+        """With other leading zeros they would be strangers: in new groups, and with no history."""
+        numbers = sorted(filter(str.isdigit, set(customers)))
+        sample = set(numbers[:: len(numbers) // _SAMPLED_IDS + 1])
+        spellings = {
+            each.lstrip("0").zfill(width): each
+            for each in sorted(sample - self.known(sample))
+            for width in range(1, _WIDEST_NUMBER + 1)
+        }
+        if len(theirs := self.known(spellings)) >= LEAST_RESPELT:
+            raise InputError(
+                f"The ledger has {quoted(min(theirs))} where these ids have "
+                f"{quoted(spellings[min(theirs)])}, and so for many others. {RESPELT_CURE}"
+            )
+
+    def decided_later_that_day(self, midnight: int) -> bool:
+        """Taken as midnight, what followed a morning's send would go to the decision before it."""
+        query = "SELECT 1 FROM journeys_decisions WHERE time > ? AND time < ? LIMIT 1"
+        return bool(self._database.run(query, [midnight, midnight + DAY]))
+
     def contacts(
         self, customers: Sequence[str], actions: Sequence[str], after: int, before: int
     ) -> list[Row]:
@@ -108,7 +122,7 @@ class Transaction:
             "WHERE customer_key {among} AND action {among} AND time + 0 BETWEEN ? AND ?"
         )
         keys, wanted = list(map(customer_key, customers)), to_json(actions).decode()
-        return list(self._among(query, keys, wanted, after + 1, before - 1))
+        return self._among(query, keys, wanted, after + 1, before - 1)
 
     def sends(self, at: int, per: int) -> list[Sends]:
         """For the window (at - per, at], and each later one that holds `at` and ends on a send."""
@@ -141,50 +155,11 @@ class Transaction:
         )
         self._database.insert("journeys_decisions", columns, rows)
 
-    def add_outcomes(self, outcomes: Sequence[Outcome]) -> list[bool | InputError]:
-        """For each: whether it is new, or else why it was left out."""
-        outcomes = self._tied_to_decisions(outcomes)
-        ids = [outcome.outcome_id for outcome in outcomes]
-        query = "SELECT outcome_id FROM journeys_outcomes WHERE outcome_id {among}"
-        seen = {row[0] for row in self._among(query, list(filter(_is_key, ids)))}
-        named = [each.decision_id or "" for each in outcomes]
-        query = (
-            "SELECT decision_id, customer, max(position) FROM journeys_decisions "
-            "WHERE decision_id {among} GROUP BY decision_id, customer"
-        )
-        owners = {row[0]: row[1:] for row in self._among(query, list(filter(_is_key, named)))}
-        rows, results, received = [], list[bool | InputError](), now()
-        for outcome in outcomes:
-            try:
-                if is_new := outcome.outcome_id not in seen:
-                    rows.append(_outcome_row(outcome, owners, received))
-                    seen.add(outcome.outcome_id)
-                results.append(is_new)
-            except InputError as error:
-                results.append(error)
-        self._database.insert("journeys_outcomes", _OUTCOME, rows)
-        return results
-
-    def _tied_to_decisions(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
-        """With neither a decision nor a time, an outcome follows the customer's latest decision.
-
-        One that is planned for later counts only where there is no other.
-        """
-        loose = {
-            at: text_form(each.customer)
-            for at, each in enumerate(outcomes)
-            if each.decision_id is None and each.time is None
-        }
-        query = (
-            "SELECT customer, decision_id FROM journeys_decisions WHERE customer_key {among} "
-            "AND position = 0 ORDER BY time <= ?, time, serial"
-        )
-        keys = list(map(customer_key, filter(_is_key, set(loose.values()))))
-        latest: dict[str, str] = dict(self._among(query, keys, now()))
-        return [
-            each._replace(decision_id=latest.get(loose[at])) if at in loose else each
-            for at, each in enumerate(outcomes)
-        ]
+    def add_outcomes(
+        self, outcomes: Sequence[Outcome], replace: bool = False
+    ) -> list[Receipt | InputError]:
+        """For each: what became of it, or else why it was left out."""
+        return add_outcomes(self._database, outcomes, replace)
 
     def erase(self, customers: Sequence[str]) -> tuple[int, int]:
         """The numbers of decisions and of outcomes that were deleted."""
@@ -194,7 +169,7 @@ class Transaction:
             ("FROM journeys_outcomes WHERE customer {among}", customers),
         ):
             counts.append(sum(n for (n,) in self._among(f"SELECT count(*) {theirs}", keys)))
-            list(self._among(f"DELETE {theirs}", keys))
+            self._among(f"DELETE {theirs}", keys)
         return counts[0], counts[1]
 
     def _note(self, setting: Setting) -> None:
@@ -211,60 +186,11 @@ class Transaction:
         run(f"{new} {_COUNT_NOW}", [*values, time, time])
         run(f"{new} {_COUNT_LATER}", [*values, time])
 
-    def _among(self, query: str, keys: Sequence[str], *values: object) -> Iterator[Row]:
-        query = query.format(among=self._database.among)
-        for start in range(0, len(keys), _KEYS_A_QUERY):
-            some = to_json(keys[start : start + _KEYS_A_QUERY]).decode()
-            yield from self._database.run(query, [some, *values])
-
 
 def _as_lists(entries: Entries) -> Iterator[str]:
     """Each row's chances as JSON, with null where an action is not allowed."""
-    for start in range(0, len(entries.action), _KEYS_A_QUERY):
-        rows = slice(start, start + _KEYS_A_QUERY)
+    for start in range(0, len(entries.action), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
         chances = np.where(entries.allowed[rows], entries.chances[rows], np.nan).tolist()
         text = to_json(chances, inf_nan_mode="null").decode()
         yield from text[1:-1].replace("],[", "] [").split()
-
-
-def _is_key(text: str) -> bool:
-    return isinstance(text, str) and 0 < len(text) <= 256 and text.isprintable()
-
-
-def _outcome_row(outcome: Outcome, owners: dict[str, Row], received: int) -> Row:
-    if not _is_key(outcome.outcome_id):
-        raise InputError("outcome_id: give 1 to 256 printable characters.")
-    if not abs(outcome.reward) <= LARGEST_REWARD:
-        raise InputError(f"reward: give a number within ±{LARGEST_REWARD:g}.")
-    customer = None if outcome.customer is None else checked_id(outcome.customer)
-    owner, places = owners.get(outcome.decision_id or "", (None, 0))
-    if outcome.decision_id is not None:
-        if not owner:
-            raise UnknownDecision(
-                f"decision_id: {quoted(outcome.decision_id)} is not in the ledger. Give the id "
-                "that came with the decision, or `customer` in its place."
-            )
-        if customer not in (None, owner):
-            raise InputError("customer: the decision was another customer's. Correct one of them.")
-        customer = owner
-    if customer is None:
-        raise InputError("decision_id: give this or `customer`, to say whose outcome it is.")
-    if outcome.position not in (range(1, places + 1) or [None]):
-        raise InputError(
-            f"position: give the item's place in the ranking, from 1 to {places}."
-            if places
-            else "position: this goes only with the `decision_id` of a ranking. Leave it out."
-        )
-    position = int(outcome.position) if outcome.position else None
-    time = None if outcome.time is None else moment_of(outcome.time, None, "time")
-    reward, ended = float(outcome.reward), int(bool(outcome.ended))
-    return (
-        outcome.outcome_id,
-        outcome.decision_id,
-        customer,
-        time,
-        received,
-        reward,
-        ended,
-        position,
-    )

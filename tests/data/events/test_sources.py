@@ -1,12 +1,14 @@
 """The same events, however they are split and saved, give the same table."""
 
+import re
+
 import pandas as pd
 import pytest
 
 import journeys
 from journeys import InputError
 from journeys.data import delimited
-from tests.data.events.logs import prepared, shop_log, write
+from tests.data.events.logs import log_of, prepared, shop_log, write
 
 KEYS = {
     "schedule": {"from": "2026-01-08", "until": "2026-02-05"},
@@ -125,3 +127,32 @@ def test_a_day_with_no_events_among_daily_exports(jobs, log, clean):
     zoned.head(0).to_csv(jobs.folder / "day1.csv", index=False)
     zoned.to_csv(jobs.folder / "day2.csv", index=False)
     pd.testing.assert_frame_equal(table_of(jobs, events="day*.csv"), clean)
+
+
+def test_ids_that_lost_their_zeros_in_one_export_are_refused(jobs, monkeypatch):
+    monkeypatch.setattr("journeys.data.shuffle.SHARD_BYTES", 500)
+    sends = [(f"{number:04}", 7, "sent", "mail") for number in range(1, 13)]
+    orders = [(str(number), 8, "purchase", 5) for number in range(1, 13)]
+    with pytest.raises(InputError, match="both '0001' and '1', and 11 more"):
+        prepared(jobs, log_of(*sends, *orders))
+    assert prepared(jobs, log_of(*sends, *orders[:2])).customer.nunique() == 14
+
+
+@pytest.mark.parametrize(("who", "words"), [("Total", "adds other"), ("1.2E+15", "was rounded")])
+def test_what_a_spreadsheet_leaves_is_no_customer(jobs, who, words):
+    with pytest.raises(InputError, match=f"line 3.*{words}"):
+        prepared(jobs, log_of(("a", 1, "click"), (who, 8, "purchase", 5)))
+
+
+def test_copies_of_orders_and_files_that_share_no_customer_are_warned_of(jobs, command):
+    def said(log):
+        return command("prepare", write(jobs, log), "--out", jobs.folder / "table.csv").out
+
+    log = shop_log(100, weeks=3)
+    orders = log[log.event == "purchase"]
+    assert not re.search("equal to another|follows a send", said(log))
+    assert f"{len(orders)} of {2 * len(orders)} events" in said(pd.concat([log, orders]))
+    apart = log.assign(id=log.id.mask(log.event == "purchase", log.id + "@shop"))
+    assert "No reward ever follows a send" in said(
+        pd.concat([apart, apart.assign(day=apart.day - 7)])
+    )

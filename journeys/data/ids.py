@@ -1,0 +1,38 @@
+"""What spreadsheets do to a column of ids."""
+
+import numpy as np
+import pandas as pd
+
+from journeys.data.sheet import Sheet
+
+LEAST_RESPELT = 10  # ids; a few pairs such as 007 and 7 may really be different customers
+RESPELT_CURE = (
+    "A spreadsheet drops leading zeros: export the ids as text, the same way everywhere. If these "
+    "are different customers, give one set a prefix."
+)
+_ROUNDED = r"\s*[0-9][.,][0-9]+[eE]\+[0-9]+\s*"
+_TOTAL = r"(?i)\s*(grand )?totals?:?\s*"
+
+
+def check_ids(sheet: Sheet, name: str) -> None:
+    refuse_rounded(sheet, name)
+    refuse_totals(sheet, name)
+
+
+def refuse_totals(sheet: Sheet, name: str) -> None:
+    sheet.refuse(_matches(sheet.columns[name], _TOTAL), name, "adds other rows up. Remove the row.")
+
+
+def refuse_rounded(sheet: Sheet, name: str) -> None:
+    """Different customers may then share an id."""
+    column = sheet.columns[name]
+    rounded = _matches(column, _ROUNDED)
+    if column.dtype.kind == "f":
+        rounded = np.spacing(np.abs(column.to_numpy(na_value=np.nan))) > 1
+    sheet.refuse(rounded, name, "is an id that was rounded as a number. Export the ids as text.")
+
+
+def _matches(column: pd.Series, pattern: str) -> np.ndarray:
+    if column.dtype.kind in "biuf":
+        return np.zeros(len(column), bool)
+    return column.astype(str).str.fullmatch(pattern).to_numpy(bool, na_value=False)

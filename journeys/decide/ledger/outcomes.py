@@ -1,0 +1,134 @@
+"""Checks outcomes, ties them to decisions, and adds each once."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from journeys.data.decisions import LARGEST_REWARD
+from journeys.data.names import text_form
+from journeys.decide.identity import LONGEST_ID, checked_id, customer_key
+from journeys.decide.ledger.database import Database, Row, among
+from journeys.decide.ledger.entries import Outcome
+from journeys.decide.moments import moment_of, now
+from journeys.errors import InputError, quoted
+
+
+class UnknownDecision(InputError):
+    pass
+
+
+class Receipt(Enum):
+    NEW = auto()
+    REPEATED = auto()
+    IGNORED = auto()  # it differs from the customer's outcome of that id, which stands
+    REPLACED = auto()
+
+
+class _Stored(NamedTuple):
+    outcome_id: str
+    decision_id: str | None
+    customer: str
+    time: int | None
+    received: int
+    reward: float
+    ended: int
+    position: int | None
+
+
+def add_outcomes(
+    database: Database, outcomes: Sequence[Outcome], replace: bool
+) -> list[Receipt | InputError]:
+    """With `replace`, one that differs takes the place of the ledger's."""
+    query = f"SELECT {', '.join(_Stored._fields)} FROM journeys_outcomes WHERE outcome_id {{among}}"
+    ids = [each.outcome_id for each in outcomes if _is_key(each.outcome_id)]
+    stored = {row[0]: _Stored(*row) for row in among(database, query, ids)}
+    query = (
+        "SELECT decision_id, customer, max(position) FROM journeys_decisions "
+        "WHERE decision_id {among} GROUP BY decision_id, customer"
+    )
+    named = list(filter(_is_key, (each.decision_id or "" for each in outcomes)))
+    owners = {row[0]: row[1:] for row in among(database, query, named)}
+    received, latest = now(), _latest_decisions(database, outcomes)
+    written: dict[str, _Stored] = {}
+
+    def receive(outcome: Outcome) -> Receipt:
+        row = _checked(outcome, owners, received)
+        before = written.get(row.outcome_id) or stored.get(row.outcome_id)
+        if row.decision_id is None and row.time is None:
+            is_same = before and (before.customer, before.time) == (row.customer, None)
+            decision = before.decision_id if before and is_same else latest.get(row.customer)
+            row = row._replace(decision_id=decision)
+        if not before:
+            written[row.outcome_id] = row
+            return Receipt.NEW
+        if (row := row._replace(received=before.received)) == before:
+            return Receipt.REPEATED
+        if replace and row.outcome_id not in written:
+            written[row.outcome_id] = row
+            return Receipt.REPLACED
+        if row.customer != before.customer:
+            raise InputError(
+                f"outcome_id: {quoted(row.outcome_id)} is already another customer's outcome, so "
+                "this one would be lost. Give each outcome an id that no other has ever had."
+            )
+        return Receipt.IGNORED
+
+    results: list[Receipt | InputError] = []
+    for outcome in outcomes:
+        try:
+            results.append(receive(outcome))
+        except InputError as error:
+            results.append(error)
+    query = "DELETE FROM journeys_outcomes WHERE outcome_id {among}"
+    among(database, query, list(written.keys() & stored.keys()))
+    database.insert("journeys_outcomes", _Stored._fields, written.values())
+    return results
+
+
+def _latest_decisions(database: Database, outcomes: Sequence[Outcome]) -> dict[str, str]:
+    """With neither a decision nor a time, an outcome follows the customer's latest decision.
+
+    One that is planned for later counts only where there is no other.
+    """
+    loose = {text_form(o.customer) for o in outcomes if o.decision_id is None and o.time is None}
+    query = (
+        "SELECT customer, decision_id FROM journeys_decisions WHERE customer_key {among} "
+        "AND position = 0 ORDER BY time <= ?, time, serial"
+    )
+    return dict(among(database, query, list(map(customer_key, filter(_is_key, loose))), now()))
+
+
+def _is_key(text: str) -> bool:
+    return isinstance(text, str) and 0 < len(text) <= LONGEST_ID and text.isprintable()
+
+
+def _checked(outcome: Outcome, owners: dict[str, Row], received: int) -> _Stored:
+    if not _is_key(outcome.outcome_id):
+        raise InputError(f"outcome_id: give 1 to {LONGEST_ID} printable characters.")
+    if not abs(outcome.reward) <= LARGEST_REWARD:
+        raise InputError(f"reward: give a number within ±{LARGEST_REWARD:g}.")
+    customer = None if outcome.customer is None else checked_id(outcome.customer)
+    owner, places = owners.get(outcome.decision_id or "", (None, 0))
+    if outcome.decision_id is not None:
+        if not owner:
+            raise UnknownDecision(
+                f"decision_id: {quoted(outcome.decision_id)} is not in the ledger. Give the id "
+                "that came with the decision, or `customer` in its place."
+            )
+        if customer not in (None, owner):
+            raise InputError("customer: the decision was another customer's. Correct one of them.")
+        customer = owner
+    if customer is None:
+        raise InputError("decision_id: give this or `customer`, to say whose outcome it is.")
+    if outcome.position not in (range(1, places + 1) or [None]):
+        raise InputError(
+            f"position: give the item's place in the ranking, from 1 to {places}."
+            if places
+            else "position: this goes only with the `decision_id` of a ranking. Leave it out."
+        )
+    position = int(outcome.position) if outcome.position else None
+    time = None if outcome.time is None else moment_of(outcome.time, None, "time")
+    reward, ended = float(outcome.reward), int(bool(outcome.ended))
+    return _Stored(
+        outcome.outcome_id, outcome.decision_id, customer, time, received, reward, ended, position
+    )
