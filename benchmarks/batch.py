@@ -5,16 +5,15 @@ The peer is DuckDB sorting the same file by customer.
 
 import argparse
 import multiprocessing
-import os
 import shutil
 import sqlite3
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+
+from processes import measure
 
 POLICY = """
 policy:
@@ -82,26 +81,8 @@ def time_waits(path, done):
     return f"another writer waited {waits[-1]:.2f} s at most, p99 {waits[-len(waits) // 100]:.2f} s"
 
 
-def size_of(folder):
-    sizes = subprocess.run(["du", "-sk", folder], capture_output=True, text=True).stdout
-    return int(sizes.split()[0]) * 1024e-9
-
-
 def run(name, folder, *arguments):
-    """Prints what one process took. A cluster's workers are not counted."""
-    start, disk = time.perf_counter(), 0.0
-    child = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-    while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
-        disk = max(disk, size_of(folder))
-        time.sleep(0.1)
-    _, status, usage = ended
-    if status:
-        sys.exit(f"{name} failed.")
-    print(
-        f"  {name}: {time.perf_counter() - start:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} CPU",
-        f"s, {usage.ru_maxrss * 1024e-9:.2f} GB of memory, {disk:.2f} GB of files",
-        flush=True,
-    )
+    print(f"  {name}: {measure(folder, *arguments)}", flush=True)
 
 
 def main():

@@ -52,7 +52,7 @@ def compare(scorer, frame):
     rows = ready[: len(records)].split(1)
     times = side_by_side(lambda: [*map(scorer.best, records)], lambda: [*map(network, rows)])
     say("best", *times, "µs a record", 1e6 / len(records))
-    for count in (1_000, 10_000, 100_000):
+    for count in (1_000, 5_000, 10_000, 100_000):
         some, batch = frame.head(count), ready[:count]
         times = side_by_side(lambda some=some: scorer.score(some), lambda b=batch: network(b))
         say(f"score of {count:,} rows", *times, "µs a row", 1e6 / count)

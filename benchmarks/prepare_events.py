@@ -1,14 +1,11 @@
 """Time and peak memory of `journeys prepare` on simulated event logs, beside a bare DuckDB sort."""
 
 import argparse
-import math
 import multiprocessing
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from processes import measure
 
 WEEKS, EVENTS_A_CUSTOMER = 26, 40
 CONFIG = """
@@ -58,16 +55,6 @@ def write_events(count, path):
     (pyarrow.csv.write_csv if path.suffix == ".csv" else pyarrow.parquet.write_table)(events, path)
 
 
-def measure(arguments, folder):
-    """Wall seconds, CPU seconds and peak gigabytes of a child process, on Linux."""
-    start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments[:3]} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024e-9
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, nargs="+", default=[1_000_000, 10_000_000])
@@ -78,24 +65,17 @@ def main():
     for count in options.events:
         with tempfile.TemporaryDirectory() as folder:
             events = Path(folder, f"events.{options.format}")
-            # A child starts with its parent's peak memory, so this process must stay small.
             writer = multiprocessing.Process(target=write_events, args=(count, events))
             writer.start()
             writer.join()
             Path(folder, "job.yaml").write_text(CONFIG.format(extension=options.format))
-            command = ["-m", "journeys", "prepare", "job.yaml", "--out", "table.parquet"]
+            (out := Path(folder, "out")).mkdir()
+            command = ["-m", "journeys", "prepare", "../job.yaml", "--out", "table.parquet"]
             command += ["--cluster", options.cluster] if options.cluster else []
-            wall, cpu, peak = measure(command, folder)
-            sort = measure(["-c", SORT, events.name], folder)[1]
-        seconds.append(cpu)
-        print(
-            f"{count:,} events: {wall:.1f} s ({cpu:.1f} CPU s), {peak:.2f} GB, "
-            f"{cpu / sort:.1f} times the CPU of a bare sort"
-        )
-    least, most = options.events[0], options.events[-1]
-    bound = most * math.log(most) / (least * math.log(least))
-    if most > least:
-        print(f"CPU time grew {seconds[-1] / seconds[0]:.1f} times; n log n would be {bound:.1f}.")
+            took, sort = measure(out, *command), measure(folder, "-c", SORT, events.name)
+        seconds.append(took.cpu)
+        print(f"{count:,} events: {took}; {took.cpu / sort.cpu:.1f} times the CPU of a bare sort")
+    print(f"CPU time grew {seconds[-1] / seconds[0]:.1f} times.")
 
 
 if __name__ == "__main__":

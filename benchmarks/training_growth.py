@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 
-from prepare_events import measure
+from processes import measure
 
 
 def main():
@@ -14,9 +14,9 @@ def main():
     for customers in options.customers:
         with tempfile.TemporaryDirectory() as folder:
             simulate = ["simulate", options.world, "--customers", customers, "--out", "log.csv"]
-            measure(["-m", "journeys", *simulate, "--config", "job.yaml"], folder)
-            _, seconds, peak = measure(["-m", "journeys", "train", "job.yaml"], folder)
-        print(f"{int(customers):,} customers: {seconds:.0f} CPU s, {peak:.2f} GB", flush=True)
+            measure(folder, "-m", "journeys", *simulate, "--config", "job.yaml")
+            took = measure(folder, "-m", "journeys", "train", "job.yaml")
+        print(f"{int(customers):,} customers: {took}", flush=True)
 
 
 if __name__ == "__main__":

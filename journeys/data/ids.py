@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from journeys.data.sheet import Sheet
 
@@ -10,8 +12,8 @@ RESPELT_CURE = (
     "A spreadsheet drops leading zeros: export the ids as text, the same way everywhere. If these "
     "are different customers, give one set a prefix."
 )
-_ROUNDED = r"\s*[0-9][.,][0-9]+[eE]\+[0-9]+\s*"
-_TOTAL = r"(?i)\s*(grand )?totals?:?\s*"
+_ROUNDED = r"^\s*[0-9][.,][0-9]+e\+[0-9]+\s*$"
+_TOTAL = r"^\s*(?:grand )?totals?:?\s*$"
 
 
 def check_ids(sheet: Sheet, name: str) -> None:
@@ -35,4 +37,5 @@ def refuse_rounded(sheet: Sheet, name: str) -> None:
 def _matches(column: pd.Series, pattern: str) -> np.ndarray:
     if column.dtype.kind in "biuf":
         return np.zeros(len(column), bool)
-    return column.astype(str).str.fullmatch(pattern).to_numpy(bool, na_value=False)
+    texts = pa.array(column.astype(str), pa.large_string())
+    return np.asarray(pc.match_substring_regex(texts, pattern, ignore_case=True).fill_null(False))

@@ -22,6 +22,8 @@ KEY = "key"  # a column of uint64, spread evenly
 SHARD_BYTES = 100_000_000
 _BITS = 6
 _HANDS = 2**_BITS
+_PACKED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_UNTHREADED = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 class Pile(NamedTuple):
@@ -42,7 +44,7 @@ class Shard(NamedTuple):
     def pieces(self, table: str) -> Iterator[pa.RecordBatch]:
         for path in self.paths[table]:
             with pa.OSFile(str(path)) as file:
-                yield from map(pa.ipc.open_file(file).get_batch, self.hands)
+                yield from map(pa.ipc.open_file(file, options=_UNTHREADED).get_batch, self.hands)
 
 
 def deal(folder: Path, table: str, rows: pa.RecordBatch, depth: int = 0) -> Pile:
@@ -50,7 +52,7 @@ def deal(folder: Path, table: str, rows: pa.RecordBatch, depth: int = 0) -> Pile
     hand = (rows[KEY].to_numpy() >> (64 - _BITS * (depth + 1))).astype(np.uint8) % _HANDS
     order, path = np.argsort(hand, kind="stable"), folder / f"{table}-{uuid.uuid4().hex}"
     dealt = rows.take(order)
-    with pa.ipc.new_file(str(path), rows.schema) as file:
+    with pa.ipc.new_file(str(path), rows.schema, options=_PACKED) as file:
         for first, end in pairwise(np.searchsorted(hand[order], np.arange(_HANDS + 1))):
             file.write_batch(dealt[first:end])
     return Pile(table, path, np.bincount(hand, _sizes(rows), _HANDS))
