@@ -1,13 +1,18 @@
 """Small logs and configs for tests."""
 
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import yaml
 
 from journeys import Scorer
-from journeys.config import load_config
+from journeys.config import Reading, load_config
 from journeys.data.decisions import read_decisions, read_log
 from journeys.data.encoder import Encoder
+from journeys.model.batch import score_into
 from journeys.training import train
 
 LEARNERS = {"table": {"learner": "table"}, "dqn": {}, "double_dqn": {"learner": "double_dqn"}}
@@ -85,3 +90,10 @@ MIXED = {"numbers": ["age", "spend"], "categories": ["device", "member"]}
 
 def q_of(scorer, action, **record):
     return scorer.score(pd.DataFrame([record], index=[0]))[f"q_{action}"].item()
+
+
+def score_file(scorer, path):
+    """What `journeys score` writes, and its notes."""
+    with tempfile.TemporaryDirectory() as folder:
+        _, notes = score_into(out := Path(folder, "scores.parquet"), scorer, Path(path), Reading())
+        return SimpleNamespace(scores=pd.read_parquet(out), notes=notes)

@@ -10,11 +10,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from journeys.config import Reading
 from journeys.data.eligibility import combined, read_limits
 from journeys.data.encoder import LazyInputs
 from journeys.errors import InputError
@@ -30,11 +29,6 @@ if TYPE_CHECKING:
     from journeys.data.sheet import Sheet, Wanted
 
 _MANY_UNSEEN = 0.05  # of rows
-
-
-class Scored(NamedTuple):
-    scores: pd.DataFrame
-    notes: list[str]  # what the input may have got wrong
 
 
 class Scorer:
@@ -63,25 +57,10 @@ class Scorer:
         from journeys.data.sheet import Sheet
 
         sheet = Sheet.of(frame, self.wanted(events, at), "the DataFrame")
-        sheet, ended, _ = self.with_history(sheet, events, at)
+        sheet, ended = self.with_history(sheet, events, at)
         network = self.model.network
         values, allowed = self.read(sheet, network.read_inputs if network else None)
         return self._as_frame(sheet, values, allowed, ended, frame.index)
-
-    def score_file(
-        self,
-        path: str | os.PathLike[str],
-        reading: Reading | None = None,
-        events: Events | None = None,
-        at: Moment | None = None,
-    ) -> Scored:
-        from journeys.data.files import read_sheet
-
-        wanted = self.wanted(events, at)
-        sheet = read_sheet(Path(path), wanted, reading or Reading(), keep_empty=True)
-        sheet, ended, notes = self.with_history(sheet, events, at)
-        scores, unseen = self.score_sheet(sheet, ended)
-        return Scored(scores, notes + self.notes_on(unseen, sheet.rows))
 
     def best(self, record: Mapping[str, object]) -> str:
         """The name of the action for one raw record."""
@@ -142,13 +121,12 @@ class Scorer:
 
     def with_history(
         self, sheet: Sheet, events: Events | None, at: Moment | None
-    ) -> tuple[Sheet, np.ndarray, list[str]]:
-        """The sheet with features from any events, who has ended, and notes."""
+    ) -> tuple[Sheet, np.ndarray]:
+        """The sheet with features from any events, and who has ended."""
         from journeys.model.history import with_histories
 
-        notes: list[str] = []
-        [(sheet, ended)] = with_histories(self.model.config, self.ids, [sheet], events, at, notes)
-        return sheet, ended, notes
+        [found] = with_histories(self.model.config, self.ids, [sheet], events, at, notes=[])
+        return found
 
     def score_sheet(self, sheet: Sheet, ended: np.ndarray) -> tuple[pd.DataFrame, dict[str, float]]:
         """The scores, and what the encoder counts as unseen in these rows."""

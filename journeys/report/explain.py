@@ -82,7 +82,7 @@ def explain(
     scorer: Scorer, sheet: Sheet, events: "Events | None" = None, at: "Moment | None" = None
 ) -> Explanation:
     """`sheet` has one row."""
-    sheet, have_ended, _ = scorer.with_history(sheet, events, at)
+    sheet, have_ended = scorer.with_history(sheet, events, at)
     model, names, ended = scorer.model, scorer.actions, bool(have_ended[0])
     values, allowed = scorer.read(sheet)
     allowed &= not ended

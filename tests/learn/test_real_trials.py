@@ -8,6 +8,7 @@ import yaml
 
 from journeys import Scorer
 from journeys.training import train
+from tests.jobs import score_file
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 
@@ -22,6 +23,6 @@ def test_mean_q_is_each_arms_rate(jobs, learner, trial, tolerance):
         jobs.config(config | {"data": data | {"decisions": str(log)}, "discount": 0} | learner),
         jobs.model,
     )
-    scores = Scorer.load(jobs.model).score_file(log).scores
+    scores = score_file(Scorer.load(jobs.model), log).scores
     for arm, rate in pd.read_csv(log).groupby(data["action"])[data["reward"]].mean().items():
         assert scores[f"q_{arm}"].mean() == pytest.approx(rate, abs=tolerance)

@@ -54,8 +54,10 @@ def test_files_with_ids_of_different_types_and_the_notes(live, command):
     ran = command("score", live.model, folder, "--out", live.folder / "scores.parquet")
     scores = pd.read_parquet(live.folder / "scores.parquet")
     assert scores.id.tolist() == [*map(str, range(150)), *people(150).id]
-    whole = Scorer.load(live.model).score_file(folder)
-    pd.testing.assert_frame_equal(scores.drop(columns="id"), whole.scores.drop(columns="id"))
+    whole = Scorer.load(live.model).score(
+        pd.concat(map(pd.read_parquet, sorted(folder.iterdir())), ignore_index=True)
+    )
+    pd.testing.assert_frame_equal(scores.drop(columns="id"), whole.drop(columns="id"))
     assert "In 25% of rows, 'segment' is" in ran.out
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from journeys import InputError, Scorer
 from journeys.model.estimate import Estimate, choose
-from tests.jobs import LEARNERS, MIXED, Jobs, mixed_log
+from tests.jobs import LEARNERS, MIXED, Jobs, mixed_log, score_file
 
 
 @pytest.fixture(scope="module", params=LEARNERS)
@@ -44,7 +44,7 @@ def test_a_frame_a_file_and_json_records_agree(trained, customers, tmp_path):
     customers.to_csv(tmp_path / "c.csv", index=False)
     customers.to_parquet(tmp_path / "c.parquet")
     for name in ("c.csv", "c.parquet"):
-        pd.testing.assert_frame_equal(scorer.score_file(tmp_path / name).scores, scores)
+        pd.testing.assert_frame_equal(score_file(scorer, tmp_path / name).scores, scores)
     records = json.loads(customers.to_json(orient="records"))
     assert [scorer.best(record) for record in records] == scores.action.tolist()
     as_numbers = customers.assign(member=customers.member.astype(float))
@@ -68,7 +68,7 @@ def test_an_absent_column_is_an_error(trained, customers):
 
 def test_a_row_of_missing_values_keeps_its_place_where_no_id_could_tell(trained, tmp_path):
     (tmp_path / "c.csv").write_text("age,spend,device,member\n,,,\n30,5,ios,true\n")
-    assert len(Scorer.load(trained.model).score_file(tmp_path / "c.csv").scores) == 2
+    assert len(score_file(Scorer.load(trained.model), tmp_path / "c.csv").scores) == 2
 
 
 def test_serving_imports_no_training_library(trained):
@@ -96,7 +96,7 @@ def test_the_logs_decimal_mark_settles_a_doubtful_number(jobs):
     log = pd.DataFrame({"spend": ["900", "1.200"] * 20, "action": ["a", "a", "b", "b"] * 10})
     log["reward"] = 1 * ((log.spend == "900") == (log.action == "a"))
     scorer = jobs.train(log, numbers=["spend"], data={"decimal": "comma"}, learner="table")
-    assert scorer.score_file(str(jobs.folder / "log.csv")).scores.action[:2].tolist() == ["a", "b"]
+    assert score_file(scorer, str(jobs.folder / "log.csv")).scores.action[:2].tolist() == ["a", "b"]
     assert [scorer.best({"spend": spend}) for spend in ("1.200", 1.2, "1200.5")] == ["b", "a", "b"]
 
 
@@ -109,7 +109,7 @@ def test_a_postcode_that_became_a_number_is_still_known_and_strangers_are_noted(
         [1, 0]
     )
     (jobs.folder / "c.csv").write_text("zip\n2134\n10001\n")
-    assert scorer.score_file(jobs.folder / "c.csv").notes == [
+    assert score_file(scorer, jobs.folder / "c.csv").notes == [
         "In 50% of rows, 'zip' is blank or a category that the model does not know."
     ]
 
@@ -200,6 +200,6 @@ def test_ids_under_a_name_that_the_scores_use_are_refused(trained, customers):
 def test_numbers_beyond_those_of_training_are_noted(trained, customers, tmp_path):
     scorer = Scorer.load(trained.model)
     customers.assign(age=1985, device="ios").to_csv(tmp_path / "c.csv", index=False)
-    assert scorer.score_file(tmp_path / "c.csv").notes == [
+    assert score_file(scorer, tmp_path / "c.csv").notes == [
         "In 100% of rows, 'age' is outside 18 to 79, which counts as the nearer end."
     ]
