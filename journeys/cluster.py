@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
-from weakref import WeakSet
 
 from journeys.errors import InputError, quoted
 from journeys.version import VERSION
@@ -101,7 +100,7 @@ class _Cluster:
 
     def __init__(self, client: "Client") -> None:
         self._client, self._version = client, VERSION
-        self._futures: WeakSet[Future] = WeakSet()
+        self._unread: set[Future] = set()
         with self._explained():
             client.wait_for_workers(1, PATIENCE)
             self._under_way = min(2 * sum(client.nthreads().values()), _MOST_UNDER_WAY)
@@ -122,7 +121,7 @@ class _Cluster:
             with self._explained():
                 future = self._client.submit(_run, task, self._version, pure=False)
             waiting.append((task, future))
-            self._futures.add(future)
+            self._unread.add(future)
             if len(waiting) >= self._under_way:
                 yield self._result(*waiting.popleft())
         while waiting:
@@ -130,12 +129,12 @@ class _Cluster:
 
     def let_tasks_finish(self) -> None:
         """Or they might write customers' rows into a working folder as it is being removed."""
-        from distributed import wait
-
         with suppress(InputError), self._explained():
-            wait(list(self._futures), PATIENCE)
+            for future in self._unread:
+                future.exception(PATIENCE)
 
     def _result(self, task: bytes, future: "Future") -> Any:
+        self._unread.remove(future)
         result = self._awaited(future)
         # Only this process is sure to see the user's file, and so can name a bad row's line.
         return pickle.loads(result) if result else _call(task)

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 import psutil
 import pytest
 import yaml
+from distributed import Client
 
 from journeys import InputError, Scorer, cluster
 from journeys.data.workplace import Workplace
@@ -23,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("small_batches")
 
 @pytest.fixture(scope="module")
 def dask():
-    with cluster.local_cluster(2) as running, running.get_client() as client:
+    with cluster.local_cluster(2) as running, Client(running, set_as_default=False) as client:
         yield client
 
 
@@ -136,6 +138,21 @@ def test_local_runs_in_other_processes_and_only_on_loopback():
     assert not any(map(psutil.pid_exists, pids))
 
 
+def test_tasks_under_way_finish_before_an_error_leaves(dask, tmp_path):
+    def work(number):
+        time.sleep(0.3 * number)
+        (tmp_path / str(number)).touch()
+
+    def fail_after_the_first():
+        with cluster.workers_at(dask.scheduler.address) as workers:
+            next(workers(work, range(3)))
+            raise InputError("a bad row")
+
+    with pytest.raises(InputError, match="a bad row"):
+        fail_after_the_first()
+    assert len(list(tmp_path.iterdir())) == 3
+
+
 def test_workers_of_another_release_are_refused(dask):
     with cluster.workers_at(dask.scheduler.address) as workers:
         workers._version = "9.9"
@@ -146,7 +163,7 @@ def test_workers_of_another_release_are_refused(dask):
 def test_a_folder_that_the_workers_cannot_see(dask, tmp_path):
     with (
         cluster.workers_at(dask.scheduler.address) as workers,
-        pytest.raises(InputError, match="the workers cannot see"),
+        pytest.raises(InputError, match="the workers cannot write in"),
     ):
         Workplace(tmp_path / "absent", workers).check_shared()
 

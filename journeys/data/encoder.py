@@ -139,7 +139,7 @@ class Encoder(BaseModel):
     def codes(self) -> tuple[NumberCode | CategoryCode, ...]:
         return self.numbers + self.categories
 
-    @cached_property
+    @property
     def owners(self) -> np.ndarray:
         """For each input, the position of its feature."""
         widths = np.array([code.width for code in self.codes], int)

@@ -47,7 +47,7 @@ class Shard(NamedTuple):
                 yield from map(pa.ipc.open_file(file, options=_UNTHREADED).get_batch, self.hands)
 
 
-def deal(folder: Path, table: str, rows: pa.RecordBatch, depth: int = 0) -> Pile:
+def pile_up(folder: Path, table: str, rows: pa.RecordBatch, depth: int = 0) -> Pile:
     """Each call writes a file of its own, so a task may run twice."""
     hand = (rows[KEY].to_numpy() >> (64 - _BITS * (depth + 1))).astype(np.uint8) % _HANDS
     order, path = np.argsort(hand, kind="stable"), folder / f"{table}-{uuid.uuid4().hex}"
@@ -94,7 +94,7 @@ def _refined(sized: tuple[Shard, float], depth: int = 1) -> list[Shard]:
     if size <= SHARD_BYTES or _has_one_key(shard) or _BITS * (depth + 1) > 64:
         return [shard]
     piles = [
-        deal(paths[0].parent, table, rows, depth)
+        pile_up(paths[0].parent, table, rows, depth)
         for table, paths in shard.paths.items()
         for rows in _gathered(shard.pieces(table))
     ]

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from filelock import FileLock
 from journeys.cluster import Workers, workers_at
 from journeys.errors import InputError
 
-_LOCK = "lock"
+_LOCK, _IN_USE = "lock", "in-use"
 
 
 class Workplace(NamedTuple):
@@ -22,10 +23,10 @@ class Workplace(NamedTuple):
     workers: Workers
 
     def check_shared(self) -> None:
-        if not all(self.workers(os.path.isdir, [self.folder])):
+        if not all(self.workers(partial(os.access, mode=os.W_OK), [self.folder])):
             raise InputError(
-                f"--cluster: the workers cannot see {self.folder.parent}. Choose an --out on a "
-                "disk that they mount under the same path, and run them as the same user."
+                f"--cluster: the workers cannot write in {self.folder.parent}. Choose an --out on "
+                "a disk that they mount under the same path, and run them as the same user."
             )
 
 
@@ -38,18 +39,10 @@ def workplace(out: Path | None = None, cluster: str | None = None) -> Iterator[W
 
 @contextmanager
 def folder_beside(out: Path) -> Iterator[Path]:
-    """It also clears the folders that killed runs left for that file."""
-    prefix = f".{out.name[:50]}.working-"
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        for lock in out.parent.glob(f"{glob.escape(prefix)}*/{_LOCK}"):
-            with suppress(OSError), FileLock(lock, blocking=False):
-                shutil.rmtree(lock.parent)
-        with (
-            tempfile.TemporaryDirectory(prefix=prefix, dir=out.parent.absolute()) as folder,
-            FileLock(Path(folder, _LOCK)),
-        ):
-            yield Path(folder)
+        with _private_folder(out.parent.absolute(), f".{out.name[:50]}.working-") as folder:
+            yield folder
     except OSError as error:
         raise InputError(
             f"{out}: {error.strerror or error}. Choose another --out, or make room for it."
@@ -59,10 +52,30 @@ def folder_beside(out: Path) -> Iterator[Path]:
 @contextmanager
 def _temporary() -> Iterator[Path]:
     try:
-        with tempfile.TemporaryDirectory(prefix="journeys-") as folder:
-            yield Path(folder)
+        with _private_folder(Path(tempfile.gettempdir()), "journeys-working-") as folder:
+            yield folder
     except OSError as error:
         raise InputError(
             f"Working in {tempfile.gettempdir()} failed ({error.strerror or error}). Free some "
             "space there, or set TMPDIR to a larger disk."
         ) from None
+
+
+@contextmanager
+def _private_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """It also clears those that killed runs left, which hold customers' rows."""
+    for other in parent.glob(f"{glob.escape(prefix)}*"):
+        with suppress(OSError):
+            if (other / _IN_USE).exists():
+                with FileLock(other / _LOCK, blocking=False):
+                    shutil.rmtree(other)
+    with (
+        tempfile.TemporaryDirectory(prefix=prefix, dir=parent) as name,
+        FileLock(Path(name, _LOCK)),
+    ):
+        # Marked only while it is locked, so that no other run takes it for a leftover.
+        (mark := Path(name, _IN_USE)).touch()
+        try:
+            yield Path(name)
+        finally:
+            mark.unlink(missing_ok=True)

@@ -77,7 +77,7 @@ class Turns:
         rules = self._programme.rules
         self.listed += np.array(rules.listed(candidates.customers), int)
         for kind, allowed in (
-            ("eligibility, consent or suppression", some.allowed),
+            ("eligibility, consent, suppression or an ending", some.allowed),
             ("dates or quiet hours", rules.by_time(some.zones, self._moment)),
             ("caps or cool-downs", capped),
         ):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from journeys.config import Config
+from journeys.data.ids import check_ids
 from journeys.data.sheet import Sheet
 from journeys.data.workplace import Workplace, workplace
 from journeys.errors import InputError, listed
@@ -41,7 +42,10 @@ def with_histories(
 
     def customers(sheet: Sheet) -> pd.Categorical:
         if not (column := id_column(sheet, ids)):
-            raise InputError(f"{sheet.source} needs a column of ids: {listed(ids)}.")
+            raise InputError(
+                f"{sheet.source} needs a column of ids, called {listed(ids)}. Add it, or rename it."
+            )
+        check_ids(sheet, column)
         texts = sheet.texts(column)
         sheet.refuse(np.asarray(texts == ""), column, "is no customer. Fill it in.")
         return texts

@@ -32,7 +32,7 @@ _MANY_UNSEEN = 0.05  # of rows
 
 
 class Scorer:
-    """A trained model, ready to serve. It holds no state, so threads may share one."""
+    """A trained model, ready to serve. Threads may share one."""
 
     def __init__(self, model: Model, ids: Sequence[str] = ()) -> None:
         """`ids` are the names that the customer column may have; by default, the model's."""

@@ -16,7 +16,7 @@ def small_shards(monkeypatch):
 def piles_of(folder, keys, batches):
     rows = np.array_split(np.arange(len(keys)), batches)
     tables = (pa.record_batch({"key": keys[some], "row": some}) for some in rows)
-    return [shuffle.deal(folder, "rows", table) for table in tables]
+    return [shuffle.pile_up(folder, "rows", table) for table in tables]
 
 
 def keys_by_shard(folder, keys, batches):

@@ -88,10 +88,9 @@ class Account:
         """Signs that the table will mislead."""
         clock, tally = Clock.of(self.config.data), self.tally
         events = max(tally["events"], 1)
-        busiest, theirs, ids, *_ = self.census
-        if is_catch_all(theirs, events, ids):
+        if is_catch_all(theirs := self.census.busiest_events, events, self.census.ids):
             yield (
-                f"The id {quoted(busiest)} has {theirs / events:.0%} of the "
+                f"The id {quoted(self.census.busiest)} has {theirs / events:.0%} of the "
                 "events. If it stands for many people, add it to `data.ignore_customers`."
             )
         if (copies := tally["copies"]) >= max(_MANY, 0.05 * tally["paying"]):

@@ -18,7 +18,7 @@ from journeys.data.events.load import Loader
 from journeys.data.events.periods import ending_times
 from journeys.data.events.prepare import Events, as_tables
 from journeys.data.events.timelines import Run
-from journeys.data.shuffle import KEY, Pile, deal, in_order
+from journeys.data.shuffle import KEY, Pile, in_order, pile_up
 from journeys.data.workplace import Workplace
 from journeys.errors import InputError
 
@@ -47,7 +47,8 @@ def histories_as_of(
     loader.refuse_leaking_dates(np.array([moment]))
     if not loader.tally["events"] and loader.tally["after_until"]:
         raise InputError(f"--at: every event comes at or after {at}. Give a later time.")
-    answer = partial(_answer, config, loader.kinds, moment, place.folder, (2**64 - 1) // (rows + 1))
+    spacing = (2**64 - 1) // (rows + 1)  # spreads the rows' numbers over all keys
+    answer = partial(_answer, config, loader.kinds, moment, place.folder, spacing)
     piles = list(loader.sorted(rows_each=1).each(answer))
     for found in in_order(piles, place.workers, sizes):
         *features, ended, has_events = (column for _, column in found.to_pandas().items())
@@ -74,4 +75,6 @@ def _answer(
     columns["ended"] = ending_times(config, kinds, timelines) < moment
     found = pa.record_batch(columns | {"has_events": np.isin(who, past.who)})
     key = run.listed["row"].to_numpy().astype(np.uint64) * np.uint64(spacing)
-    return deal(folder, "answers", found.take(run.listed["who"]).append_column(KEY, pa.array(key)))
+    return pile_up(
+        folder, "answers", found.take(run.listed["who"]).append_column(KEY, pa.array(key))
+    )

@@ -17,7 +17,8 @@ from journeys.data.events.cast import EventBatch, cast
 from journeys.data.events.clock import LONG_AGO, NEVER, Clock
 from journeys.data.events.columns import Column
 from journeys.data.events.kinds import Kinds
-from journeys.data.events.store import EVENTS, deal_by_customer
+from journeys.data.events.store import deal_by_customer
+from journeys.data.events.timelines import EVENTS
 from journeys.data.ids import check_ids
 from journeys.data.names import text_form
 from journeys.data.sheet import Sheet, Wanted

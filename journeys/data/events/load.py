@@ -14,7 +14,8 @@ from journeys.data.events.clock import LONG_AGO, NEVER, Clock
 from journeys.data.events.columns import all_columns, holds_numbers
 from journeys.data.events.export import Export, is_ignored
 from journeys.data.events.kinds import Kinds
-from journeys.data.events.store import LISTED, Store, deal_by_customer
+from journeys.data.events.store import Store, deal_by_customer
+from journeys.data.events.timelines import LISTED
 from journeys.data.files import Table, files_of, map_batches
 from journeys.data.ids import check_ids
 from journeys.data.sheet import Sheet, Wanted

@@ -8,30 +8,28 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from journeys.data.events.kinds import Kinds
-from journeys.data.events.timelines import Census, Run, cut_into_runs
+from journeys.data.events.timelines import Census, Run, cut_into_runs, unpadded
 from journeys.data.ids import LEAST_RESPELT, RESPELT_CURE
 from journeys.data.parts import Result, load
-from journeys.data.shuffle import KEY, Pile, deal, shards_of
+from journeys.data.shuffle import KEY, Pile, pile_up, shards_of
 from journeys.data.workplace import Workplace
-from journeys.errors import InputError, quoted
-
-EVENTS, LISTED = "events", "listed"
+from journeys.errors import InputError, counted, quoted
 
 
 def deal_by_customer(
     folder: Path, table: str, columns: Mapping[str, pa.Array | np.ndarray]
 ) -> Pile:
     ids = pa.array(columns["customer"]).dictionary_encode()
-    unpadded = pc.utf8_ltrim(ids.dictionary, "0")  # so that a shard sees where zeros were lost
-    hashes = pd.util.hash_array(unpadded.to_numpy(zero_copy_only=False), categorize=False)
-    return deal(folder, table, pa.record_batch({**columns, KEY: hashes[ids.indices]}))
+    # Ids that differ only by leading zeros share a shard, which can then tell.
+    names = unpadded(ids.dictionary).to_numpy(zero_copy_only=False)
+    hashes = pd.util.hash_array(names, categorize=False)
+    return pile_up(folder, table, pa.record_batch({**columns, KEY: hashes[ids.indices]}))
 
 
 class Store:
-    """Workers sort the shards. Each customer is expected to add `rows_each` rows to a result."""
+    """Runs of whole customers, each expected to add `rows_each` rows to a result."""
 
     def __init__(
         self,
@@ -45,14 +43,16 @@ class Store:
         cut = partial(cut_into_runs, place.folder, kinds, rows_each, only_listed)
         paths, counts = zip(*place.workers(cut, shards), strict=True)
         self._paths, self.census = list(chain(*paths)), Census.of_all(counts)
-        for path in chain(place.folder.glob(f"{EVENTS}-*"), place.folder.glob(f"{LISTED}-*")):
+        dealt = (paths for shard in shards for paths in shard.paths.values())
+        for path in {pile.path for pile in piles}.union(*dealt):
             path.unlink()
-        if self.census.respelt >= LEAST_RESPELT and (padded := self.census.first_respelt):
-            raise InputError(
-                f"The events and customers have both {quoted(padded)} and "
-                f"{quoted(padded.lstrip('0'))}, and {self.census.respelt - 1:,} more such pairs. "
-                + RESPELT_CURE
-            )
+        if padded := self.census.first_respelt:
+            count, found_nobody = self.census.respelt, only_listed and not self.census.ids
+            if count >= LEAST_RESPELT or found_nobody:
+                raise InputError(
+                    f"The events and customers have both {quoted(padded)} and "
+                    f"{quoted(padded.lstrip('0'))} ({counted(count, 'such pair')}). {RESPELT_CURE}"
+                )
 
     def each(self, function: Callable[[Run], Result]) -> Iterator[Result]:
         """At least one, in an order that depends on nothing but the rows."""

@@ -1,4 +1,4 @@
-"""Sorts one shard of customers' events, and cuts it into runs of whole customers."""
+"""Cuts a shard into runs of whole customers, and puts a run's events in order."""
 
 import uuid
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from journeys.data.events.kinds import Kinds
 from journeys.data.parts import save
 from journeys.data.shuffle import KEY, Shard
 
+EVENTS, LISTED = "events", "listed"  # a shard's tables
 _ROWS_AT_ONCE = 400_000  # events and scheduled decisions
 
 
@@ -55,12 +56,11 @@ class Census(NamedTuple):
 
     @classmethod
     def of_all(cls, parts: Sequence[Self]) -> Self:
-        _, _, ids, twice, respelt, firsts = zip(*parts, strict=True)
         return min(parts, key=lambda part: (-part.busiest_events, part.busiest))._replace(
-            ids=sum(ids),
-            listed_twice=min(filter(None, twice), default=None),
-            respelt=sum(respelt),
-            first_respelt=min(filter(None, firsts), default=None),
+            ids=sum(part.ids for part in parts),
+            listed_twice=min(filter(None, (part.listed_twice for part in parts)), default=None),
+            respelt=sum(part.respelt for part in parts),
+            first_respelt=min(filter(None, (part.first_respelt for part in parts)), default=None),
         )
 
 
@@ -68,12 +68,13 @@ def cut_into_runs(
     folder: Path, kinds: Kinds, rows_each: int, only_listed: bool, shard: Shard
 ) -> tuple[list[Path], Census]:
     """At least one. Each customer is expected to add `rows_each` rows to the result."""
-    listed, events = shard.read("listed"), shard.read("events")
+    listed, events = shard.read(LISTED), shard.read(EVENTS)
     customers = pa.concat_arrays([listed["customer"], events["customer"]]).unique().sort()
     padded = customers.filter(pc.match_substring_regex(customers, "^0[0-9]+$"))
-    respelt = padded.filter(pc.is_in(pc.utf8_ltrim(padded, "0"), customers))
+    respelt = padded.filter(pc.is_in(unpadded(padded), customers))
     if only_listed:
         customers = listed["customer"].unique().sort()
+        respelt = respelt.filter(pc.is_in(unpadded(respelt), unpadded(customers)))
         events = events.filter(pc.is_in(events["customer"], customers))
     listed, events = _numbered(listed, customers), _numbered(events, customers)
     names = events["kind"].dictionary_encode()
@@ -88,13 +89,17 @@ def cut_into_runs(
         run = Run(customers.take(np.arange(first, end)), *theirs)
         paths.append(save(folder / f"run-{uuid.uuid4().hex}", run))
     return paths, Census(
-        customers[counts.argmax()].as_py() if counts.any() else "",
-        int(counts.max(initial=0)),
-        int(np.count_nonzero(counts)),
-        pc.min(customers.filter(listings > 1)).as_py(),
-        len(respelt),
-        pc.min(respelt).as_py(),
+        busiest=customers[counts.argmax()].as_py() if counts.any() else "",
+        busiest_events=int(counts.max(initial=0)),
+        ids=int(np.count_nonzero(counts)),
+        listed_twice=pc.min(customers.filter(listings > 1)).as_py(),
+        respelt=len(respelt),
+        first_respelt=pc.min(respelt).as_py(),
     )
+
+
+def unpadded(ids: pa.Array) -> pa.Array:
+    return pc.utf8_ltrim(ids, "0")
 
 
 def _numbered(rows: pa.RecordBatch, customers: pa.Array) -> pa.RecordBatch:

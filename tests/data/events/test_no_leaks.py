@@ -123,3 +123,10 @@ def test_scoring_sees_the_features_that_training_saw(config, seed, monkeypatch):
     for batch, as_of in zip(batches, answers, strict=True):
         for name in HISTORY:
             np.testing.assert_equal(as_of.features[name].to_numpy(), batch[name].to_numpy())
+
+
+def test_a_lone_customer_who_lost_their_zeros_is_not_scored_as_new(config):
+    log = random_log(np.random.default_rng(0))
+    log["id"] = log.id.str.replace("c", "00")
+    with workplace() as place, pytest.raises(journeys.InputError, match="both '003' and '3'"):
+        list(histories_as_of(load_config(config), [pd.Categorical(["3"])], log, 15, place))

@@ -133,7 +133,7 @@ def test_ids_that_lost_their_zeros_in_one_export_are_refused(jobs, monkeypatch):
     monkeypatch.setattr("journeys.data.shuffle.SHARD_BYTES", 500)
     sends = [(f"{number:04}", 7, "sent", "mail") for number in range(1, 13)]
     orders = [(str(number), 8, "purchase", 5) for number in range(1, 13)]
-    with pytest.raises(InputError, match="both '0001' and '1', and 11 more"):
+    with pytest.raises(InputError, match=r"both '0001' and '1' \(12 such pairs"):
         prepared(jobs, log_of(*sends, *orders))
     assert prepared(jobs, log_of(*sends, *orders[:2])).customer.nunique() == 14
 
