@@ -9,6 +9,7 @@ import pandas as pd
 from journeys.data.decisions import Decisions
 
 _FEW_JOURNEYS, _KEPT_JOURNEYS = 50, 1_000
+_MOST_GROWTH = 3  # a much larger log holds many of a small one's journeys by chance
 
 
 def mixed(*columns: np.ndarray) -> np.ndarray:
@@ -41,6 +42,20 @@ def _so_far(decisions: Decisions) -> np.ndarray:
     return total - (total - rows)[np.arange(len(rows)) - step]
 
 
+def _telling_journeys(decisions: Decisions, learned: np.ndarray) -> np.ndarray:
+    """Unique ones with a reward and an unsure action. The same customers repeat the others."""
+    first = np.flatnonzero(np.diff(decisions.customer, prepend=-1))
+    last = np.append(first[1:], len(decisions)) - 1
+    is_paid = np.logical_or.reduceat(decisions.reward != 0, first)
+    is_sure = np.minimum.reduceat(decisions.propensity, first) > 0.5
+    ends = last[is_paid & ~is_sure & learned[last]]
+    journeys, counts = np.unique(_so_far(decisions)[ends], return_counts=True)
+    unique = journeys[counts == 1]
+    if len(unique) < max(_FEW_JOURNEYS, 10 * (counts == 2).sum()):
+        return unique[:0]
+    return unique[:_KEPT_JOURNEYS]
+
+
 def lasting_draws(decisions: Decisions, has_customers: bool) -> np.ndarray:
     """From 0 to 1 for each row: the same for a customer in every log."""
     keys = decisions.who if has_customers else mixed(decisions.key, _ordinal(decisions.key))
@@ -54,21 +69,15 @@ class Seen:
     key: np.ndarray
     action: np.ndarray
     learned: np.ndarray
-    # Some learned customers' whole journeys, where few of those are alike by chance.
+    # Hashes of some whole journeys that it learned from, and that would not recur by chance.
     journeys: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
 
     @classmethod
     def of(cls, decisions: Decisions, learned: np.ndarray) -> Self:
         order = np.argsort(decisions.key, kind="stable")
-        is_last = np.diff(decisions.customer, append=-1) != 0
-        journeys, counts = np.unique(_so_far(decisions)[is_last & learned], return_counts=True)
-        rare = journeys[counts == 1]
-        is_telling = len(rare) >= max(_FEW_JOURNEYS, 10 * (counts == 2).sum())
+        action = decisions.action[order].astype(np.uint16)
         return cls(
-            decisions.key[order],
-            decisions.action[order].astype(np.uint16),
-            learned[order],
-            rare[: _KEPT_JOURNEYS * is_telling],
+            decisions.key[order], action, learned[order], _telling_journeys(decisions, learned)
         )
 
     @classmethod
@@ -91,8 +100,10 @@ class Seen:
         return (_ordinal(decisions.key) < last - first) & self._overlaps(decisions.key)
 
     def recur_in(self, decisions: Decisions) -> bool:
-        """Whether nearly all of its journeys are there again, whatever their ids and times."""
-        return bool(len(self.journeys) and np.isin(self.journeys, _so_far(decisions)).mean() > 0.9)
+        """Whether most of its journeys are there again, whatever their ids and times."""
+        if not len(self.journeys) or len(decisions) > _MOST_GROWTH * len(self.key):
+            return False
+        return bool(np.isin(self.journeys, _so_far(decisions)).mean() > 0.8)
 
     def _overlaps(self, keys: np.ndarray) -> bool:
         """Equal rows may be different customers, so more must recur than chance would have it.

@@ -11,7 +11,7 @@ from journeys.errors import InputError, quoted
 Moment = str | float | datetime
 NO_HOUR = (
     "has no time of day, and a decision was made during that day, so it is unknown which came "
-    "first. Give the time too"
+    "first. Give its real time"
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)

@@ -122,7 +122,7 @@ def _notes_on(turns: Turns, config: Config) -> Iterator[str]:
         yield "The ledger had no decision, so caps, cool-downs and budgets start from nothing."
     for rule, count in zip(config.policy.suppress, turns.listed, strict=True):
         if not count:
-            yield f"None of these customers is in {rule.file}. Check that it has the same ids."
+            yield f"None of these customers is in {rule.file}. If some should be, check its ids."
     for kind, count in (+turns.closed).items():
         yield f"Some action was closed to {counted(count, 'customer')} by {kind}."
 

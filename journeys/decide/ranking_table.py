@@ -8,6 +8,7 @@ import pandas as pd
 
 from journeys.config import Reading
 from journeys.data.files import read_sheet
+from journeys.data.ids import refuse_respelt
 from journeys.data.impressions import wanted_for_ranking
 from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.identity import decision_id, read_ids
@@ -60,7 +61,7 @@ def plan_rankings(
         )
     choices = shelf.read(sheet, *_by_customer(sheet, column))
     with rankings.ledger.writing() as transaction:
-        transaction.refuse_respelt(choices.customers)
+        refuse_respelt(transaction.respelt(choices.customers))
         made, _ = shelf.rank(choices, f"plan {moment}", k, moment, transaction)
     frame = pd.DataFrame([each for ranking in made for each in ranking], columns=Placing._fields)
     frame = frame[["position", "item", "pathway", "decision_id"]]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from journeys.data.ids import refuse_respelt
 from journeys.data.parts import OnDisk, load, save
 from journeys.decide.allocation import allocate
 from journeys.decide.chances import Wishes
@@ -28,10 +29,10 @@ class Turns:
     ) -> None:
         self._programme, self._ledger, self._shards = programme, ledger, shards
         self._moment, self._budgets = moment, programme.budgets
+        self._respelt: dict[str, str] = {}
         self.closed = Counter[str]()  # by kind of rule, the customers whom it took an action from
         self.listed = np.zeros(len(programme.config.policy.suppress), int)
         with ledger.writing() as transaction:
-            transaction.refuse_respelt(load(shards.paths[0]).candidates.customers)
             self._latest, self.left = transaction.latest(), self._budgets.left(transaction, moment)
         self.is_first = self._latest is None
         wishes = OnDisk[Wishes]([self._look_up(path) for path in shards.paths], shards.workers)
@@ -72,6 +73,8 @@ class Turns:
         candidates = load(path).candidates
         with self._ledger.writing() as transaction:
             known, capped = self._past(candidates, transaction)
+            self._respelt |= transaction.respelt(candidates.customers)
+        refuse_respelt(self._respelt)
         save(path.with_suffix(".past"), (known, capped))
         some = _undecided(candidates, known)
         rules = self._programme.rules

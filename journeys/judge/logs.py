@@ -24,6 +24,7 @@ class Read(NamedTuple):
     config: Config
     decisions: Decisions
     learned: np.ndarray  # the rows that the model was trained on
+    seems_copied: bool = False  # the other rows say what those of training did
 
 
 @dataclass(frozen=True)
@@ -72,23 +73,23 @@ class Candidate:
             )
         seen = load_seen(self.folder)
         learned = seen.among(decisions, named)
-        if seen.recur_in(decisions.take(~learned)):
-            raise InputError(
-                f"{sheet.source} holds journeys that {self.folder} learned from, under other ids "
-                "or times, and they would flatter it. Export the log as it was for training."
-            )
-        return Read(config, decisions, learned)
+        return Read(config, decisions, learned, seen.recur_in(decisions.take(~learned)))
 
 
 def fair_sample(
     read: Read, model: Model, horizon: int | None = None
 ) -> tuple[Sample, list[str]] | None:
     """The rows that count, and notes on those that do not; None if no row counts."""
-    config, decisions, learned = read
+    config, decisions, learned, seems_copied = read
     if learned.all():  # also where there are no rows
         return None
     notes = [f"Left out {counted(learned.sum(), 'decision')} that a model learned from."]
     notes, decisions = notes * bool(learned.any()), decisions.take(~learned)
+    if seems_copied:
+        notes.append(
+            "These seem to be the journeys that the model learned from, under other ids or times. "
+            "If so, the lift flatters it: export the log as it was for training."
+        )
     held = in_holdout(decisions, config)
     if held.any() and not held.all():
         notes.append(

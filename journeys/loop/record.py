@@ -1,7 +1,7 @@
 """`journeys record`: outcomes from a file, or from exports of events."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from hashlib import blake2b
 from itertools import chain
 from pathlib import Path
@@ -31,7 +31,7 @@ from journeys.monitor.status import configs_in
 _YEAR_2199 = 83_641 * DAY  # the ledger refuses much later times, and names the row
 
 
-def record_file(ledger: Ledger, table: Table, reading: Reading, correct: bool) -> list[str]:
+def record_file(ledger: Ledger, table: Table, reading: Reading, replace: bool) -> list[str]:
     """All of the rows or none. Returns what to say of them."""
     data = list(configs_in(ledger).values())[-1].data
     ids = list(dict.fromkeys(filter(None, ["customer", data.customer, "customer_id"])))
@@ -44,7 +44,7 @@ def record_file(ledger: Ledger, table: Table, reading: Reading, correct: bool) -
         dict.fromkeys(required, cure),
     )
     reading = reading.model_copy(update={"date_order": reading.date_order or data.date_order})
-    sheet = replace(read_sheet(table, wanted, reading), usual_decimal=data.decimal)
+    sheet = dataclasses.replace(read_sheet(table, wanted, reading), usual_decimal=data.decimal)
     customer = next((name for name in ids if name in sheet.columns), None)
     if not customer and "decision_id" not in sheet.columns:
         raise InputError(f"{sheet.source} needs `decision_id` or `customer`. Add either column.")
@@ -64,7 +64,8 @@ def record_file(ledger: Ledger, table: Table, reading: Reading, correct: bool) -
     if "position" in sheet.columns:
         positions = [None if each != each else each for each in sheet.numbers("position").tolist()]
     sheet.refuse(np.asarray(sheet.texts("outcome_id") == ""), "outcome_id", "is no id. Fill it in.")
-    refuse_totals(sheet, "outcome_id")
+    for column in filter(None, ["outcome_id", customer]):
+        refuse_totals(sheet, column)
     outcomes = map(
         Outcome,
         read_ids(sheet, "outcome_id"),
@@ -75,7 +76,7 @@ def record_file(ledger: Ledger, table: Table, reading: Reading, correct: bool) -
         ended.tolist(),
         positions,
     )
-    lines = _in_words(ledger.record(outcomes, correct, sheet.place))
+    lines = _in_words(ledger.record(outcomes, replace, sheet.place))
     if unused := sheet.unused_columns:
         lines.append(f"Not read: {listed(unused)}. Times go in `time`, and endings in `ended`.")
     return lines
@@ -130,13 +131,18 @@ def _on_days_of_decisions(ledger: Ledger, midnights: np.ndarray) -> np.ndarray:
         return np.isin(midnights, list(filter(transaction.decided_later_that_day, days.tolist())))
 
 
-def record_events(ledger: Ledger, tables: Sequence[Table], path: Path, correct: bool) -> list[str]:
+def record_events(ledger: Ledger, tables: Sequence[Table], path: Path, replace: bool) -> list[str]:
     """Each event that is worth something, or ends a journey, under an id made from its content.
 
     So exports may overlap. Equal rows within one are separate events, unless they share an
     `event_id`.
     """
     config = load_event_roles(path)
+    if replace and not config.data.event_id:
+        raise InputError(
+            f"--replace: {path} has no `data.event_id`, so a corrected event would count as "
+            "another. Correct its outcome in a table, by the id that `Ledger.outcomes` gives."
+        )
     with workplace() as place:
         with errors_in(path):
             loader = Loader(config, place)
@@ -152,7 +158,7 @@ def record_events(ledger: Ledger, tables: Sequence[Table], path: Path, correct: 
                 day = local(dates[doubtful].astype(np.int64), config.data.time_zone)[0]
                 raise InputError(f"{loader.file_of_dates}: an event of {day:%Y-%m-%d} {NO_HOUR}.")
         runs = (_outcomes(config, loader.kinds, each) for each in store.each(Run.timelines))
-        return _in_words(ledger.record(chain.from_iterable(runs), correct))
+        return _in_words(ledger.record(chain.from_iterable(runs), replace))
 
 
 def _counted(config: Config, kinds: Kinds, timelines: Timelines) -> pd.DataFrame:

@@ -1,7 +1,8 @@
 """The ledger's decisions whose outcome window has closed, each with what it earned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,8 @@ from journeys.data.events.history import Ordered
 from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.ledger import Ledger
 from journeys.errors import InputError
+from journeys.monitor.gaps import overdue_from
 
-SURELY_SOME = 20  # outcomes; where so many were expected, none is no accident
 _KEPT = ["decision_id", "customer", "time", "action", "cost", "propensity", "pathway", "setting_id"]
 
 
@@ -20,13 +21,12 @@ _KEPT = ["decision_id", "customer", "time", "action", "cost", "propensity", "pat
 class Matured:
     """`rows` is sorted by customer and time, and `features` is on its index."""
 
-    rows: pd.DataFrame  # the ledger's columns, and `who`, `allowed`, `reward` and `ended`
+    rows: pd.DataFrame  # the ledger's columns, and `who`, `allowed`, `reward`, `ended`, `answered`
     features: pd.DataFrame
     window: int
     waiting: int  # decisions whose window is still open, or whose outcomes are overdue
     stray: int  # outcomes that fall in no decision's window
-    overdue: int
-    has_outcomes: bool
+    overdue: int = 0
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,6 +54,25 @@ class Matured:
     @cached_property
     def profit(self) -> np.ndarray:
         return (self.rows.reward - self.rows.cost).to_numpy()
+
+    @property
+    def has_outcomes(self) -> bool:
+        """Some reward, or else zeros that were mostly recorded as such."""
+        return bool(self.rows.reward.any() or self.rows.answered.mean() > 0.5)
+
+    @property
+    def answered(self) -> tuple[np.ndarray, np.ndarray]:
+        """By period: its decisions, and those of them with an outcome."""
+        return np.bincount(self.period), np.bincount(self.period, self.rows.answered)
+
+    def without_overdue(self) -> Self:
+        if not len(self) or (kept := self.period < overdue_from(*self.answered)).all():
+            return self
+        rows, features = (each[kept].reset_index(drop=True) for each in (self.rows, self.features))
+        late = len(self) - len(rows)
+        return replace(
+            self, rows=rows, features=features, waiting=self.waiting + late, overdue=late
+        )
 
     def sheet(self, config: Config) -> Sheet:
         """A feature that a decision did not record is missing."""
@@ -87,7 +106,8 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
     rows = rows.sort_values(["who", "time"], kind="stable")
 
     timeline, ids = Ordered(rows.who.to_numpy(), rows.time.to_numpy()), pd.Index(rows.decision_id)
-    reward, (ended, answered), stray = np.zeros(len(rows)), np.zeros((2, len(rows)), bool), 0
+    reward, stray = np.zeros(len(rows)), 0
+    ended, answered = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
     for outcomes in ledger.outcomes():
         outcomes = outcomes[outcomes.time.isna() | (as_moments(outcomes.time) <= at)]
         time = as_moments(outcomes.time.fillna(outcomes.received))
@@ -100,24 +120,11 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
         ended[row[(row >= 0) & outcomes.ended.to_numpy()]] = True
         stray += int((~counted & ~named & (outcomes.reward != 0)).sum())
 
-    closed = timeline.time + window <= at
-    overdue = closed & _awaits_outcomes(timeline.time, answered & closed, closed, window)
-    rows = rows.assign(reward=reward.round(9), ended=ended)[closed & ~overdue]
+    rows = rows.assign(reward=reward.round(9), ended=ended, answered=answered)
+    rows = rows[timeline.time + window <= at]
     known = pd.concat(features, ignore_index=True).loc[rows.index].reset_index(drop=True)
-    has_outcomes = bool(answered[closed].any())
-    counts = len(reward) - len(rows), stray, int(overdue.sum())
-    return Matured(rows.reset_index(drop=True), known, window, *counts, has_outcomes)
-
-
-def _awaits_outcomes(
-    time: np.ndarray, answered: np.ndarray, closed: np.ndarray, window: int
-) -> np.ndarray:
-    """A missed export would pass for a collapse in response, and wipe out what was learned."""
-    if not answered.any():
-        return np.zeros(len(time), bool)
-    last = time[answered].max()
-    rate = answered[(time > last - window) & (time <= last)].mean()
-    return (time > last) & (rate * (closed & (time > last)).sum() >= SURELY_SOME)
+    closed = Matured(rows.reset_index(drop=True), known, window, len(reward) - len(rows), stray)
+    return closed.without_overdue()
 
 
 def as_moments(times: pd.Series) -> np.ndarray:

@@ -16,8 +16,9 @@ from journeys.decide.plan import moment_for
 from journeys.errors import InputError, counted, listed
 from journeys.maths.intervals import Interval, word_for
 from journeys.monitor.drift import FeatureDrift, ResponseDrift, feature_drift, response_drift
+from journeys.monitor.gaps import gaps
 from journeys.monitor.groups import GroupSize, effect_has_levelled, group_sizes, lifts
-from journeys.monitor.matured import SURELY_SOME, Matured, outcome_window, read_matured
+from journeys.monitor.matured import Matured, outcome_window, read_matured
 
 LEVEL_Q = 0.05  # the most that Q may move in a period, as a share of its size
 _SETTLING = 3  # periods after a change in response
@@ -206,11 +207,11 @@ def _obstacles(
 def _notes(matured: Matured) -> Iterator[str]:
     if matured.overdue:
         yield (
-            f"The last {counted(matured.overdue, 'decision')} have no outcome at all, unlike those "
-            "before, so they still wait. Record theirs; if there were none, record one of 0."
+            f"The last {counted(matured.overdue, 'decision')} have next to no outcome, unlike "
+            "those before, so they still wait. Record theirs, as 0 if they really earned nothing."
         )
-    if not matured.has_outcomes:
-        yield "No outcome has been recorded for these decisions, so a lift is only their cost."
+    if days := [shown(start)[:10] for start in matured.starts[gaps(*matured.answered)].tolist()]:
+        yield f"The periods from {listed(days)} have next to no outcome. Is an export missing?"
     if matured.stray:
         yield f"In no decision's window, and so not counted: {counted(matured.stray, 'outcome')}."
     rows = matured.rows
@@ -220,11 +221,7 @@ def _notes(matured: Matured) -> Iterator[str]:
             f"{counted(returned, 'decision')}. Take those who have left off the customer list."
         )
     paid, held = rows.reward != 0, rows.pathway == "holdout"
-    earned, expected = np.bincount(matured.period, paid), np.bincount(matured.period) * paid.mean()
-    if len(
-        gaps := np.flatnonzero((earned == 0) & (earned.cumsum() > 0) & (expected >= SURELY_SOME))
-    ):
-        days = listed(shown(start)[:10] for start in matured.starts[gaps].tolist())
-        yield f"Nobody earned anything in the periods from {days}. Is an export missing?"
-    if not paid[held].any() and held.sum() * paid.mean() > 10:
+    if not paid.any():
+        yield "No decision has earned anything, so a lift is only a cost. Are outcomes recorded?"
+    elif not paid[held].any() and held.sum() * paid.mean() > 10:
         yield "The holdout earned nothing. If its outcomes are not recorded, the lift is false."

@@ -75,7 +75,7 @@ class Desk:
 
 
 def _timed(outcome: Outcome, zone: str | None, ledger: Transaction) -> Outcome | InputError:
-    """Its time is read as `record` reads a file's."""
+    """With no offset it is in the model's zone, as in a file."""
     if outcome.time is None:
         return outcome
     try:
@@ -83,6 +83,11 @@ def _timed(outcome: Outcome, zone: str | None, ledger: Transaction) -> Outcome |
     except InputError as error:
         return error
     is_date = len(str(outcome.time).strip()) <= len("2026-03-30")
-    if is_date and outcome.decision_id is None and ledger.decided_later_that_day(moment):
+    if (
+        is_date
+        and outcome.decision_id is None
+        and ledger.decided_later_that_day(moment, outcome.customer or "")
+        and not ledger.has_outcome(outcome.outcome_id)
+    ):
         return InputError(f"time: {quoted(outcome.time)} {NO_HOUR}, or the `decision_id`.")
     return outcome._replace(time=as_datetime(moment))

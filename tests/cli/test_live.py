@@ -60,7 +60,7 @@ def test_it_says_what_the_rules_did(live, plan):
     lists = [{"file": "gone.csv"}, {"file": "mails.csv"}]
     live.policy(suppress=lists, caps=[{"at_most": 1, "per": "7d"}], dates=[{"until": "2026-03-03"}])
     first = plan("--config", live.config).out
-    assert ("mails.csv. Check" in first, "gone.csv. Check" in first) == (True, False)
+    assert ("mails.csv. If" in first, "gone.csv. If" in first) == (True, False)
     assert ("2 customers by eligibility" in first, "start from nothing" in first) == (True, True)
     later = plan("--config", live.config, "--at", "2026-03-04").out
     assert ("8 customers by caps" in later, "10 customers by dates" in later) == (True, True)

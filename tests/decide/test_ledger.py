@@ -203,3 +203,12 @@ def test_a_missing_driver_names_its_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "journeys.decide.ledger.postgres", raising=False)
     with pytest.raises(InputError, match="`postgres` extra"):
         Ledger("postgresql:///db")
+
+
+def test_a_few_ids_that_lost_their_zeros_are_found_among_many(on_each_ledger, monkeypatch):
+    monkeypatch.setattr("journeys.decide.shards.SHARD_ROWS", 100)
+    numbers = range(990, 2_000)
+    on_each_ledger.plan(people(len(numbers), id=[f"{number:04}" for number in numbers]))
+    with pytest.raises(InputError, match="has '0990' where these ids have '990', and so for 9"):
+        on_each_ledger.plan(people(len(numbers), id=numbers), day(7))
+    assert len(on_each_ledger.logged()) == len(numbers)

@@ -240,16 +240,31 @@ def test_training_rows_never_count_and_the_same_customers_later_rows_do(jobs):
     assert verdict.lift == evaluate(model, log[log.time >= 3]).lift
 
 
+def seems_copied(model, log):
+    return any("under other ids or times" in note for note in evaluate(model, log).notes)
+
+
 @pytest.mark.parametrize("column", ["customer", "time"])
-def test_training_rows_under_other_ids_or_times_are_refused(jobs, column):
+def test_training_rows_under_other_ids_or_times_are_pointed_out(jobs, column):
     model = table_on(jobs, log := campaign(300, 0, steps=2), keep_aside=0.2)
-    with pytest.raises(InputError, match="under other ids or times"):
-        evaluate(model, log.assign(**{column: log[column] + 5_000}))
+    assert not seems_copied(model, log)
+    assert seems_copied(model, log.assign(**{column: log[column] + 5_000}))
 
 
-def test_journeys_that_are_alike_by_chance_still_count(jobs):
+def test_journeys_that_are_alike_by_chance_are_no_copies(jobs):
     logs = [campaign(size, seed).round({"reward": 0}) for seed, size in enumerate([300, 9_000])]
-    assert evaluate(table_on(jobs, logs[0]), logs[1]).verdict == "better"
+    assert not seems_copied(table_on(jobs, logs[0]), logs[1])
+
+
+def test_the_same_customers_next_month_are_no_copy_though_most_rows_recur(jobs):
+    def month(number):
+        rng = np.random.default_rng(number)
+        log = campaign(2_000, 0, chance=0.95).assign(time=number, age=range(2_000))
+        mailed = rng.random(len(log)) < 0.95
+        action, chance = np.where(mailed, "mail", "none"), np.where(mailed, 0.95, 0.05)
+        return log.assign(action=action, propensity=chance, reward=10)
+
+    assert not seems_copied(table_on(jobs, month(1), numbers=["age"]), month(2))
 
 
 def test_ids_that_were_given_to_other_people_count(model):

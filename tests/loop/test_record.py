@@ -165,3 +165,29 @@ def test_an_export_with_dates_alone_is_recorded(programme):
     Path("e.csv").write_text("who,at,what\n" + "c0,2026-01-07,order\n" * 20)
     programme.run("record", "e.csv", "--ledger", "ledger.db", "--config", "events.yaml")
     assert matured().rows.reward.tolist() == [20, 0, 0, 0]
+
+
+@pytest.mark.usefixtures("plans")
+@pytest.mark.parametrize(
+    ("rows", "words"), [("a,c0,1\na,c0,2", "two corrections"), ("a,c1,1", "another customer's")]
+)
+def test_a_correction_that_would_lose_something_is_refused(programme, command, rows, words):
+    programme.record({"outcome_id": ["a"], "id": "c0", "reward": 1})
+    Path("fix.csv").write_text(f"outcome_id,id,reward\n{rows}\n")
+    assert words in command("record", "fix.csv", "--ledger", "ledger.db", "--replace").err
+    assert matured().rows.reward.tolist() == [0, 1, 0, 0]
+
+
+@pytest.mark.usefixtures("plans")
+def test_an_event_is_corrected_only_by_its_id(command):
+    def record(amount, more="", name="e1"):
+        data = "events: e.csv, customer: who, time: at, event: what, rewards: {order: amount}"
+        Path("events.yaml").write_text(f"data: {{{data}{more}}}")
+        Path("e.csv").write_text(f"who,at,what,amount,n\nc0,2026-01-07,order,{amount},{name}\n")
+        options = ["--ledger", "ledger.db", "--config", "events.yaml", "--replace"]
+        return command("record", "e.csv", *options).err
+
+    assert "no `data.event_id`" in record(5820)
+    assert "was rounded" in record(1, ", event_id: n", "1.23457E+15")
+    assert [record(amount, ", event_id: n") for amount in (5820, 58.2)] == ["", ""]
+    assert matured().rows.reward.tolist() == [58.2, 0, 0, 0]

@@ -111,7 +111,7 @@ def test_there_is_no_verdict_before_any_outcome(programme):
     programme.plan(0)
     status = programme.status(1)
     assert (status["lift"]["high"] < 0, status["verdict"]) == (True, "inconclusive")
-    assert "No outcome has been recorded" in status["notes"][0]
+    assert "No decision has earned anything" in status["notes"][0]
     assert (
         json.loads(programme.run("status", "--ledger", "ledger.db", "--json"))["decisions"] == 600
     )
@@ -122,13 +122,14 @@ def test_a_missed_export_is_waited_for_and_is_no_change_in_response(programme):
     for week in range(3):
         programme.week(week, liked)
     before, missed = programme.scores(), programme.plan(3)
+    programme.pay(missed[:1], liked(missed[:1]))  # one that came by another way
     programme.learn(4)
     status = programme.status(4)
     assert (status["waiting"], status["response_drift"]) == (600, [])
-    assert "600 decisions have no outcome at all" in status["notes"][0]
+    assert "600 decisions have next to no outcome" in status["notes"][0]
     assert programme.scores().equals(before)
     programme.pay(plan := programme.plan(4), liked(plan))
-    assert "from '2026-01-26'. Is an export missing?" in programme.status(5)["notes"][0]
+    assert "from '2026-01-26' have next to no outcome" in programme.status(5)["notes"][0]
     programme.pay(missed, liked(missed))
     status = programme.status(5)
     assert (status["decisions"], status["notes"]) == (3000, [])

@@ -192,3 +192,7 @@ def test_an_outcomes_time_is_read_as_in_a_file(live):
     for at, words in ((1, "no time of day"), (3, "is not a time"), (4, "another customer's")):
         assert words in str(results[at])
     assert live.outcomes().time.dt.hour.tolist() == [17, 6]
+    live.plan(people(1), "2026-01-06T09:00")
+    with live.decider() as decider:
+        others = Outcome("theirs", 1, customer="c1", time="2026-01-06")
+        assert Desk(decider, Metrics()).record([outcomes[2], others]) == [False, True]

@@ -10,6 +10,7 @@ from journeys.config.events import Money
 from journeys.data.decisions import LARGEST_REWARD, read_actions, read_chances
 from journeys.data.events.columns import MONEY, Column, all_columns, value_columns
 from journeys.data.events.kinds import Kinds
+from journeys.data.ids import refuse_rounded
 from journeys.data.names import Lookup, text_form
 from journeys.data.sheet import Sheet
 from journeys.errors import InputError, quoted, suggestion
@@ -51,6 +52,9 @@ class EventBatch:
             columns["order_id"] = Column(data.order, (*data.rewards, *data.refunds), False)
             if self._of(tuple(data.refunds)).any():
                 self._require(self.titles[data.order], "data.order")
+        for name in ("event_id", "order_id"):
+            if name in columns and (title := self.titles[columns[name].name]) in self.sheet.columns:
+                refuse_rounded(self.sheet, title)
         return {name: self._spread(column) for name, column in columns.items()}
 
     def actions(self, deciding: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 from pydantic_core import from_json
 
+from journeys.data.ids import refuse_respelt
 from journeys.decide.identity import checked_id
 from journeys.decide.ledger.database import Database
 from journeys.decide.ledger.entries import Outcome
@@ -83,7 +84,7 @@ class Ledger:
         """Raises LedgerUnavailable unless it can be read now."""
         list(self._database.stream("SELECT version FROM journeys_schema", [], 1))
 
-    def add_outcomes(self, outcomes: Iterable[Outcome], replace: bool = False) -> int:
+    def add_outcomes(self, outcomes: Iterable[Outcome], *, replace: bool = False) -> int:
         """Returns how many were new. If one is bad, none is added."""
         return self.record(outcomes, replace).receipts[Receipt.NEW]
 
@@ -92,6 +93,7 @@ class Ledger:
     ) -> Recorded:
         """`add_outcomes`, with a full account. `locate` names an outcome's place."""
         receipts, first_ignored, strangers, outcomes = Counter[Receipt](), None, 0, iter(outcomes)
+        respelt: dict[str, str] = {}
 
         def place(outcome: Outcome) -> str:
             return locate(receipts.total()) if locate else f"Outcome {quoted(outcome.outcome_id)}"
@@ -105,7 +107,8 @@ class Ledger:
                         first_ignored = place(outcome)
                     receipts[got] += 1
                 customers = [checked_id(each.customer) for each in some if each.decision_id is None]
-                transaction.refuse_respelt(customers)
+                respelt |= transaction.respelt(customers)
+                refuse_respelt(respelt)
                 known = transaction.known(customers)
                 strangers += sum(customer not in known for customer in customers)
         return Recorded(receipts, first_ignored, strangers)

@@ -49,29 +49,34 @@ def add_outcomes(
     named = list(filter(_is_key, (each.decision_id or "" for each in outcomes)))
     owners = {row[0]: row[1:] for row in among(database, query, named)}
     received, latest = now(), _latest_decisions(database, outcomes)
-    written: dict[str, _Stored] = {}
+    met: dict[str, _Stored] = {}  # each id of these outcomes, with what now stands under it
 
     def receive(outcome: Outcome) -> Receipt:
-        row = _checked(outcome, owners, received)
-        before = written.get(row.outcome_id) or stored.get(row.outcome_id)
-        if row.decision_id is None and row.time is None:
-            is_same = before and (before.customer, before.time) == (row.customer, None)
-            decision = before.decision_id if before and is_same else latest.get(row.customer)
-            row = row._replace(decision_id=decision)
-        if not before:
-            written[row.outcome_id] = row
-            return Receipt.NEW
-        if (row := row._replace(received=before.received)) == before:
-            return Receipt.REPEATED
-        if replace and row.outcome_id not in written:
-            written[row.outcome_id] = row
-            return Receipt.REPLACED
-        if row.customer != before.customer:
+        is_again = outcome.outcome_id in met
+        before = met.get(outcome.outcome_id) or stored.get(outcome.outcome_id)
+        try:
+            row = _checked(outcome, owners, received)
+        except InputError:
+            if before and not replace:
+                return Receipt.IGNORED
+            raise
+        if before and row.customer != before.customer:
             raise InputError(
                 f"outcome_id: {quoted(row.outcome_id)} is already another customer's outcome, so "
-                "this one would be lost. Give each outcome an id that no other has ever had."
+                "one would be lost. Give each outcome an id that no other has ever had."
             )
-        return Receipt.IGNORED
+        if row.decision_id is None and row.time is None:
+            tied = (
+                before.decision_id if before and before.time is None else latest.get(row.customer)
+            )
+            row = row._replace(decision_id=tied)
+        row = row._replace(received=before.received) if before else row
+        if before and row != before and not replace:
+            return Receipt.IGNORED
+        if is_again and row != before:
+            raise InputError("outcome_id: two corrections have this id, and differ. Keep one.")
+        met[row.outcome_id] = row
+        return Receipt.REPEATED if row == before else Receipt.REPLACED if before else Receipt.NEW
 
     results: list[Receipt | InputError] = []
     for outcome in outcomes:
@@ -79,6 +84,7 @@ def add_outcomes(
             results.append(receive(outcome))
         except InputError as error:
             results.append(error)
+    written = {key: row for key, row in met.items() if row != stored.get(key)}
     query = "DELETE FROM journeys_outcomes WHERE outcome_id {among}"
     among(database, query, list(written.keys() & stored.keys()))
     database.insert("journeys_outcomes", _Stored._fields, written.values())

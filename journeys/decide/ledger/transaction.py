@@ -10,15 +10,14 @@ import numpy as np
 from pydantic_core import to_json
 
 from journeys.config import DAY
-from journeys.data.ids import LEAST_RESPELT, RESPELT_CURE
 from journeys.decide.identity import customer_key
 from journeys.decide.ledger.database import Database, Row, among
 from journeys.decide.ledger.entries import Decision, Entries, Outcome, Placing, Setting
 from journeys.decide.ledger.outcomes import Receipt, add_outcomes
-from journeys.errors import InputError, quoted
+from journeys.errors import InputError
 
 _ROWS_AT_ONCE = 50_000
-_SAMPLED_IDS, _WIDEST_NUMBER = 500, 24
+_RECENT = 200  # decisions, which show how wide ids are padded
 _DECISION = (
     *("decision_id", "action", "propensity", "pathway", "customer", "cost", "chances"),
     *("features", "customer_key", "time", "setting_id"),
@@ -92,25 +91,31 @@ class Transaction:
         query = "SELECT DISTINCT customer_key FROM journeys_decisions WHERE customer_key {among}"
         return {keys[key] for (key,) in self._among(query, list(keys))}
 
-    def refuse_respelt(self, customers: Iterable[str]) -> None:
-        """With other leading zeros they would be strangers: in new groups, and with no history."""
-        numbers = sorted(filter(str.isdigit, set(customers)))
-        sample = set(numbers[:: len(numbers) // _SAMPLED_IDS + 1])
+    def respelt(self, customers: Iterable[str]) -> dict[str, str]:
+        """Those whom it knows only with other leading zeros, each with its own spelling."""
+        query = f"SELECT customer FROM journeys_decisions ORDER BY serial DESC LIMIT {_RECENT}"
+        recent = self._database.run(query)
+        width = max((len(each) for (each,) in recent if each.isdigit()), default=0)
         spellings = {
-            each.lstrip("0").zfill(width): each
-            for each in sorted(sample - self.known(sample))
-            for width in range(1, _WIDEST_NUMBER + 1)
+            other: customer
+            for customer in (filter(str.isdigit, customers) if width else ())
+            for other in (customer.lstrip("0"), customer.lstrip("0").zfill(width))
+            if other != customer
         }
-        if len(theirs := self.known(spellings)) >= LEAST_RESPELT:
-            raise InputError(
-                f"The ledger has {quoted(min(theirs))} where these ids have "
-                f"{quoted(spellings[min(theirs)])}, and so for many others. {RESPELT_CURE}"
-            )
+        found = {spellings[other]: other for other in self.known(spellings)}
+        return {customer: found[customer] for customer in found.keys() - self.known(found)}
 
-    def decided_later_that_day(self, midnight: int) -> bool:
+    def has_outcome(self, outcome_id: str) -> bool:
+        query = "SELECT 1 FROM journeys_outcomes WHERE outcome_id {among}"
+        return outcome_id.isprintable() and bool(self._among(query, [outcome_id]))
+
+    def decided_later_that_day(self, midnight: int, customer: str | None = None) -> bool:
         """Taken as midnight, what followed a morning's send would go to the decision before it."""
-        query = "SELECT 1 FROM journeys_decisions WHERE time > ? AND time < ? LIMIT 1"
-        return bool(self._database.run(query, [midnight, midnight + DAY]))
+        query, day = "SELECT 1 FROM journeys_decisions WHERE", [midnight, midnight + DAY]
+        if customer is None:
+            return bool(self._database.run(f"{query} time > ? AND time < ? LIMIT 1", day))
+        query += " customer_key {among} AND time + 0 > ? AND time + 0 < ?"
+        return bool(self._among(query, [customer_key(customer)], *day))
 
     def contacts(
         self, customers: Sequence[str], actions: Sequence[str], after: int, before: int
