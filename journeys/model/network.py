@@ -9,7 +9,8 @@ import numpy as np
 from journeys.data.encoder import Inputs, by_input
 from journeys.model.estimate import Estimate
 
-_ENCODED, _AT_ONCE = 16_384, 512  # rows; the second keeps a layer in the processor's cache
+_ENCODED = 16_384  # rows
+_AT_ONCE = 200  # rows; any more, and malloc would fetch new pages for each layer of 64 units
 _CONSTANT = 32.0  # its tanh is exactly 1
 
 
@@ -51,7 +52,8 @@ class Network:
 
     def estimate(self, inputs: Inputs) -> Estimate:
         """Sums round by a row's place in the batch. Made in float64 and then cut to float32, they
-        give equal customers equal scores, which budgets rely on to break ties at random.
+        give equal customers equal scores, which budgets rely on to break ties at random. In
+        float32 alone, OpenBLAS's AVX2 kernels differ by place even within tiles of a fixed size.
         """
         *hidden, last = self._wide
         outputs = np.empty((len(last), len(inputs)))
