@@ -91,10 +91,8 @@ def score(
 ) -> None:
     """Write each customer's action values and best action."""
     check_destination(out, [customers, *(events or ())])
-    scorer, how = (
-        Scorer(load_model(model), [customer] if customer else ()),
-        reading(encoding, decimal),
-    )
+    scorer = Scorer(load_model(model), [customer] if customer else ())
+    how = reading(encoding, decimal)
     rows, notes = score_into(out, scorer, customers, how, events or None, at, cluster, customer)
     print(f"Scored {counted(rows, 'row')} into {out}.")
     say_notes(notes)

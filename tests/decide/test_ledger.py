@@ -212,3 +212,10 @@ def test_a_few_ids_that_lost_their_zeros_are_found_among_many(on_each_ledger, mo
     with pytest.raises(InputError, match="has '0990' where these ids have '990', and so for 9"):
         on_each_ledger.plan(people(len(numbers), id=numbers), day(7))
     assert len(on_each_ledger.logged()) == len(numbers)
+
+
+def test_a_repeated_id_changes_nothing_whatever_else_it_lacks(live):
+    with Ledger(live.ledger) as ledger:
+        assert ledger.add_outcomes([Outcome("a", 1, customer="c")]) == 1
+        assert ledger.add_outcomes([Outcome("a", 2), Outcome("a", 3, "nonesuch")]) == 0
+    assert live.outcomes().reward.tolist() == [1]

@@ -106,7 +106,8 @@ class Ledger:
                     if got is Receipt.IGNORED and not first_ignored:
                         first_ignored = place(outcome)
                     receipts[got] += 1
-                customers = [checked_id(each.customer) for each in some if each.decision_id is None]
+                given = (each.customer for each in some if each.decision_id is None)
+                customers = [checked_id(customer) for customer in given if customer is not None]
                 respelt |= transaction.respelt(customers)
                 refuse_respelt(respelt)
                 known = transaction.known(customers)
