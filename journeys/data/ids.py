@@ -1,6 +1,6 @@
-"""What spreadsheets do to a column of ids."""
+"""Finds a column of ids, and refuses what spreadsheets do to one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,10 @@ RESPELT_CURE = (
 )
 _ROUNDED = r"^\s*[0-9](?:[.,][0-9]+)?e\+[0-9]+\s*$"
 _TOTAL = r"^\s*(?:grand |sub-?)?totals?\s*(?::|\(.*\))?\s*$"
+
+
+def id_column(sheet: Sheet, names: Iterable[str]) -> str | None:
+    return next((name for name in names if name in sheet.columns), None)
 
 
 def check_ids(sheet: Sheet, name: str) -> None:

@@ -14,6 +14,7 @@ import pandas as pd
 from journeys.config import Config, Reading
 from journeys.config.policy import Budget
 from journeys.data.files import Table
+from journeys.data.ids import id_column
 from journeys.data.parts import collect, deal, load, save
 from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream
@@ -24,7 +25,7 @@ from journeys.decide.programme import Programme
 from journeys.decide.shards import make_shards
 from journeys.decide.turns import Turns
 from journeys.errors import InputError, counted, listed, quoted
-from journeys.model.history import id_column, with_histories
+from journeys.model.history import with_histories
 
 if TYPE_CHECKING:
     from journeys.data.events.prepare import Events

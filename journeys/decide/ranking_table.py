@@ -8,7 +8,7 @@ import pandas as pd
 
 from journeys.config import Reading
 from journeys.data.files import read_sheet
-from journeys.data.ids import refuse_respelt
+from journeys.data.ids import id_column, refuse_respelt
 from journeys.data.impressions import wanted_for_ranking
 from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.identity import decision_id, read_ids
@@ -77,7 +77,7 @@ def _read(
     names = [column] if column else id_columns(ranker.config)
     required = {**wanted.required, **({column: "--customer"} if column else {})}
     sheet = read_sheet(table, replace(wanted, required=required, optional=names), reading)
-    column = next((name for name in names if name in sheet.columns), None)
+    column = id_column(sheet, names)
     for name in (column, ranker.config.data.action):
         if name in _ADDED or column == ranker.config.data.action:
             raise InputError(f"{sheet.source}: a ranking has its own {quoted(name)}. Rename it.")

@@ -9,6 +9,7 @@ from journeys.config import Config, microseconds
 from journeys.config.policy import Column, Suppression, time_zones
 from journeys.data.eligibility import combined, passes, read_limits
 from journeys.data.files import read_sheet
+from journeys.data.ids import id_column
 from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.identity import read_ids
 from journeys.decide.ledger import Transaction
@@ -170,7 +171,7 @@ def _listed_form(customer: str) -> str:
 def _read_list(rule: Suppression, id_columns: Sequence[str]) -> frozenset[str]:
     names = [rule.customer] if rule.customer else id_columns
     sheet = read_sheet(Path(rule.file), Wanted({}, optional=names), rule)
-    if not (column := next((name for name in names if name in sheet.columns), None)):
+    if not (column := id_column(sheet, names)):
         raise InputError(
             f"{rule.file} has no column of ids called {listed(names)}. Give it that header, or "
             "name its column in `customer` under `policy.suppress`."

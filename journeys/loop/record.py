@@ -17,7 +17,7 @@ from journeys.data.events.load import SURELY_DATES, Loader
 from journeys.data.events.outcomes import order_times
 from journeys.data.events.timelines import Run, Timelines
 from journeys.data.files import Table, read_sheet
-from journeys.data.ids import refuse_totals
+from journeys.data.ids import id_column, refuse_totals
 from journeys.data.sheet import Sheet, Wanted
 from journeys.data.times import local, read_moments
 from journeys.data.workplace import workplace
@@ -45,7 +45,7 @@ def record_file(ledger: Ledger, table: Table, reading: Reading, replace: bool) -
     )
     reading = reading.model_copy(update={"date_order": reading.date_order or data.date_order})
     sheet = dataclasses.replace(read_sheet(table, wanted, reading), usual_decimal=data.decimal)
-    customer = next((name for name in ids if name in sheet.columns), None)
+    customer = id_column(sheet, ids)
     if not customer and "decision_id" not in sheet.columns:
         raise InputError(f"{sheet.source} needs `decision_id` or `customer`. Add either column.")
 

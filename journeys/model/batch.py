@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from journeys.config import Reading
-from journeys.data.ids import check_ids
+from journeys.data.ids import check_ids, id_column
 from journeys.data.output import write_table
 from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream
 from journeys.data.workplace import Workplace, workplace
-from journeys.model.history import id_column, with_histories
+from journeys.model.history import with_histories
 from journeys.model.scorer import Scorer
 
 if TYPE_CHECKING:

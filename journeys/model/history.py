@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from journeys.config import Config
-from journeys.data.ids import check_ids
+from journeys.data.ids import check_ids, id_column
 from journeys.data.sheet import Sheet
 from journeys.data.workplace import Workplace, workplace
 from journeys.errors import InputError, listed
@@ -19,10 +19,6 @@ if TYPE_CHECKING:
     from journeys.data.events.prepare import Events
 
 _STALE_DAYS = 2
-
-
-def id_column(sheet: Sheet, ids: Sequence[str]) -> str | None:
-    return next((name for name in ids if name in sheet.columns), None)
 
 
 def with_histories(

@@ -15,10 +15,8 @@ class OneRow:
         *hidden, last = network.folded
         q, doubt = np.split(last, 2)
         self._inputs = np.ones(len(network.read_inputs) + 1, np.float32)
-        self._pack, self._bytes = (
-            Struct(f"{len(network.read_inputs)}f").pack_into,
-            self._inputs.data,
-        )
+        self._pack = Struct(f"{len(network.read_inputs)}f").pack_into
+        self._bytes = self._inputs.data
         # NumPy is slower where an output is also an input, so each step has an array of its own.
         self._hidden = [(layer.dot, [*np.empty((4, len(layer)), np.float32)]) for layer in hidden]
         self._last, self._outputs = np.vstack([q, q - doubt]).dot, np.empty(len(last), np.float32)

@@ -133,10 +133,8 @@ class Scorer:
         import pandas as pd
 
         values, allowed = self.read(sheet)
-        index = pd.RangeIndex(sheet.rows)
-        return self._as_frame(sheet, values, allowed, ended, index), self.model.encoder.unseen(
-            values
-        )
+        scores = self._as_frame(sheet, values, allowed, ended, pd.RangeIndex(sheet.rows))
+        return scores, self.model.encoder.unseen(values)
 
     def _as_frame(
         self,
@@ -146,7 +144,7 @@ class Scorer:
         ended: np.ndarray,
         index: pd.Index,
     ) -> pd.DataFrame:
-        from journeys.model.history import id_column
+        from journeys.data.ids import id_column
         from journeys.model.scores import scores_table
 
         allowed[ended] = False

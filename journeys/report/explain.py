@@ -8,11 +8,11 @@ import numpy as np
 
 from journeys.config import Config, Range
 from journeys.data.eligibility import passes, read_allowed
+from journeys.data.ids import id_column
 from journeys.data.names import Lookup, text_form
 from journeys.data.sheet import Sheet
 from journeys.errors import InputError, counted, listed, quoted
 from journeys.model.estimate import choose
-from journeys.model.history import id_column
 from journeys.model.scorer import Scorer
 
 if TYPE_CHECKING:

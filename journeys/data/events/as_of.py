@@ -37,17 +37,16 @@ def histories_as_of(
 ) -> Iterator[AsOf]:
     """For each batch of ids, which may repeat, an entry for each. The events are read once."""
     moment = Clock.of(config.data).moment(at, "--at")
-    loader, sizes, rows = Loader(config, place, moment), [], 0
+    loader, sizes = Loader(config, place, moment), list[int]()
     for ids in batches:
         customers = pa.array(ids.to_numpy(object), pa.string())
-        loader.list_customers({"customer": customers, "row": np.arange(rows, rows + len(ids))})
+        loader.list_customers({"customer": customers, "row": sum(sizes) + np.arange(len(ids))})
         sizes.append(len(ids))
-        rows += len(ids)
     loader.load_events(as_tables(events))
     loader.refuse_leaking_dates(np.array([moment]))
     if not loader.tally["events"] and loader.tally["after_until"]:
         raise InputError(f"--at: every event comes at or after {at}. Give a later time.")
-    spacing = (2**64 - 1) // (rows + 1)  # spreads the rows' numbers over all keys
+    spacing = (2**64 - 1) // (sum(sizes) + 1)  # spreads the rows' numbers over all keys
     answer = partial(_answer, config, loader.kinds, moment, place.folder, spacing)
     piles = list(loader.sorted(rows_each=1).each(answer))
     for found in in_order(piles, place.workers, sizes):
