@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from journeys.api import evaluate, explain, prepare, train
+    from journeys.api import effects, evaluate, explain, prepare, train
     from journeys.decide.decider import Decider
     from journeys.decide.ledger import Ledger, Outcome
     from journeys.errors import InputError
@@ -22,6 +22,7 @@ __all__ = [
     "Outcome",
     "Ranker",
     "Scorer",
+    "effects",
     "evaluate",
     "explain",
     "prepare",

@@ -12,6 +12,7 @@ from journeys.model.scorer import Scorer
 if TYPE_CHECKING:
     from journeys.data.events.as_of import Moment
     from journeys.data.events.prepare import Events
+    from journeys.judge.effects import Effects
     from journeys.judge.verdict import Verdict
     from journeys.learn.summary import Summary
     from journeys.ranker_training import RankerSummary
@@ -53,6 +54,13 @@ def evaluate(
     return evaluate(
         Path(model), Path(log) if isinstance(log, str) else log, against, policy, horizon
     )
+
+
+def effects(config: str | Path, by: str | None = None, horizon: int = 1) -> "Effects":
+    """What each action adds over the default one, summed over `horizon` decisions."""
+    from journeys.judge.effects import effects
+
+    return effects(Path(config), by, horizon)
 
 
 def explain(

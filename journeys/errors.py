@@ -42,6 +42,14 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {quoted(nearest[0])}?" if nearest else f"The choices are {listed(known)}."
 
 
+def between(low: float, high: float) -> str:
+    return f"95% interval {amount(low, '+')} to {amount(high, '+')}"
+
+
+def over(decisions: int) -> str:
+    return f"over the next {decisions} decisions" if decisions > 1 else "until the next decision"
+
+
 def amount(value: float | None, sign: str = "") -> str:
     """Money to two decimals, and a small rate to more. With `sign="+"`, a gain shows its plus."""
     if value is None:

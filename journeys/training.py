@@ -12,12 +12,14 @@ from journeys.data.files import Table
 from journeys.data.identity import Seen
 from journeys.data.log import load_log
 from journeys.errors import errors_in
-from journeys.judge.logs import Read, fair_sample
+from journeys.judge.held_out import HeldOut
+from journeys.judge.logs import without_holdout
 from journeys.judge.sample import Sample
 from journeys.judge.verdict import SIMULATED, Verdict
-from journeys.judge.wording import as_record, in_words
+from journeys.judge.wording import as_record
 from journeys.learn.board import Board
 from journeys.learn.course import Course, action_courses
+from journeys.learn.cross_fitting import fit_stand_ins
 from journeys.learn.experience import LEAST_TO_SPLIT, Experience, fresh_log, from_log, from_world
 from journeys.learn.fit import pick_accelerator
 from journeys.learn.phases import reproducibly, table_model, with_learner
@@ -25,10 +27,10 @@ from journeys.learn.progress import Progress, silent
 from journeys.learn.summary import TRIAL_CUSTOMERS, Summary, summarise
 from journeys.learn.workspace import workspace_for
 from journeys.maths.intervals import Interval, word_for
-from journeys.model.folder import REPORT, publish, save_model
+from journeys.model.folder import REPORT, Model, publish, save_model
 from journeys.ranker_training import RankerSummary, train_ranker
 from journeys.report.page import render
-from journeys.report.review import review
+from journeys.report.review import ONE_STEP, review
 from journeys.worlds.catalogue import find_world, with_world
 from journeys.worlds.world import World
 
@@ -64,14 +66,15 @@ def train(
                 board.logged_returns(buffer.returns(config.discount))
             progress("Filling the table", 1, 1)
             model, resumed_at = with_learner(model, buffer, workspace, progress)
+            stand_ins = fit_stand_ins(model, experience, workspace, progress)
             progress("Judging the model", 0, 1)
             summary = summarise(model, experience, world, folder, resumed_at)
             courses = action_courses(model, experience) if model.bandit else []
             board.courses(courses)
-            summary, page = _judged(summary, experience, world, courses)
+            summary, page, seen = _judged(summary, experience, stand_ins, world, courses)
             progress("Judging the model", 1, 1)
             board.settings(config, seed, summary.model.metrics)
-        save_model(summary.model, workspace.draft, Seen.of(experience.logged, experience.learned))
+        save_model(summary.model, workspace.draft, seen)
         (workspace.draft / REPORT).write_text(page, "utf-8")
         publish(workspace.draft, folder.resolve())
     return summary
@@ -92,37 +95,57 @@ def _default_folder(config_path: Path) -> Path:
 
 
 def _judged(
-    summary: Summary, experience: Experience, world: World | None, courses: list[Course]
-) -> tuple[Summary, str]:
-    """With the verdict on customers that the model did not learn from; and its report."""
+    summary: Summary,
+    experience: Experience,
+    stand_ins: list[Model],
+    world: World | None,
+    courses: list[Course],
+) -> tuple[Summary, str, Seen]:
+    """With the verdict from customers that a model did not learn from; its report; and its rows."""
     model, name = summary.model, summary.folder.resolve().name
-    config, encoder = model.config, model.encoder
-    if world:
-        aside = fresh_log(world, config, encoder, model.seed)
-    else:
-        aside = experience.logged.take(~experience.learned)
-    if not (found := fair_sample(Read(config, aside, np.zeros(len(aside), bool)), model)):
+    config, encoder, notes = model.config, model.encoder, list(experience.notes)
+    logged = fresh_log(world, config, encoder, model.seed) if world else experience.logged
+    whole = Sample.of(logged, config, encoder, behaviour=experience.behaviour)
+    whole, seen = (
+        replace(whole, fitted_behaviour=whole.behaviour),
+        Seen.of(experience.logged, experience.learned),
+    )
+    if not (world or stand_ins) and experience.learned.all():
         why = (
             f"No customer was kept aside, which takes {LEAST_TO_SPLIT} or more and a `keep_aside` "
-            "above 0. Run `journeys evaluate` on later decisions."
+            "other than 0. Run `journeys evaluate` on later decisions."
         )
-        page = render(
-            model, name, Sample.of(experience.logged, config, encoder), [], why, courses=courses
-        )
-        return replace(summary, verdict=f"Verdict: inconclusive. {why}"), page
+        page = render(model, name, without_holdout(whole, []), [], why, courses=courses)
+        return replace(summary, verdict=f"Verdict: inconclusive. {why}"), page, seen
 
-    verdicts, tables = review(model, *found)
+    sample = without_holdout(
+        whole if world or stand_ins else whole.take(~experience.learned), notes
+    )
+    rows = np.isin(logged.source_row, sample.decisions.source_row)
+    judging = HeldOut(
+        model, stand_ins, sample, None if experience.half is None else experience.half[rows]
+    )
+    learners = dict.fromkeys([model.learner, "table"])
+    judged = [judging.policy("table" if each == "table" else "estimator") for each in learners]
+    one_step = judging.policy("one_step", ONE_STEP) if model.one_step else None
+    verdicts, others = review(model, judged, one_step, sample, notes)
     if world:
         verdicts[0] = _as_tried(verdicts[0], summary, world)
     standings, metrics = dict(summary.standings), dict(model.metrics)
-    for learner, verdict in {model.learner: verdicts[0], "table": tables}.items():
-        if learner in standings and (lift := verdict.lift):
+    for learner, verdict in zip(learners, [verdicts[0], *others], strict=True):
+        if lift := verdict.lift:
             metrics[f"{learner}_lift"] = lift.estimate
             profit = standings[learner].profit or (lift.estimate, (lift.high - lift.low) / 2)
             standings[learner] = replace(standings[learner], profit=profit)
-    model = replace(model, metrics=metrics, verdict=as_record(verdicts[0]))
-    summary = replace(summary, model=model, standings=standings, verdict=in_words(verdicts[0]))
-    return summary, render(model, name, found[0], verdicts, courses=courses)
+    record = as_record(verdicts[0])
+    model = replace(model, metrics=metrics, verdict=record, calibration=judging.calibration())
+    summary = replace(summary, model=model, standings=standings, verdict=record["in_words"])
+    page = render(model, name, sample, verdicts, courses=courses, logged=without_holdout(whole, []))
+    if stand_ins:  # their choices are kept, so that `evaluate` can judge the model on this log too
+        choice = np.full(len(logged), -1)
+        choice[rows] = judged[0].action
+        seen = Seen.of(logged, experience.learned, choice, judged[0].instability)
+    return summary, page, seen
 
 
 def _as_tried(verdict: Verdict, summary: Summary, world: World) -> Verdict:
@@ -139,7 +162,10 @@ def _as_tried(verdict: Verdict, summary: Summary, world: World) -> Verdict:
         policy=replace(verdict.policy, value=ours),
         against=replace(verdict.against, name="the usual policy", value=usual),
         headline=SIMULATED,
+        withheld=None,
         pilot=None,
         randomisation=None,
+        one_decision=None,
+        shorter=None,
         notes=[f"Each policy was simulated on {TRIAL_CUSTOMERS:,} new customers."],
     )

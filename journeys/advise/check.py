@@ -11,25 +11,29 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from journeys.advise.chances import too_common, too_high
+from journeys.advise.forecast import forecast_margin
 from journeys.advise.leaks import suspects
 from journeys.config import Config, load_config
 from journeys.data.decisions import Decisions, read_decisions
-from journeys.data.encoder import Encoder, LazyInputs
+from journeys.data.encoder import Encoder
 from journeys.data.events.account import is_catch_all
 from journeys.data.log import load_log
-from journeys.errors import InputError, counted, listed, quoted
-from journeys.learn.propensity import estimate_policy
+from journeys.errors import InputError, amount, counted, listed, quoted
+from journeys.judge.logs import without_holdout
+from journeys.judge.sample import Sample
+from journeys.learn.behaviour import fit_behaviour
+from journeys.learn.experience import LEAST_TO_SPLIT
+from journeys.learn.propensity import borne_out
 
 _FEW_CUSTOMERS = 1_000
 _FEW_DECISIONS = 100  # for one action
 _FEW_REWARDS = 100
-_REAL_CHANCE = 0.01
-_CURE = "Check that each is the chance of the action that its row took."
+
+Level = Literal["ok", "note", "warning", "problem"]
 
 
 class Finding(NamedTuple):
-    level: Literal["ok", "note", "warning", "problem"]
+    level: Level
     topic: str
     text: str
 
@@ -78,11 +82,9 @@ def check_config(path: Path) -> Report:
         findings += [Finding("warning", "events", text) for text in account.warnings()]
     else:
         findings += _about_ids(decisions, sheet.columns.get(config.data.customer or ""))
-    findings += [
-        *_about_journeys(decisions, config),
-        *_about_rewards(decisions),
-        *_about_policy(decisions, config, encoder),
-    ]
+    findings += [*_about_journeys(decisions, config), *_about_rewards(decisions)]
+    with threadpool_limits(1):  # threads only slow such small fits, badly so on a busy machine
+        findings += _about_policy(decisions, config, encoder)
     leaks = [
         Finding(
             "warning",
@@ -149,30 +151,19 @@ def _about_rewards(decisions: Decisions) -> Iterator[Finding]:
 
 
 def _about_policy(decisions: Decisions, config: Config, encoder: Encoder) -> Iterator[Finding]:
-    names, rows = list(config.actions), np.arange(len(decisions))
-    with threadpool_limits(1):  # threads only slow such small fits, badly so on a busy machine
-        chances = estimate_policy(decisions, LazyInputs(encoder, decisions.values), len(names))
-    counts, allowed = (
-        np.bincount(decisions.action, minlength=len(names)),
-        decisions.allowed(len(names)),
-    )
+    names = list(config.actions)
+    behaviour = fit_behaviour(decisions, encoder, len(names))
+    counts = np.bincount(decisions.action, minlength=len(names))
+    allowed = decisions.allowed(len(names))
     for position, (name, count) in enumerate(zip(names, counts, strict=True)):
-        open_to = allowed[:, position]
-        reach = (
-            (chances[open_to, position] >= min(_REAL_CHANCE, 0.1 / len(names))).mean()
-            if open_to.any()
-            else 0
-        )
+        reach = behaviour.possible[allowed[:, position], position].sum()
+        reach /= max(allowed[:, position].sum(), 1)
         text = (
-            f"{name!r}: {counted(count, 'decision')} ({count / len(rows):.1%}), with an estimated "
-            f"real chance in {reach:.0%} of the states that allow it."
+            f"{name!r}: {counted(count, 'decision')} ({count / len(decisions):.1%}), with an "
+            f"estimated real chance in {reach:.0%} of the decisions that allow it."
         )
-        is_thin = count < _FEW_DECISIONS or reach < 0.5
-        yield Finding(
-            "warning" if is_thin else "ok",
-            "support",
-            text if count else f"{name!r} was never logged.",
-        )
+        level: Level = "warning" if count < _FEW_DECISIONS or reach < 0.5 else "ok"
+        yield Finding(level, "support", text if count else f"{name!r} was never logged.")
 
     if (counts > 0).sum() < 2:
         only = listed(np.array(names, object)[counts > 0])
@@ -180,33 +171,61 @@ def _about_policy(decisions: Decisions, config: Config, encoder: Encoder) -> Ite
             "problem", "randomness", f"Only {only} was ever taken, so there is nothing to compare."
         )
         return
-    unlogged = np.isnan(decisions.propensity)
-    propensity = np.where(unlogged, chances[rows, decisions.action], decisions.propensity)
-    source = "estimated propensities" if unlogged.any() else "logged propensities"
+    try:
+        decisions, notes = borne_out(decisions, behaviour, config, "The log")
+    except InputError as error:
+        yield Finding("problem", "randomness", str(error))
+        return
+    yield from (Finding("warning", "randomness", note) for note in notes)
+    sample = without_holdout(Sample.of(decisions, config, encoder, behaviour=behaviour), [])
+    yield from _about_randomness(sample)
+    yield _about_precision(sample)
+
+
+def _about_randomness(sample: Sample) -> Iterator[Finding]:
+    source = "estimated propensities" if sample.estimated.any() else "logged propensities"
     # The chance that a second draw would differ: 0 for a fixed rule.
-    randomness = 1 - propensity.mean()
+    randomness = 1 - sample.propensity.mean()
     text = (
         f"By the {source}, the past policy would have chosen otherwise {randomness:.0%} of the "
-        f"time on a second draw; a uniform one would {(1 - 1 / allowed.sum(1)).mean():.0%}."
+        f"time on a second draw; a uniform one would {(1 - 1 / sample.allowed.sum(1)).mean():.0%}."
     )
     if randomness < 0.02:
         cure = "It was all but a fixed rule. Give a tenth of customers a random action for a while."
         yield Finding("problem", "randomness", f"{text} {cure}")
     else:
         yield Finding("warning" if randomness < 0.1 else "ok", "randomness", text)
-    if unlogged.any():
-        yield Finding(
-            "note",
-            "randomness",
-            "Estimated propensities see only the features. A rule that used anything else looks "
-            "random here, and is not.",
-        )
-    elif (distant := too_common(decisions.action, propensity)) is not None:
+    if not sample.is_randomised:
         yield Finding(
             "warning",
             "randomness",
-            f"{names[distant]!r} was taken more often than its logged propensities allow. {_CURE}",
+            "Nothing says that actions were drawn at random, so no verdict will be better or "
+            "worse: a rule that used anything but the date and the features looks random here, "
+            "and is not. Log propensities, or if actions were so drawn, add `randomised: true` "
+            "under `data`.",
         )
-    elif too_high(decisions.action, propensity):
-        text = f"The logged propensities are too high for a choice among actions. {_CURE}"
-        yield Finding("warning", "randomness", text)
+    if sample.behaviour.follows_dates:
+        yield Finding(
+            "warning" if sample.estimated.all() else "note",
+            "dates",
+            "The split between actions changes over time, so actions are compared only within a "
+            "date. A date on which everyone got the same action says nothing about it.",
+        )
+
+
+def _about_precision(sample: Sample) -> Finding:
+    if sample.config.keep_aside == 0 or sample.customers < LEAST_TO_SPLIT:
+        why = f"That takes {LEAST_TO_SPLIT} customers, and a `keep_aside` other than 0."
+        return Finding("note", "precision", f"Training will give no verdict. {why}")
+    if not (found := forecast_margin(sample)):
+        text = "This log is unlikely to give a lift for whole journeys. Try `journeys effects`."
+        return Finding("note", "precision", text)
+    margin, earned = found
+    span = f"a customer over {sample.horizon} decisions" if sample.horizon > 1 else "a decision"
+    return Finding(
+        "note",
+        "precision",
+        f"Expect the lift's 95% interval to be about ±{amount(margin)} {span}, where the log earns "
+        f"{amount(earned)}. A smaller lift is unlikely to show. It is narrower for a model that "
+        "stays near the log, and four times the customers would halve it.",
+    )

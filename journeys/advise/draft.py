@@ -11,7 +11,6 @@ import pandas as pd
 import yaml
 
 from journeys.advise import guess
-from journeys.advise.chances import too_common, too_high
 from journeys.advise.leaks import gives_reward_away
 from journeys.config import DAY, Reading
 from journeys.config.schema import DEFAULT_DISCOUNT
@@ -20,6 +19,7 @@ from journeys.data.names import Lookup
 from journeys.data.sheet import Doubtful, Sheet, Wanted
 from journeys.data.times import local, read_moments, read_times
 from journeys.errors import InputError, listed
+from journeys.learn.propensity import too_common, too_high
 
 _TODO = "TODO"
 _MEANINGS = {

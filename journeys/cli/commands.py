@@ -1,5 +1,6 @@
 """The commands. Each imports its own heavy libraries, so that `score` never loads torch."""
 
+import json
 import os
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from journeys.cli import judging, live, loop, ranking
+from journeys.cli import effects, judging, live, loop, ranking
 from journeys.cli.options import (
     AsJson,
     AsOf,
@@ -36,6 +37,7 @@ from journeys.version import VERSION
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
+app.add_typer(effects.app)
 app.add_typer(judging.app)
 app.add_typer(live.app)
 app.add_typer(ranking.app)
@@ -62,10 +64,11 @@ def train(
     config: ConfigFile,
     out: Annotated[Path | None, Option(help="The model folder; by default under models/.")] = None,
     seed: Seed = 0,
+    as_json: AsJson = False,
 ) -> None:
     """Train the config's learner, and write a model folder. An interrupted run resumes."""
     load_config(config)  # a slip in it should not wait for torch to load
-    from journeys.cli.display import print_summary, progress_bars
+    from journeys.cli.display import as_dict, print_summary, progress_bars
     from journeys.training import train
 
     try:
@@ -74,7 +77,10 @@ def train(
     except KeyboardInterrupt:
         typer.echo("Stopped. Run the same command again to resume.", err=True)
         raise typer.Exit(130) from None
-    print_summary(summary)
+    if as_json:
+        print(json.dumps(as_dict(summary), indent=2))
+    else:
+        print_summary(summary)
 
 
 @app.command()

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import rich.progress
@@ -10,6 +11,7 @@ from rich.console import Console
 
 from journeys.cli.terminal import say, say_notes, say_table
 from journeys.errors import amount, counted
+from journeys.judge.wording import unjudged_record
 from journeys.learn.progress import Progress
 from journeys.learn.summary import TRIAL_CUSTOMERS, Summary
 from journeys.model.folder import LOGS, REPORT
@@ -35,6 +37,21 @@ def progress_bars() -> Iterator[Progress]:
             for task in tasks.values():  # bad input gets one message, with no bars above it
                 bars.remove_task(task)
             raise
+
+
+def as_dict(summary: Summary | RankerSummary) -> dict[str, Any]:
+    """What `train --json` prints."""
+    if isinstance(summary, RankerSummary):
+        return {"model": str(summary.folder), "verdict": None, "notes": list(summary.findings)}
+    model = summary.model
+    return {
+        "model": str(summary.folder),
+        "learner": model.learner,
+        "verdict": model.verdict or unjudged_record(summary.verdict),
+        "metrics": model.metrics,
+        "left_out": summary.left_out,
+        "notes": summary.cautions,
+    }
 
 
 def print_summary(summary: Summary | RankerSummary) -> None:
@@ -91,7 +108,9 @@ def _print_ranker(summary: RankerSummary) -> None:
 def _comparison(summary: Summary) -> Iterator[list[str]]:
     names, standings = list(summary.model.config.actions), summary.standings.values()
     if any(each.profit for each in standings):
-        label = "Profit a customer" if summary.model.config.data.world else "Lift over the log"
+        data = summary.model.config.data
+        lift = "Lift over the log" if data.is_randomised else "Apparent lift (not randomised)"
+        label = "Profit a customer" if data.world else lift
         yield [label, *(" ± ".join(map(amount, each.profit or ())) for each in standings)]
     shares = ("" if each.coverage is None else f"{each.coverage:.1%}" for each in standings)
     yield ["Choices that it can value", *shares]

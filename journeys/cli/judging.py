@@ -19,7 +19,7 @@ from journeys.cli.options import (
 )
 from journeys.cli.terminal import say, say_table
 from journeys.data.files import read_sheet
-from journeys.errors import InputError, amount
+from journeys.errors import InputError, amount, over
 from journeys.model.scorer import Scorer
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ def promote(
     promoted, entry = promote(model, log, models, force, reason)
     say(entry["verdict"]["in_words"] if entry["verdict"] else "The model has not been judged.")
     if not promoted:
-        say("Not promoted: the lift is not surely above zero. Give a larger LOG, or --force.")
+        say("Not promoted: it is not shown to be better. Give a LOG that shows it, or --force.")
         raise typer.Exit(1)
     how = "Forced" if entry["event"] == "forced" else "Promoted"
     say(f"{how}: {models / LIVE} is now version {entry['version']}.")
@@ -158,22 +158,27 @@ def explain(
 def _say_explanation(explanation: "Explanation") -> None:
     caution = " The evidence for any other is too weak to leave what the log did."
     say(f"The action is {explanation.action!r}.{caution * explanation.cautious}")
+    options = sorted(explanation.options, key=lambda o: (o.value is None, -(o.value or 0)))
+    if horizon := explanation.gain_horizon:
+        say(
+            f"What each action added over the default, {over(horizon)}, for held-out customers "
+            "whom the model rated alike (95% intervals):"
+        )
+        rows = ([o.action, *(amount(end, "+") for end in o.gain)] for o in options if o.gain)
+        say_table(["Action", "Gain", "Low", "High"], rows)
+    else:
+        say("No gain is quoted, since no held-out customers of a randomised log have checked it.")
+    say("The model's own estimates, which are no measurements:")
     say_table(
         ["Action", "Value", "Now", "Later", "Excluded because"],
         (
-            [
-                each.action,
-                *map(amount, (each.value, each.now, each.later)),
-                "; ".join(each.excluded_by),
-            ]
-            for each in sorted(
-                explanation.options, key=lambda o: (o.value is None, -(o.value or 0))
-            )
+            [o.action, *map(amount, (o.value, o.now, o.later)), "; ".join(o.excluded_by)]
+            for o in options
         ),
         words=1,
     )
     if explanation.influences:
-        say(f"What each feature adds to its lead over {explanation.runner_up!r}:")
+        say(f"What each feature adds to its estimated lead over {explanation.runner_up!r}:")
         say_table(
             ["Feature", "Value", "Adds", "With a typical value"],
             (

@@ -19,13 +19,13 @@ from journeys.cli.options import (
     PolicyFile,
     reading,
 )
-from journeys.cli.terminal import say_notes
+from journeys.cli.terminal import say, say_notes
 from journeys.data.output import check_destination
 from journeys.decide.decider import Decider
 from journeys.decide.identity import checked_id
 from journeys.decide.ledger.ledger import Ledger, file_of
 from journeys.decide.plan import Summary
-from journeys.errors import counted, listed, quoted
+from journeys.errors import amount, between, counted, listed, over, quoted
 
 app = typer.Typer()
 
@@ -88,12 +88,19 @@ def _print_plan(made: Summary) -> None:
         shown = ", ".join(f"{quoted(name)} {count:,}" for name, count in counts.most_common(12))
         if shown:
             print(f"By {column}: {shown}.")
-    for budget, limit, planned, left, price in made.budgets:
+    for budget, limit, planned, left, price, gain in made.budgets:
         what = "spend" if budget.sends is None else "sends"
         print(
             f"Budget of {limit:,.12g} {what} per {budget.per} on "
             f"{listed(budget.actions) or 'all actions'}: this run took {planned:,.12g}, and "
             f"{left:,.12g} is left."
-            + (f" One more would have gained about {price:.3g}." if price > budget.min_gain else "")
         )
+        if gain:
+            print(
+                f"  One more would have gained about {amount(gain.estimate)} "
+                f"({between(gain.low, gain.high)}) {over(made.horizon)}, by held-out customers."
+            )
+        if price > budget.min_gain:
+            print(f"  It ran out at `min_gain: {price:.3g}`, which is on the model's own scale.")
+    say(made.verdict)
     say_notes(made.notes)

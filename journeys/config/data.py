@@ -34,6 +34,7 @@ class Data(Reading):
     action: Name | None = None
     reward: Name | None = None
     propensity: Propensity | None = None
+    randomised: bool = False
     ended: Name | None = None
     allowed: Name | None = None
     last_rows: Literal["ended", "cut_off"] | None = None
@@ -70,6 +71,16 @@ class Data(Reading):
     def is_programme(self) -> bool:
         """It has no log: all that it learns comes from the ledger."""
         return not (self.decisions or self.events or self.world)
+
+    @property
+    def has_log(self) -> bool:
+        """Someone else made its decisions, unlike those in a world or a programme."""
+        return not (self.world or self.is_programme)
+
+    @property
+    def is_randomised(self) -> bool:
+        """Whether someone vouches that actions were drawn at random."""
+        return bool(self.randomised or self.propensity or not self.has_log)
 
     @property
     def names_decisions(self) -> bool:

@@ -63,7 +63,7 @@ class Config(Section):
     discount: float = DEFAULT_DISCOUNT
     discount_per: Duration | None = None
     learner: Literal["dqn", "double_dqn", "table", "bandit", "contextual", "ranker"] = "dqn"
-    keep_aside: float = Field(default=0.2, ge=0, le=0.9)
+    keep_aside: float | None = Field(default=None, ge=0, le=0.9)
     half_life: Duration = "90d"
     table: TableSettings = TableSettings()
     dqn: DqnSettings = DqnSettings()

@@ -30,6 +30,7 @@ class Decisions:
     reward: np.ndarray  # before the action's cost
     propensity: np.ndarray  # NaN where it was not logged
     customer: np.ndarray
+    date: np.ndarray  # numbered in order; rows of one date share a season
     ended: np.ndarray
     next_row: np.ndarray  # -1 where the journey ended or was cut off
     periods: np.ndarray  # until the next row, in units of `discount_per`; else 1
@@ -65,7 +66,7 @@ class Decisions:
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         arrays = [self.values, self.action, self.reward, self.customer, self.ended, self.next_row]
-        for array in (*arrays, *self.limits, self.propensity, self.periods, self.weight):
+        for array in (*arrays, *self.limits, self.propensity, self.periods, self.weight, self.date):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
@@ -96,7 +97,7 @@ def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:
     )
     hashes = pd.util.hash_pandas_object(content, index=False).to_numpy()
     refuse_misspelt_rules(sheet, config)
-    order, customer, ended, time = read_sequence(sheet, config, reward, hashes)
+    order, customer, ended, time, date = read_sequence(sheet, config, reward, hashes)
     # A row with an unknown reward is left out, and so cuts off the row before it.
     known = ~np.isnan(reward[order])
     if config.discount > 0:
@@ -119,6 +120,7 @@ def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:
         reward=reward[rows],
         propensity=propensity[rows],
         customer=customer[known],
+        date=date[known],
         ended=ended[known],
         next_row=np.where(followed[known], np.arange(len(rows)) + 1, -1),
         periods=periods[known],

@@ -8,7 +8,8 @@ import pandas as pd
 
 from journeys.data.decisions import Decisions
 
-_FEW_JOURNEYS, _KEPT_JOURNEYS = 50, 1_000
+_FEW_JOURNEYS = 50
+_MOST_ALIKE = 0.8  # the same customers, a month on, may repeat half of their paying journeys
 _MOST_GROWTH = 3  # a much larger log holds many of a small one's journeys by chance
 
 
@@ -42,18 +43,17 @@ def _so_far(decisions: Decisions) -> np.ndarray:
     return total - (total - rows)[np.arange(len(rows)) - step]
 
 
-def _telling_journeys(decisions: Decisions, learned: np.ndarray) -> np.ndarray:
+def _telling_journeys(decisions: Decisions, so_far: np.ndarray, learned: np.ndarray) -> np.ndarray:
     """Unique ones with a reward and an unsure action. The same customers repeat the others."""
     first = np.flatnonzero(np.diff(decisions.customer, prepend=-1))
     last = np.append(first[1:], len(decisions)) - 1
     is_paid = np.logical_or.reduceat(decisions.reward != 0, first)
     is_sure = np.minimum.reduceat(decisions.propensity, first) > 0.5
-    ends = last[is_paid & ~is_sure & learned[last]]
-    journeys, counts = np.unique(_so_far(decisions)[ends], return_counts=True)
+    journeys, counts = np.unique(
+        so_far[last[is_paid & ~is_sure & learned[last]]], return_counts=True
+    )
     unique = journeys[counts == 1]
-    if len(unique) < max(_FEW_JOURNEYS, 10 * (counts == 2).sum()):
-        return unique[:0]
-    return unique[:_KEPT_JOURNEYS]
+    return unique if len(unique) >= max(_FEW_JOURNEYS, 10 * (counts == 2).sum()) else unique[:0]
 
 
 def lasting_draws(decisions: Decisions, has_customers: bool) -> np.ndarray:
@@ -69,15 +69,31 @@ class Seen:
     key: np.ndarray
     action: np.ndarray
     learned: np.ndarray
-    # Hashes of some whole journeys that it learned from, and that would not recur by chance.
+    # Hashes of the whole journeys that it learned from, and that would not recur by chance.
     journeys: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    # One hash of all that the log says, with no id and no time.
+    content: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    # If it was cross-fitted: each row's choice by a stand-in that never saw the customer, or -1.
+    stand_in: np.ndarray = field(default_factory=lambda: np.empty(0, np.int16))
+    instability: np.ndarray = field(default_factory=lambda: np.zeros(1))  # of those choices
 
     @classmethod
-    def of(cls, decisions: Decisions, learned: np.ndarray) -> Self:
-        order = np.argsort(decisions.key, kind="stable")
-        action = decisions.action[order].astype(np.uint16)
+    def of(
+        cls,
+        decisions: Decisions,
+        learned: np.ndarray,
+        stand_in: np.ndarray | None = None,
+        instability: float = 0.0,
+    ) -> Self:
+        order, so_far = np.argsort(decisions.key, kind="stable"), _so_far(decisions)
         return cls(
-            decisions.key[order], action, learned[order], _telling_journeys(decisions, learned)
+            decisions.key[order],
+            decisions.action[order].astype(np.uint16),
+            learned[order],
+            _telling_journeys(decisions, so_far, learned),
+            so_far.sum(keepdims=True),
+            (order[:0] if stand_in is None else stand_in[order]).astype(np.int16),
+            np.array([instability]),
         )
 
     @classmethod
@@ -99,11 +115,28 @@ class Seen:
             return found & (not _are_strangers(then, decisions.action[found], step))
         return (_ordinal(decisions.key) < last - first) & self._overlaps(decisions.key)
 
+    def stand_ins(self, decisions: Decisions, learned: np.ndarray) -> np.ndarray:
+        """The stand-ins' choices in those of these rows that it `learned` from; else -1."""
+        if not len(self.stand_in):
+            return np.full(len(decisions), -1)
+        first, last = (np.searchsorted(self.key, decisions.key, side) for side in ("left", "right"))
+        at = np.minimum(first + _ordinal(decisions.key), last - 1)
+        return np.where(learned, self.stand_in[at], -1)
+
     def recur_in(self, decisions: Decisions) -> bool:
-        """Whether most of its journeys are there again, whatever their ids and times."""
-        if not len(self.journeys) or len(decisions) > _MOST_GROWTH * len(self.key):
+        """Whether these are its log, most of it or mostly a part of it, under any ids and times."""
+        if not len(decisions) or len(decisions) > _MOST_GROWTH * len(self.key):
             return False
-        return bool(np.isin(self.journeys, _so_far(decisions)).mean() > 0.8)
+        so_far = _so_far(decisions)
+        theirs = _telling_journeys(decisions, so_far, np.ones(len(decisions), bool))
+        shares = [
+            np.isin(some, among).sum() / max(len(some) * scale, 1)
+            for some, among, scale in (
+                (self.journeys, so_far, 1),
+                (theirs, self.journeys, self.learned.mean()),
+            )
+        ]
+        return bool(max(shares) > _MOST_ALIKE or so_far.sum() in self.content)
 
     def _overlaps(self, keys: np.ndarray) -> bool:
         """Equal rows may be different customers, so more must recur than chance would have it.

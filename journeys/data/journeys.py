@@ -7,10 +7,11 @@ import numpy as np
 from journeys.config import Config
 from journeys.data.ids import check_ids
 from journeys.data.sheet import Sheet
-from journeys.data.times import read_moments, read_times
+from journeys.data.times import Times, days_of, read_moments, read_times
 from journeys.errors import InputError, quoted
 
 MANY = 0.05  # of journeys that stop early: above this share, the user must say why
+_LEAST_A_DATE, _MOST_DATES = 50, 1_000  # rows, and dates
 
 
 class Sequence(NamedTuple):
@@ -20,6 +21,7 @@ class Sequence(NamedTuple):
     customer: np.ndarray
     ended: np.ndarray
     time: np.ndarray
+    date: np.ndarray
 
 
 def read_sequence(
@@ -27,20 +29,26 @@ def read_sequence(
 ) -> Sequence:
     """`content` is a hash of each row. It breaks ties, so that the rows' order changes nothing."""
     data, roles, rows = config.data, config.data.roles, np.arange(sheet.rows)
+    if config.discount_per:
+        times = Times(read_moments(sheet, roles["time"], data.time_unit, data.time_zone), True)
+    elif "time" in roles:
+        times = read_times(sheet, roles["time"], data.time_zone)
+    else:
+        times = Times(np.zeros(sheet.rows), False)
+    # A world has no seasons, and its times only count a journey's steps.
+    time, date = (
+        times.values,
+        _dates(days_of(times, data.time_unit, data.time_zone) * (not data.world)),
+    )
     if "customer" not in roles:
-        return Sequence(np.argsort(content), rows, np.ones(sheet.rows, bool), np.zeros(sheet.rows))
+        order = np.lexsort((time, content))
+        return Sequence(order, rows, np.ones(sheet.rows, bool), time[order], date[order])
     ids = sheet.texts(roles["customer"])
     sheet.refuse(
         np.asarray(ids == ""), roles["customer"], "is no customer. Fill it in, or drop the row."
     )
     check_ids(sheet, roles["customer"])
     customer = ids.reorder_categories(ids.categories.sort_values()).codes.astype(np.int64)
-    if config.discount_per:
-        time = read_moments(sheet, roles["time"], data.time_unit, data.time_zone)
-    elif "time" in roles:
-        time = read_times(sheet, roles["time"], data.time_zone).values
-    else:
-        time = np.zeros(sheet.rows)
     order = np.lexsort((content, time, customer))
     customer, time = customer[order], time[order]
     last = np.append(customer[1:] != customer[:-1], True)
@@ -54,7 +62,14 @@ def read_sequence(
         if config.discount > 0 and not data.last_rows:
             _refuse_unexplained_stops(sheet, time, last, np.nan_to_num(np.abs(reward[order])))
         ended = last & (data.last_rows == "ended")
-    return Sequence(order, customer, ended, time)
+    return Sequence(order, customer, ended, time, date[order])
+
+
+def _dates(day: np.ndarray) -> np.ndarray:
+    """Numbers the days in order. One with too few rows to compare shares the next one's number."""
+    _, which, counts = np.unique(day, return_inverse=True, return_counts=True)
+    least = max(_LEAST_A_DATE, len(day) // _MOST_DATES)
+    return np.unique((counts.cumsum() - counts) // least, return_inverse=True)[1][which]
 
 
 def _refuse_ties(sheet: Sheet, config: Config, order: np.ndarray, tied: np.ndarray) -> None:

@@ -69,10 +69,8 @@ def read_moments(
         sheet.refuse(np.abs(moments) > _LATEST, name, "is too far off. Check `data.time_unit`.")
         return moments
     unknown = ~np.isnan(values)
-    for size in (1e6, 1e3, 1, 1e-3):
-        seconds = values[unknown] * size / 1e6
-        if ((seconds >= _EPOCH_SECONDS[0]) & (seconds < _EPOCH_SECONDS[1])).all():
-            return (values * size).round()
+    if size := _epoch_unit(values[unknown]):
+        return (values * size).round()
     if ((values >= 1900_00_00) & (values < 2200_00_00) & (values % 1 == 0))[unknown].all():
         digits = pd.Series(values).astype("Int64").astype(str)
         values = _microseconds(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"), zone)
@@ -80,6 +78,24 @@ def read_moments(
     cure = "Write it as a date, or say how long 1 is in `data.time_unit`, such as 1d."
     sheet.refuse(unknown, name, f"is a number. {cure}")
     return values
+
+
+def _epoch_unit(values: np.ndarray) -> float | None:
+    """In microseconds, if these can only be times since 1970."""
+    for size in (1e6, 1e3, 1, 1e-3):
+        seconds = values * size / 1e6
+        if ((seconds >= _EPOCH_SECONDS[0]) & (seconds < _EPOCH_SECONDS[1])).all():
+            return size
+    return None
+
+
+def days_of(times: Times, unit: str | None, zone: str | None) -> np.ndarray:
+    """Each time's day in the zone. Numbers of no known unit are their own days."""
+    values, are_dates = times
+    if not (size := 1 if are_dates else microseconds(unit) if unit else _epoch_unit(values)):
+        return values
+    wall_clock = local((values * size).clip(-_LATEST, _LATEST), zone).dt.tz_localize(None)
+    return wall_clock.to_numpy().astype("datetime64[D]").astype(float)
 
 
 def local(moments: np.ndarray, zone: str | None) -> pd.Series:

@@ -94,7 +94,7 @@ class Decider:
             decisions = pd.concat(tables, ignore_index=True)
         if isinstance(customers, pd.DataFrame):
             decisions = decisions.set_axis(customers.index)
-        return Plan(decisions, summary.budgets, summary.notes)
+        return Plan(decisions, summary.budgets, summary.notes, summary.verdict)
 
     def plan_into(
         self,

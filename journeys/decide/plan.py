@@ -20,11 +20,14 @@ from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream
 from journeys.data.workplace import Workplace
 from journeys.decide.ledger import Ledger
+from journeys.decide.margin import marginal_gain
 from journeys.decide.moments import Moment, moment_of
 from journeys.decide.programme import Programme
 from journeys.decide.shards import make_shards
 from journeys.decide.turns import Turns
 from journeys.errors import InputError, counted, listed, quoted
+from journeys.maths.intervals import Interval
+from journeys.model.folder import Model
 from journeys.model.history import with_histories
 
 if TYPE_CHECKING:
@@ -38,13 +41,15 @@ class Spending(NamedTuple):
     limit: float
     planned: float  # by this run's new decisions
     left: float
-    price: float  # the least that one unit had to gain, where the budget was short
+    price: float  # where it was short: the least that the model had to expect of one unit
+    gain: Interval | None  # what held-out customers gained from such a unit
 
 
 class Plan(NamedTuple):
     decisions: pd.DataFrame  # the customer column, action, propensity, pathway and decision_id
     budgets: list[Spending]
     notes: list[str]
+    verdict: str  # the model's, in words
 
 
 class Summary(NamedTuple):
@@ -52,6 +57,8 @@ class Summary(NamedTuple):
     pathways: Counter[str]
     budgets: list[Spending]
     notes: list[str]
+    verdict: str
+    horizon: int  # the decisions that a budget's gain is summed over
 
 
 def moment_for(config: Config, at: Moment) -> int:
@@ -91,7 +98,14 @@ def make_plan(
     notes += scorer.notes_on(unseen, sum(stream.sizes))
     turns, dealt = Turns(programme, ledger, shards, moment), list[Path]()
     actions, pathways = Counter[str](), Counter[str]()
+    budgets = programme.budgets
+    gains: list[Interval | None] = [None] * len(budgets.rules)
     for number, (shard, decisions) in enumerate(turns.written()):
+        if not number:  # a shard is a random sample of the customers
+            gains = [
+                marginal_gain(programme, shard.candidates, turns.prices, each)
+                for each in range(len(gains))
+            ]
         ids, action, propensity, pathway = np.array(decisions, object).reshape(-1, 4).T
         columns = [shard.row, action, propensity.astype(float), pathway, ids]
         dealt.append(deal(folder / f"made-{number}", columns, shard.batch, len(stream.sizes)))
@@ -107,10 +121,22 @@ def make_plan(
             frame.insert(0, column, load(folder / f"ids-{number}"))
             yield frame
 
-    budgets = programme.budgets
     amounts = np.array([budgets.limits, turns.taken, turns.left, turns.prices], float).T.tolist()
-    spending = [Spending(rule, *row) for rule, row in zip(budgets.rules, amounts, strict=True)]
-    return tables(), Summary(actions, pathways, spending, notes)
+    spending = [
+        Spending._make([rule, *row, gain])
+        for rule, row, gain in zip(budgets.rules, amounts, gains, strict=True)
+    ]
+    model = programme.model
+    horizon = int(model.calibration.horizon[0]) if model.calibration else 1
+    return tables(), Summary(actions, pathways, spending, notes, _verdict_of(model), horizon)
+
+
+def _verdict_of(model: Model) -> str:
+    """Its opening, and the lift or the reason why there is none."""
+    if model.verdict:
+        return " ".join(model.verdict["in_words"].splitlines()[:2])
+    how = "status" if model.from_ledger else "evaluate"
+    return f"Verdict: inconclusive. This model has not been judged: run `journeys {how}`."
 
 
 def _notes_on(turns: Turns, config: Config) -> Iterator[str]:

@@ -1,13 +1,15 @@
 """The functions of a customer's state in which values and weights are fitted."""
 
 from collections.abc import Iterator
-from itertools import product
+from typing import cast
 
 import numpy as np
-from scipy import signal
+from scipy import sparse
 
+from journeys.data.encoder import blocks
 from journeys.judge.sample import LEAST_EVIDENCE, Sample
 from journeys.learn.buffer import change_rates
+from journeys.maths.history import fading_sum, position_within
 from journeys.maths.intervals import telling_size
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import Estimator, choose
@@ -17,12 +19,15 @@ _ROWS_A_COLUMN = 60
 _KNOTS = 16
 _RIDGE = 0.5  # rows
 _BINS = 8
-_TRACED_ACTIONS = 8
-_FADES = (0.0, 0.6)  # what a trace keeps at each decision: the last event alone, and a few
+_TRACED_ACTIONS = 12
+_STRANGER = 4  # decisions' worth of the average customer, in a customer's own average
+_FADES = (0.6, 0.9)  # what a trace keeps at each decision
+_ROWS_A_DATE = 2_000  # for its means
+_STEP, _SEASON, _DISTANT = 0, 1, 5  # places among the groups of columns
 
 
 class Basis:
-    """The step, the model's own view, the features, and traces of the journey so far.
+    """The step, the season, the model's own view, the features, and traces of the journey so far.
 
     The traces stand in for what the features miss of the past, such as being tired of mail.
     Columns come in order of use, and a small sample gets only the first.
@@ -38,58 +43,98 @@ class Basis:
         numbers = len(sample.encoder.numbers)
         self._moving_inputs = np.flatnonzero(np.isin(sample.encoder.owners, moving))
         self._edges = {f: _edges(decisions.values[some, f]) for f in moving if f < numbers}
-        taken = decisions.action[:, None] == self._common
-        self._traces, of_actions = self._trace((decisions.reward != 0)[:, None]), self._trace(taken)
-        if not _tells_more(of_actions[some], taken[some], self._columns(some)):
-            self._traces = np.hstack([self._traces, of_actions])
+        # Past the log's last date there is no season to know.
+        self._date = np.unique(decisions.date * (not sample.look_ahead), return_inverse=True)[1]
+        self._seasons = _seasons(sample, self._date)
 
-        columns = self._columns(some)
-        self._centre, spread = columns.mean(0), columns.std(0)
-        varies = spread > 1e-9 * (np.abs(self._centre) + 1e-30)
+        position, paid = position_within(decisions.customer), (decisions.reward != 0)[:, None]
+        self._recent, self._distant = _traces(paid, position)
+        self._distant = np.hstack([self._distant, _own_averages(decisions.reward, position)])
+        taken = decisions.action[:, None] == self._common
+        recent, distant = _traces(taken, position)
+        if not _tells_more(np.hstack([recent[some], distant[some]]), taken[some], self._raw(some)):
+            self._recent = np.hstack([self._recent, recent])
+            self._distant = np.hstack([self._distant, distant])
+
+        groups = list(self._groups(some))
+        columns = np.column_stack(groups).astype(float)
+        kinds = np.repeat(np.arange(len(groups)), [group.shape[1] for group in groups])
+        varies = columns.std(0) > 1e-9 * (np.abs(columns.mean(0)) + 1e-30)
         common = (columns != np.median(columns, 0)).sum(0) >= 5
         room = len(self._knots) + min(_MOST_COLUMNS, len(sample) // _ROWS_A_COLUMN)
         self._kept = np.flatnonzero(varies & common)[:room]
-        self._centre = self._centre[self._kept]
+        kinds, columns = kinds[self._kept], columns[:, self._kept]
         # A standard deviation would make a rare column huge, and so free it from the ridge.
-        offsets = columns[:, self._kept] - self._centre
-        self._spread = np.array([telling_size(offset) for offset in offsets.T])
-        self.ridge = np.append(0, np.where(self._kept < len(self._knots), 0.1, _RIDGE))
+        self._spread = np.array([telling_size(each) for each in (columns - columns.mean(0)).T])
+        self._centres = np.where(kinds > _SEASON, self._means_by_date(), columns.mean(0))
+        self.ridge = np.append(0, np.where(kinds == _STEP, 0.1, _RIDGE))
+        self.of_customer = np.append(False, kinds > _SEASON)
+        self.is_distant = np.append(False, kinds == _DISTANT)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        scaled = (self._columns(rows)[:, self._kept] - self._centre) / self._spread
+        scaled = (self._raw(rows)[:, self._kept] - self._centres[self._date[rows]]) / self._spread
         return np.column_stack([np.ones(len(rows)), scaled])
 
-    def _columns(self, rows: np.ndarray) -> np.ndarray:
-        return np.column_stack(list(self._groups(rows))).astype(float)
+    def _means_by_date(self) -> np.ndarray:
+        """A customer is described beside the others of the same date. Otherwise a state that is
+        common in busy weeks would seem to bring them about.
+        """
+        sums = np.zeros((self._date.max() + 1, len(self._kept)))
+        rows = some_rows(len(self._date), max(20_000, _ROWS_A_DATE * len(sums)))
+        for block in blocks(len(rows)):
+            member = self._date[rows[block]] == np.arange(len(sums))[:, None]
+            sums += sparse.csr_array(member) @ self._raw(rows[block])[:, self._kept]
+        counts = np.bincount(self._date[rows], minlength=len(sums))[:, None]
+        return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum(0) / len(rows))
+
+    def _raw(self, rows: np.ndarray) -> np.ndarray:
+        return np.hstack(list(self._groups(rows)), dtype=float)
 
     def _groups(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         sample = self._sample
         step, inputs = sample.paths.step[rows], sample.inputs[rows]
-        yield from (np.interp(step, self._knots, peak) for peak in np.eye(len(self._knots)))
-        if self._guide:
-            estimate = self._guide.estimate(inputs)
-            action = choose(estimate, sample.allowed[rows], sample.config.default_index).action
-            q = np.nan_to_num(estimate.q)
-            value = q[np.arange(len(rows)), action]
-            yield value
-            yield q[:, self._common] - value[:, None]
-            yield action[:, None] == self._common
+        steps = np.arange(step.max() + 1)
+        peaks = [np.interp(steps, self._knots, peak) for peak in np.eye(len(self._knots))]
+        yield np.column_stack(peaks)[step]
+        yield self._seasons[self._date[rows]]
+        yield self._guides_view(inputs, rows) if self._guide else inputs[:, :0]
         yield inputs[:, self._moving_inputs[: _MOST_COLUMNS // 4]]
-        yield self._traces[rows]
+        yield self._recent[rows]
+        yield self._distant[rows]
         bins = [sample.decisions.values[rows, f, None] > edges for f, edges in self._edges.items()]
         yield np.hstack([inputs[:, :0], *bins])[:, : _MOST_COLUMNS // 3]
         yield np.delete(inputs, self._moving_inputs, axis=1)[:, :_MOST_COLUMNS]
 
-    def _trace(self, of: np.ndarray) -> np.ndarray:
-        """Fading counts of earlier events. [rows, kinds of event] -> [rows, traces]"""
-        step, events = self._sample.paths.step, list(of.T)
-        traces = np.empty((len(step), len(events) * len(_FADES)), np.float32)
-        start = np.arange(len(step)) - step
-        for column, (fade, happened) in enumerate(product(_FADES, events)):
-            running = signal.lfilter([0, 1], [1, -fade], happened)
-            # What had built up by a journey's first row belongs to the journeys before it.
-            traces[:, column] = (running - running[start] * fade**step).round(6)
-        return traces
+    def _guides_view(self, inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        estimate = cast(Estimator, self._guide).estimate(inputs)
+        action = choose(
+            estimate, self._sample.allowed[rows], self._sample.config.default_index
+        ).action
+        q = np.nan_to_num(estimate.q)
+        value = q[np.arange(len(rows)), action, None]
+        return np.hstack([value, q[:, self._common] - value, action[:, None] == self._common])
+
+
+def _traces(events: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The last decision's events, and fading counts of those before. [rows, kinds of event]"""
+    distant = [fading_sum(events, position, fade) for fade in _FADES]
+    return fading_sum(events, position, 0.0), np.hstack(distant)
+
+
+def _own_averages(reward: np.ndarray, position: np.ndarray) -> np.ndarray:
+    """How much more often, and how much more, the customer has paid than others do."""
+    usual = np.median(np.abs(reward[reward != 0])) if reward.any() else 1
+    both = np.column_stack([reward != 0, np.arcsinh(reward / usual)])  # a windfall foretells little
+    sums = fading_sum(both - both.mean(0), position, 1.0)
+    return (sums / (position[:, None] + _STRANGER)).astype(np.float32)
+
+
+def _seasons(sample: Sample, date: np.ndarray) -> np.ndarray:
+    """For each date: the mean reward, that of the dates to come, and the share that ended."""
+    decisions, paths, counts = sample.decisions, sample.paths, np.bincount(date)
+    reward = np.bincount(date, decisions.reward - decisions.reward.mean()) / counts
+    ahead = np.bincount(date, paths.to_go(reward[date], paths.discount)) / counts
+    return np.column_stack([reward, ahead, np.bincount(date, decisions.ended) / counts])
 
 
 def _tells_more(traces: np.ndarray, taken: np.ndarray, known: np.ndarray) -> bool:
@@ -111,10 +156,12 @@ def _tells_more(traces: np.ndarray, taken: np.ndarray, known: np.ndarray) -> boo
 def _knots(sample: Sample) -> np.ndarray:
     """The steps that are told apart. Those after which too few journeys are seen count as one."""
     paths = sample.paths
+    if sample.look_ahead:
+        return np.zeros(1)
     told = paths.followed | paths.ended | (paths.step == sample.horizon - 1)
     thin = np.bincount(paths.step, told) < LEAST_EVIDENCE
     steps = max(int(thin.argmax()), 1) if thin.any() else sample.horizon
-    if steps <= 1.5 * _KNOTS:
+    if steps <= 2 * _KNOTS:
         return np.arange(steps)
     early = paths.step[paths.step < steps]
     return np.union1d(np.quantile(early, np.linspace(0, 1, _KNOTS), method="nearest"), [0, 1])

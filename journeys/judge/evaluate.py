@@ -6,15 +6,14 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from journeys.data.encoder import LazyInputs
 from journeys.data.names import Lookup, text_form
 from journeys.errors import InputError, quoted, suggestion
 from journeys.judge import policies
-from journeys.judge.logs import Candidate, LogSource, Read, fair_sample
+from journeys.judge.fallbacks import judge
+from journeys.judge.logs import Candidate, LogSource, fair_sample
 from journeys.judge.policies import RANDOM, Policy
 from journeys.judge.sample import Sample
-from journeys.judge.valuation import value_policies
-from journeys.judge.verdict import Verdict, compare
+from journeys.judge.verdict import Verdict
 
 
 def evaluate(
@@ -33,31 +32,21 @@ def evaluate(
 
     with threadpool_limits(1):  # so that sums round the same everywhere
         read = ours.read(log)
-        learned = read.learned & (policy is None)
+        unfair, is_copy = read.unfair & (policy is None), read.is_copy and policy is None
         if rival:
             theirs = rival.read(log, beside=read.config)
-            source_rows = theirs.decisions.source_row[theirs.learned]
-            learned |= np.isin(read.decisions.source_row, source_rows)
-        sample, notes = require(fair_sample(read._replace(learned=learned), model, horizon), log)
+            unfair |= np.isin(read.decisions.source_row, theirs.decisions.source_row[theirs.unfair])
+            is_copy |= theirs.is_copy
+        fair = read._replace(unfair=unfair, is_copy=is_copy)
+        sample, notes = fair_sample(fair, model.encoder, horizon)
 
-        judged = _fixed(policy, sample) if policy else policies.of_model(model.estimator, sample)
+        judged = _fixed(policy, sample) if policy else ours.policy(read, sample)
         if rival:
-            other = _rivals_policy(rival, theirs, sample)
+            other = rival.policy(theirs, sample, f"the model in {rival.folder}")
         else:
             other = _fixed(str(against), sample) if against else policies.the_logs(sample)
-        guide = None if policy else model.estimator
-        first, second = value_policies([judged, other], sample, guide)
-        verdict = compare(first, second, sample)
+        verdict = judge(judged, other, sample, None if policy else model.estimator)
     return replace(verdict, notes=notes + verdict.notes)
-
-
-def require(found: tuple[Sample, list[str]] | None, log: LogSource) -> tuple[Sample, list[str]]:
-    if found is None:
-        raise InputError(
-            f"Every decision in {log if isinstance(log, Path) else 'the DataFrame'} was learned "
-            "from, so none can count toward a verdict. Give later decisions or other customers."
-        )
-    return found
 
 
 def _is_fixed(name: str | Path, actions: list[str]) -> bool:
@@ -76,18 +65,3 @@ def _rival(name: str | Path, actions: list[str]) -> Candidate:
             + suggestion(str(name), [*actions, RANDOM])
         )
     return Candidate.load(Path(name))
-
-
-def _rivals_policy(rival: Candidate, read: Read, sample: Sample) -> Policy:
-    """It may choose only what today's catalogue and rules leave open."""
-    model, ours = rival.model, list(sample.config.actions)
-    names = list(model.config.actions)
-    order = np.argsort(read.decisions.source_row)
-    rows = order[np.searchsorted(read.decisions.source_row[order], sample.decisions.source_row)]
-    position = np.array([ours.index(name) if name in ours else -1 for name in names])
-    allowed = read.decisions.allowed(len(read.config.actions))[rows, : len(names)]
-    allowed &= sample.allowed[:, position] & (position >= 0)
-    inputs = LazyInputs(model.encoder, read.decisions.values[rows])
-    action = position[policies.choices(model.estimator, inputs, allowed, model.config)]
-    action[action < 0] = sample.config.default_index
-    return policies.taking(f"the model in {rival.folder}", action, sample)

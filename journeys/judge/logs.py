@@ -10,10 +10,13 @@ import pandas as pd
 from journeys.config import Action, Config, Data, Reading, load_config, validated
 from journeys.config.data import PREPARED_COLUMNS
 from journeys.data.decisions import Decisions, read_decisions, wanted_for_training
+from journeys.data.encoder import Encoder, LazyInputs
 from journeys.data.files import read_sheet
 from journeys.data.log import load_log
 from journeys.errors import InputError, counted
+from journeys.judge.policies import Policy, choices, taking
 from journeys.judge.sample import Sample, in_holdout
+from journeys.learn.propensity import checked
 from journeys.model.folder import Model, load_model, load_seen
 
 LogSource: TypeAlias = Path | pd.DataFrame
@@ -22,9 +25,12 @@ LogSource: TypeAlias = Path | pd.DataFrame
 
 class Read(NamedTuple):
     config: Config
+    source: str
     decisions: Decisions
-    learned: np.ndarray  # the rows that the model was trained on
-    seems_copied: bool = False  # the other rows say what those of training did
+    unfair: np.ndarray  # the rows that the model was trained on, and has no stand-in for
+    stand_in: np.ndarray  # the choice of a model that never saw the row's customer, or -1
+    instability: float  # of those choices
+    is_copy: bool  # the other rows say what those of training did
 
 
 @dataclass(frozen=True)
@@ -73,38 +79,64 @@ class Candidate:
             )
         seen = load_seen(self.folder)
         learned = seen.among(decisions, named)
-        return Read(config, decisions, learned, seen.recur_in(decisions.take(~learned)))
+        stand_in, is_copy = (
+            seen.stand_ins(decisions, learned),
+            seen.recur_in(decisions.take(~learned)),
+        )
+        unfair, instability = learned & (stand_in < 0), float(seen.instability[0])
+        return Read(config, sheet.source, decisions, unfair, stand_in, instability, is_copy)
+
+    def policy(self, read: Read, sample: Sample, name: str = "the model") -> Policy:
+        """It may choose only what the sample's catalogue and rules leave open."""
+        model, ours, default = self.model, list(sample.config.actions), sample.config.default_index
+        names, order = list(model.config.actions), np.argsort(read.decisions.source_row)
+        rows = order[np.searchsorted(read.decisions.source_row[order], sample.decisions.source_row)]
+        position = np.array([ours.index(name) if name in ours else -1 for name in names])
+        allowed = read.decisions.allowed(len(read.config.actions))[rows, : len(names)]
+        allowed &= sample.allowed[:, position] & (position >= 0)
+        inputs = LazyInputs(model.encoder, read.decisions.values[rows])
+        chosen, stand_in = (
+            choices(model.estimator, inputs, allowed, model.config),
+            read.stand_in[rows],
+        )
+
+        def taken(action: np.ndarray) -> Policy:
+            is_open = allowed[np.arange(len(rows)), action]
+            return taking(name, np.where(is_open, position[action], default), sample)
+
+        if not (stands_in := stand_in >= 0).any():
+            return taken(chosen)
+        instability = read.instability * float(stands_in.mean())
+        fair = taken(np.where(stands_in, stand_in, chosen))
+        return fair._replace(own=taken(chosen), instability=instability)
 
 
 def fair_sample(
-    read: Read, model: Model, horizon: int | None = None
-) -> tuple[Sample, list[str]] | None:
-    """The rows that count, and notes on those that do not; None if no row counts."""
-    config, decisions, learned, seems_copied = read
-    if learned.all():  # also where there are no rows
-        return None
-    notes = [f"Left out {counted(learned.sum(), 'decision')} that a model learned from."]
-    notes, decisions = notes * bool(learned.any()), decisions.take(~learned)
-    if seems_copied:
-        notes.append(
-            "These seem to be the journeys that the model learned from, under other ids or times. "
-            "If so, the lift flatters it: export the log as it was for training."
+    read: Read, encoder: Encoder, horizon: int | None = None
+) -> tuple[Sample, list[str]]:
+    """The rows that count, and notes on those that do not."""
+    if read.unfair.all():
+        raise InputError(
+            f"Every decision in {read.source} was learned from, so none can count toward a "
+            "verdict. Give later decisions or other customers."
         )
-    held = in_holdout(decisions, config)
-    if held.any() and not held.all():
-        notes.append(
-            f"Left out {counted(len(np.unique(decisions.customer[held])), 'customer')} who always "
-            "got the default action with chance 1, as a holdout. The lift is for the others."
-        )
-        decisions = decisions.take(~held)
-    if isinstance(config.data.propensity, dict) and _belies_fixed_chances(decisions):
-        notes.append("The shares of the actions are not the fixed chances in `data.propensity`.")
-        decisions = replace(decisions, propensity=np.full(len(decisions), np.nan))
-    return Sample.of(decisions, config, model.encoder, horizon), notes
+    decisions, behaviour, notes = checked(read.decisions, read.config, encoder, read.source)
+    if unfair := read.unfair.sum():
+        notes.append(f"Left out {counted(unfair, 'decision')} that a model learned from.")
+    sample = without_holdout(
+        Sample(read.config, encoder, decisions, behaviour).take(~read.unfair), notes
+    )
+    sample = Sample.of(sample.decisions, read.config, encoder, horizon, sample.fitted_behaviour)
+    return replace(sample, is_copy=read.is_copy), notes
 
 
-def _belies_fixed_chances(decisions: Decisions) -> bool:
-    """They describe the log that was trained on, and a later campaign may have had others."""
-    _, first, counts = np.unique(decisions.action, return_index=True, return_counts=True)
-    expected = len(decisions) * decisions.propensity[first]
-    return bool((counts > 1.05 * expected + 4 * np.sqrt(expected) + 3).any())
+def without_holdout(sample: Sample, notes: list[str]) -> Sample:
+    """It adds to the notes."""
+    held = in_holdout(sample.decisions, sample.config)
+    if not held.any() or held.all():
+        return sample
+    notes.append(
+        f"Left out {counted(len(np.unique(sample.customer[held])), 'customer')} who always got the "
+        "default action with chance 1, as a holdout. The figures are for the others."
+    )
+    return sample.take(~held)

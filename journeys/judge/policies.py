@@ -1,5 +1,6 @@
 """The policies that can be judged, as what each would have done in a sample's rows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,19 @@ class Policy(NamedTuple):
     name: str
     ratio: np.ndarray  # its chance of the logged action, over the propensity
     action: np.ndarray | None  # None where it draws at random
+    # Where stand-ins chose for a model: its own choices, and the share that the variance may grow.
+    own: "Policy | None" = None
+    instability: float = 0.0
+
+    def is_like(self, other: "Policy") -> bool:
+        same_actions = np.array_equal(np.asarray(self.action), np.asarray(other.action))
+        return same_actions and np.array_equal(self.ratio, other.ratio)
+
+    def take(self, kept: np.ndarray) -> "Policy":
+        action = None if self.action is None else self.action[kept]
+        return self._replace(
+            ratio=self.ratio[kept], action=action, own=self.own and self.own.take(kept)
+        )
 
 
 def the_logs(sample: Sample) -> Policy:
@@ -39,6 +53,24 @@ def choices(
 
 def of_model(estimator: Estimator, sample: Sample, name: str = "the model") -> Policy:
     return taking(name, choices(estimator, sample.inputs, sample.allowed, sample.config), sample)
+
+
+def cross_fitted(
+    own: Policy, stand_ins: Sequence[Estimator], half: np.ndarray, sample: Sample
+) -> Policy:
+    """In each row, the choice of the stand-in for its `half`, which was fitted to the other half.
+
+    Luck in one half steers the choices that the other is judged by, and the reverse, so the halves'
+    errors go together. That can add the variance of the choices on which the stand-ins differ,
+    times 2 / pi: the most of a yes-or-no choice's variance that can be linear in normal noise.
+    """
+    first, second = (of_model(each, sample) for each in stand_ins)
+    policy = taking(
+        own.name, np.where(half, np.asarray(second.action), np.asarray(first.action)), sample
+    )
+    unsettled = np.mean((first.ratio - second.ratio) ** 2) / 2
+    share = min(unsettled / max(np.mean((policy.ratio - 1) ** 2), 1e-12), 1)
+    return policy._replace(own=own, instability=float(2 / np.pi * share))
 
 
 def always(position: int, sample: Sample) -> Policy:

@@ -46,7 +46,8 @@ def promote(
         model, live = load_model(candidate), record[-1]["version"] if record else None
         if model.version == live:
             raise InputError(f"{folder} is the live model already. Give another.")
-        verdict = None if live else model.verdict
+        # A programme's gate sets a model against the one before it, and not against the log.
+        verdict = None if live or model.from_ledger else model.verdict
         if log is not None:
             verdict = as_record(evaluate(candidate, log, models / LIVE if live else None))
         elif live and not force:

@@ -1,5 +1,6 @@
 """The rows that a verdict rests on."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,9 +12,10 @@ from journeys.config import Config
 from journeys.data.decisions import Decisions
 from journeys.data.encoder import Encoder, LazyInputs
 from journeys.errors import InputError
+from journeys.learn.behaviour import BehaviourPolicy, fit_behaviour
 from journeys.learn.propensity import for_trees, with_estimates
 from journeys.maths.importance import Paths
-from journeys.maths.intervals import telling_size
+from journeys.maths.intervals import telling_size, total_bounds
 from journeys.maths.samples import some_rows
 
 CERTAIN = 0.9999  # a logged propensity that leaves nothing for other actions
@@ -26,15 +28,23 @@ class Sample:
     config: Config
     encoder: Encoder
     decisions: Decisions
+    fitted_behaviour: BehaviourPolicy | None = None  # else it is fitted where it is needed
+    look_ahead: int = 0  # a horizon past the longest journey, which takes all steps to be alike
+    is_copy: bool = False  # of the rows that a model learned from, under other ids or times
 
     @classmethod
     def of(
-        cls, decisions: Decisions, config: Config, encoder: Encoder, horizon: int | None = None
+        cls,
+        decisions: Decisions,
+        config: Config,
+        encoder: Encoder,
+        horizon: int | None = None,
+        behaviour: BehaviourPolicy | None = None,
     ) -> Self:
         if config.discount == 0:  # every row counts alike
             alone = np.ones(len(decisions), bool)
             decisions = replace(decisions, ended=alone, next_row=np.full(len(decisions), -1))
-        sample = cls(config, encoder, decisions)
+        sample = cls(config, encoder, decisions, behaviour)
         if horizon is None or horizon == sample.horizon:
             return sample
         if horizon > sample.horizon:
@@ -42,7 +52,19 @@ class Sample:
                 f"--horizon is {horizon}, but the longest journey has {sample.horizon} decisions "
                 "that count. Give at most that."
             )
-        return cls(config, encoder, decisions.take(sample.paths.step < horizon))
+        return sample.take(sample.paths.step < horizon)
+
+    def take(self, kept: np.ndarray) -> Self:
+        behaviour = self.fitted_behaviour and self.fitted_behaviour.take(kept)
+        decisions = self.decisions.take(kept)
+        return replace(self, decisions=decisions, fitted_behaviour=behaviour, look_ahead=0)
+
+    def some_customers(self, rows: int) -> Self:
+        """With about so many rows at most."""
+        if len(self) <= rows:
+            return self
+        chosen = some_rows(self.customers, max(self.customers * rows // len(self), 1))
+        return self.take(np.isin(self.customer, chosen))
 
     def __len__(self) -> int:
         return len(self.decisions)
@@ -56,7 +78,14 @@ class Sample:
 
     @cached_property
     def horizon(self) -> int:
-        return int(self.paths.step.max()) + 1
+        return self.look_ahead or int(self.paths.step.max()) + 1
+
+    @cached_property
+    def sight(self) -> int:
+        """About how many decisions the discount looks ahead, at the log's usual gap between two."""
+        discounts = self.paths.discount[self.paths.followed]
+        discount = float(discounts.mean()) if len(discounts) else self.config.discount
+        return math.ceil(1 / max(1 - discount, 1e-6) - 1e-6)
 
     @cached_property
     def customer(self) -> np.ndarray:
@@ -76,16 +105,38 @@ class Sample:
         return self.decisions.allowed(len(self.config.actions))
 
     @cached_property
+    def behaviour(self) -> BehaviourPolicy:
+        actions = len(self.config.actions)
+        return self.fitted_behaviour or fit_behaviour(self.decisions, self.encoder, actions)
+
+    @cached_property
     def propensity(self) -> np.ndarray:
-        return with_estimates(self.decisions, self.inputs, len(self.config.actions))
+        if not self.estimated.any():
+            return self.decisions.propensity
+        return with_estimates(self.decisions, self.behaviour)
 
     @cached_property
     def estimated(self) -> np.ndarray:
         return np.isnan(self.decisions.propensity)
 
     @cached_property
+    def is_randomised(self) -> bool:
+        """A column of propensities vouches only for the sends that have one."""
+        data, sent = self.config.data, self.decisions.action != self.config.default_index
+        if isinstance(data.propensity, str) and not data.randomised:
+            return not (self.estimated & sent).any()
+        return data.is_randomised
+
+    @cached_property
     def tree_features(self) -> np.ndarray:
         return for_trees(self.decisions.values)
+
+    @cached_property
+    def value_bounds(self) -> tuple[float, float]:
+        """What the logged rewards could add up to within the horizon."""
+        discount = self.paths.discount[self.paths.followed].max(initial=0)
+        length = float((discount ** np.arange(self.horizon)).sum())
+        return total_bounds(self.decisions.reward, self.config.costs, length)
 
     @cached_property
     def reward_size(self) -> float:

@@ -45,10 +45,15 @@ def support_of(policy: Policy, sample: Sample) -> Support:
 
 
 def _in_untried_segments(action: np.ndarray, sample: Sample) -> np.ndarray:
-    """Segments are drawn on some rows, and must hold no try in the many others either."""
+    """Dates, and segments. These are drawn on some rows, and must hold no try in the others too."""
     logged = sample.decisions.action
     tried, untried = action == logged, np.bincount(logged, minlength=action.max() + 1)[action] == 0
     least_chance = np.quantile(sample.propensity[tried if tried.any() else ...], 0.01)
+    on_date = sample.decisions.date * len(sample.config.actions) + action
+    never = (np.bincount(on_date, tried) == 0) & (
+        np.bincount(on_date) * least_chance >= _EXPECTED_TRIES
+    )
+    untried |= never[on_date]
     fitted = some_rows(len(sample), min(len(sample) // 2, 10_000))
     if not len(fitted) or (tried | untried).all():
         return untried

@@ -1,23 +1,27 @@
 """Every estimator's terms for some policies, each from fits that never saw the customer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from journeys.judge.basis import Basis
-from journeys.judge.policies import Policy
+from journeys.judge.policies import LOG, Policy, the_logs
 from journeys.judge.sample import Sample
 from journeys.judge.support import Support, support_of
 from journeys.maths import importance, marginal
 from journeys.maths.intervals import effective_size, telling_size
+from journeys.maths.samples import folds_of
 from journeys.model.estimate import Estimator
 
 PER_DECISION, SELF_NORMALISED, FITTED_Q = "per_decision", "self_normalised", "fitted_q"
 DOUBLY_ROBUST, MARGINAL = "doubly_robust", "marginal_doubly_robust"
 _FOLDS = 5
 _BLOCK = 8_192
+_LEFT_OUT = 1e12  # a ridge that takes a column out
+
+Fits = dict[int, marginal.Fitted]  # by the fold that each never saw
 
 
 @dataclass(frozen=True)
@@ -25,33 +29,33 @@ class Valuation:
     policy: Policy
     support: Support
     terms: dict[str, np.ndarray]  # by estimator: one for each journey, and their mean is its value
+    # Two estimates of the error by state that comes of what the state forgets. [2, journeys]
+    forgotten: np.ndarray
+    widening: float  # of the standard error by state
     effective_decisions: float
     largest_weights: list[float]  # as multiples of the mean weight
     one_more_reward: float  # how far a rare reward on a heavy row would move the value
+    own: "Valuation | None" = None  # of the policy's `own`
 
 
 def value_policies(
     policies: Sequence[Policy], sample: Sample, guide: Estimator | None
 ) -> list[Valuation]:
-    basis = Basis(sample, guide)
-    fold = np.random.default_rng(0).permutation(sample.customers)[sample.customer] % _FOLDS
-    fits = _fit_without_each_fold(policies, sample, basis, fold)
-    paths = sample.paths
-    # Kept only where a policy's ratio is above 0, or at a start: elsewhere nothing reads them.
-    results: list[list[tuple[np.ndarray, ...]]] = [[] for _ in policies]
-    for part, rows, columns in _blocks(sample, basis, fold):
-        for policy, fitted, result in zip(policies, fits, results, strict=True):
-            taken = policy.ratio[rows] > 0
-            read = taken | np.roll(taken, 1) | paths.first[rows]
-            values = np.einsum(
-                "rk,rk->r", columns[read], fitted[part].values[paths.step[rows[read]]]
-            )
-            moves = _moves(policy, sample, rows, columns)
-            result.append((rows[read], values, rows[taken], *fitted[part].corrections(moves)))
-    return [
-        _valuation(policy, sample, *map(np.concatenate, zip(*result, strict=True)))
-        for policy, result in zip(policies, results, strict=True)
+    basis, fold = Basis(sample, guide), folds_of(sample.customer, _FOLDS)
+    asked = [each for policy in policies for each in (policy, policy.own) if each]
+    everyone = [the_logs(sample), *(policy for policy in asked if policy.name != LOG)]
+    readings = [
+        _Reading(policy, sample, *fits)
+        for policy, fits in zip(everyone, _fits(everyone, sample, basis, fold), strict=True)
     ]
+    for part, rows, columns in _blocks(sample, basis, fold):
+        for reading in readings:
+            reading.add(part, rows, columns)
+    surprise, others = _later_surprises(sample, readings[0].values()), iter(readings[1:])
+    valued = (
+        (readings[0] if each.name == LOG else next(others)).valuation(surprise) for each in asked
+    )
+    return [replace(next(valued), own=policy.own and next(valued)) for policy in policies]
 
 
 def _blocks(
@@ -76,9 +80,10 @@ def _moves(policy: Policy, sample: Sample, rows: np.ndarray, columns: np.ndarray
     return marginal.Moves(columns[taken], onward, paths.profit[rows], policy.ratio[rows], known)
 
 
-def _fit_without_each_fold(
+def _fits(
     policies: Sequence[Policy], sample: Sample, basis: Basis, fold: np.ndarray
-) -> list[dict[int, marginal.Fitted]]:
+) -> list[tuple[Fits, Fits]]:
+    """Each policy's fits with and without the distant past. The first policy is the log's."""
     starts = np.zeros((_FOLDS, len(basis.ridge)))
     sums: list[dict[int, marginal.Sums]] = [{} for _ in policies]
     for part, rows, columns in _blocks(sample, basis, fold):
@@ -86,48 +91,94 @@ def _fit_without_each_fold(
         for policy, by_fold in zip(policies, sums, strict=True):
             more = marginal.Sums.of(_moves(policy, sample, rows, columns))
             by_fold[part] = by_fold[part].plus(more) if part in by_fold else more
-    fits = []
-    for by_fold in sums:
-        total = marginal.Sums._make(map(sum, zip(*by_fold.values(), strict=True)))
-        fits.append(
-            {
-                part: marginal.fit(
-                    total.plus(own, -1), starts.sum(0) - starts[part], sample.horizon, basis.ridge
-                )
-                for part, own in by_fold.items()
-            }
+
+    def fitted(
+        by_fold: dict[int, marginal.Sums], ridge: np.ndarray, logs: Fits, shrinkage: np.ndarray
+    ) -> Fits:
+        total, nothing = (
+            marginal.Sums.total(by_fold.values()),
+            np.zeros((sample.horizon, len(ridge))),
         )
-        by_fold.clear()
+        return {
+            part: marginal.fit(
+                total.plus(own, -1),
+                starts.sum(0) - starts[part],
+                ridge,
+                logs[part].values if logs else nothing,
+                shrinkage,
+            )
+            for part, own in by_fold.items()
+        }
+
+    ridges = basis.ridge, basis.ridge + _LEFT_OUT * basis.is_distant
+    full, short = (fitted(sums[0], ridge, {}, 0 * ridge) for ridge in ridges)
+    fits, baseline = [(full, short)], np.mean([fit.values for fit in full.values()], 0)
+    for own in sums[1:]:
+        share = marginal.best_shrinkage([*own.values()], basis.ridge, baseline, basis.of_customer)
+        fits.append((fitted(own, ridges[0], full, share), fitted(own, ridges[1], short, share)))
+        own.clear()
     return fits
 
 
-def _valuation(
-    policy: Policy,
-    sample: Sample,
-    read: np.ndarray,
-    values: np.ndarray,
-    taken: np.ndarray,
-    corrections: np.ndarray,
-    weights: np.ndarray,
-) -> Valuation:
-    paths, ratio = sample.paths, policy.ratio
-    value, at_start = np.zeros(len(sample)), paths.first
-    value[read] = values
-    corrected = value[at_start] + np.bincount(paths.journey[taken], corrections, at_start.sum())
-    terms = {
-        PER_DECISION: importance.per_decision(paths, ratio),
-        SELF_NORMALISED: importance.self_normalised(paths, ratio),
-        FITTED_Q: value[at_start],
-        DOUBLY_ROBUST: importance.doubly_robust(paths, ratio, value),
-        MARGINAL: corrected,
-    }
-    weights = np.abs(weights) if sample.horizon > 1 else ratio[taken]
-    mean_weight = weights.sum() / len(sample) or 1.0
-    return Valuation(
-        policy,
-        support_of(policy, sample),
-        terms,
-        effective_size(weights),
-        largest_weights=(np.sort(weights)[:-6:-1] / mean_weight).tolist(),
-        one_more_reward=telling_size(weights) * sample.reward_size / len(corrected),
-    )
+def _later_surprises(sample: Sample, value: np.ndarray) -> np.ndarray:
+    """What followed each row's next state, less the value that the state promised under the log.
+
+    If the state holds all that an action changes, the action cannot foretell this.
+    """
+    paths = sample.paths
+    error = paths.profit + paths.followed * paths.discount * np.roll(value, -1) - value
+    error *= paths.followed | paths.ended | (paths.step == sample.horizon - 1)
+    return paths.to_go(error, paths.discount) - error
+
+
+class _Reading:
+    """One policy's fits, read at rows that they never saw."""
+
+    def __init__(self, policy: Policy, sample: Sample, full: Fits, short: Fits) -> None:
+        self._policy, self._sample, self._fits = policy, sample, (full, short)
+        self._terms = np.zeros((2, sample.paths.first.sum()))  # by state: of the full and the short
+        self._values: list[tuple[np.ndarray, np.ndarray]] = []
+        self._weights: list[np.ndarray] = []
+
+    def add(self, part: int, rows: np.ndarray, columns: np.ndarray) -> None:
+        paths, full = self._sample.paths, self._fits[0][part]
+        taken, first = self._policy.ratio[rows] > 0, paths.first[rows]
+        # Values are kept only where the ratio is above 0, or at a start: nothing reads the others.
+        read = taken | np.roll(taken, 1) | first
+        values = np.einsum("rk,rk->r", columns[read], full.values[paths.step[rows[read]]])
+        self._values.append((rows[read], values))
+        moves, journey = _moves(self._policy, self._sample, rows, columns), np.cumsum(first) - 1
+        for terms, fits in zip(self._terms, self._fits, strict=True):
+            corrections, weights = fits[part].corrections(moves)
+            corrected = np.bincount(journey[taken], corrections, first.sum())
+            terms[paths.journey[rows[first]]] = columns[first] @ fits[part].values[0] + corrected
+            self._weights += [weights] * (fits[part] is full)
+
+    def values(self) -> np.ndarray:
+        value = np.zeros(len(self._sample))
+        for rows, some in self._values:
+            value[rows] = some
+        return value
+
+    def valuation(self, later_surprise: np.ndarray) -> Valuation:
+        sample, value, (full, short) = self._sample, self.values(), self._terms
+        paths, ratio = sample.paths, self._policy.ratio
+        terms = {
+            PER_DECISION: importance.per_decision(paths, ratio),
+            SELF_NORMALISED: importance.self_normalised(paths, ratio),
+            FITTED_Q: value[paths.first],
+            DOUBLY_ROBUST: importance.doubly_robust(paths, ratio, value),
+            MARGINAL: full,
+        }
+        weights = np.abs(np.concatenate(self._weights)) if sample.horizon > 1 else ratio[ratio > 0]
+        mean_weight = weights.sum() / len(sample) or 1.0
+        return Valuation(
+            self._policy,
+            support_of(self._policy, sample),
+            terms,
+            np.array([full - short, paths.totals(paths.worth * (ratio - 1) * later_surprise)]),
+            float(np.mean([fit.widening for fit in self._fits[0].values()])),
+            effective_size(weights),
+            largest_weights=(np.sort(weights)[:-6:-1] / mean_weight).tolist(),
+            one_more_reward=telling_size(weights) * sample.reward_size / len(full),
+        )

@@ -1,23 +1,28 @@
 """One policy against another: the lift, its interval, and what may be concluded."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 from scipy.special import stdtrit
 
+from journeys.judge import remedies
+from journeys.judge.policies import LOG, Policy
 from journeys.judge.sample import LEAST_EVIDENCE, Sample
 from journeys.judge.valuation import DOUBLY_ROBUST, FITTED_Q, MARGINAL, Valuation
-from journeys.maths.intervals import Interval, Z, pilot_size, standard_error, word_for
+from journeys.maths.intervals import Interval, Z, standard_error, word_for
 
 Word = Literal["better", "worse", "inconclusive", "not_identifiable"]
+Reason = Literal["copy", "unsupported", "impossible", "forgetful"]  # to withhold a lift
 
 MOST_UNSUPPORTED = 0.02  # of states
-EXPLORATION = 0.1
 SIMULATED = "simulation"  # in an estimator's place, where the policies were tried in a world
 _AFFORDABLE = 4.0  # times the variance, for weights that assume nothing about the features
-_DISAGREEMENT = 3.3  # standard errors
+_DISAGREEMENT = 3.3  # standard errors: one honest log in a thousand
+_NOISE = 1.0  # standard errors
+_MATERIAL = 0.05  # of the lift: a smaller bias only widens the interval
+_SLACK = 0.01  # of the range of values, since an estimate may stray past a bound that is reached
 
 
 @dataclass(frozen=True)
@@ -44,50 +49,64 @@ class Verdict:
     customers: int
     decisions: int
     propensities: Literal["logged", "estimated"]
-    pilot: dict[str, float] | None = None  # where inconclusive
-    randomisation: dict[str, float] | None = None  # where not identifiable
+    randomised: bool
+    cross_fitted: bool  # models that were fitted without a customer chose for them
+    withheld: Reason | None = None  # where not identifiable
+    pilot: dict[str, float] | None = None  # where neither better nor worse
+    randomisation: dict[str, float] | None = None  # where unsupported
+    sensitivity: dict[str, float] | None = None  # where not randomised
+    one_decision: dict[str, float] | None = None  # where the whole journey cannot be judged
+    shorter: dict[str, float] | None = None  # likewise
     notes: list[str] = field(default_factory=list)
 
 
 def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
-    same = np.array_equal(ours.policy.ratio, theirs.policy.ratio) and np.array_equal(
-        np.asarray(ours.policy.action), np.asarray(theirs.policy.action)
+    same = ours.policy.is_like(theirs.policy)
+    path_cost = _costs_of_paths(ours.policy, theirs.policy, sample)[-1]
+    headline = DOUBLY_ROBUST if path_cost <= _AFFORDABLE and not sample.look_ahead else MARGINAL
+    verdict = Verdict(
+        "inconclusive",
+        None,
+        sample.horizon,
+        _side(ours, headline),
+        _side(theirs, headline),
+        headline,
+        estimators={},
+        customers=sample.customers,
+        decisions=len(sample),
+        propensities="estimated" if sample.estimated.any() else "logged",
+        randomised=sample.is_randomised,
+        cross_fitted=bool(ours.own or theirs.own),
     )
     missing = 0 if same else max(ours.support.missing, theirs.support.missing)
-    path_cost = _cost_of_paths(ours, theirs, sample)
-    headline = DOUBLY_ROBUST if path_cost <= _AFFORDABLE else MARGINAL
-    sides = [_side(ours, headline), _side(theirs, headline)]
-    facts: dict[str, Any] = {
-        "horizon": sample.horizon,
-        "policy": sides[0],
-        "against": sides[1],
-        "headline": headline,
-        "customers": sample.customers,
-        "decisions": len(sample),
-        "propensities": "estimated" if sample.estimated.any() else "logged",
-    }
+    if sample.is_copy:
+        return _withheld(verdict, "copy", sample)
     if missing > MOST_UNSUPPORTED:
-        cure = _randomisation(sample)
-        return Verdict("not_identifiable", None, estimators={}, randomisation=cure, **facts)
+        return _withheld(verdict, "unsupported", sample)
+    if not same and not all(_is_possible(each, headline, sample) for each in (ours, theirs)):
+        return _withheld(verdict, "impossible", sample)
 
-    lifts = {name: ours.terms[name] - theirs.terms[name] for name in ours.terms}
     evidence = min(sample.customers, ours.effective_decisions, theirs.effective_decisions)
-    rare = 0 if same else math.hypot(ours.one_more_reward, theirs.one_more_reward)
-    intervals = {name: _interval(terms, sample, evidence, rare) for name, terms in lifts.items()}
+    intervals = {name: _interval(ours, theirs, name, sample, evidence) for name in ours.terms}
     lift, notes = intervals[headline], []
-    if headline == MARGINAL and _disagree(lifts[MARGINAL], lifts[DOUBLY_ROBUST], sample):
-        other = intervals[DOUBLY_ROBUST]
-        lift = lift._replace(low=min(lift.low, other.low), high=max(lift.high, other.high))
-        notes.append(
-            "Weighting whole paths gives another answer, so the features seem to miss something "
-            "that actions change. The interval covers both answers."
-        )
+    if headline == MARGINAL:
+        lift, forgets = _allowing_for_bias(lift, ours.forgotten - theirs.forgotten, sample)
+        if forgets:
+            return _withheld(verdict, "forgetful", sample)
+        if not sample.look_ahead and _paths_disagree(ours, theirs, sample):
+            lift = lift.holding(*intervals[DOUBLY_ROBUST])
+            notes.append(
+                "Weighting whole paths gives another answer, so the features seem to miss "
+                "something that actions change. The interval covers both answers."
+            )
+    if verdict.cross_fitted:
+        lift = _allowing_for_refit(lift, ours, theirs, headline, sample)
     # The few states with no evidence may be worth twice what was assumed, or nothing.
-    unknown = missing * max(abs(side.value or 0) for side in sides)
+    unknown = missing * max(abs(side.value or 0) for side in (verdict.policy, verdict.against))
     # So may the lift at the steps that the log follows hardly anyone to.
     guessed, reached = _thin_tail(sample)
     unknown += guessed * abs(lift.estimate)
-    lift = lift._replace(low=lift.low - unknown, high=lift.high + unknown)
+    lift = lift.holding(lift.low - unknown, lift.high + unknown)
     if guessed > MOST_UNSUPPORTED and reached and not same:
         notes.append(
             f"The log follows under {LEAST_EVIDENCE} journeys past decision {reached}, which "
@@ -95,6 +114,8 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
         )
     if evidence < LEAST_EVIDENCE:
         notes.append("Too few customers or like decisions stand behind this to trust the interval.")
+    else:
+        lift = _within_bounds(lift, theirs.terms[headline], sample)
     if same:
         notes.append("The two policies take the same action in every row.")
 
@@ -102,17 +123,45 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
     paths_suffice = (
         headline == DOUBLY_ROBUST or evidence / sample.horizon > LEAST_EVIDENCE * path_cost
     )
-    bounded = lifts.keys() - {FITTED_Q} if paths_suffice else {MARGINAL}
-    word = word_for(lift) if evidence >= LEAST_EVIDENCE else "inconclusive"
-    return Verdict(
-        word,
-        lift,
+    bounded = intervals.keys() - {FITTED_Q} if paths_suffice else {MARGINAL}
+    word = word_for(lift) if evidence >= LEAST_EVIDENCE and verdict.randomised else "inconclusive"
+    unproven = not verdict.randomised and not same
+    return replace(
+        verdict,
+        verdict=word,
+        lift=lift,
         estimators={
-            name: _row(ours.terms[name], intervals[name], name in bounded) for name in lifts
+            name: _row(ours, name, each, name in bounded, sample)
+            for name, each in intervals.items()
         },
-        pilot=_pilot(lift, sample) if word == "inconclusive" and not same else None,
+        pilot=remedies.pilot(lift, sample) if word == "inconclusive" and not same else None,
+        sensitivity=remedies.sensitivity(lift, verdict.against.value or 0, sample)
+        if unproven
+        else None,
         notes=notes,
-        **facts,
+    )
+
+
+def affordable_horizon(ours: Policy, theirs: Policy, sample: Sample) -> int:
+    """The most decisions over which whole paths can be weighted."""
+    return max(int((_costs_of_paths(ours, theirs, sample) <= _AFFORDABLE).sum()), 1)
+
+
+def _withheld(verdict: Verdict, reason: Reason, sample: Sample) -> Verdict:
+    """Only the log's own value is still known, and that of a policy that it supports."""
+    sides = verdict.policy, verdict.against
+    policy, against = (
+        side if reason == "unsupported" or side.name == LOG else replace(side, value=None)
+        for side in sides
+    )
+    return replace(
+        verdict,
+        verdict="not_identifiable",
+        withheld=reason,
+        policy=policy,
+        against=against,
+        pilot=None if reason == "copy" else remedies.pilot(None, sample),
+        randomisation=remedies.randomisation(sample) if reason == "unsupported" else None,
     )
 
 
@@ -129,15 +178,66 @@ def _side(valuation: Valuation, headline: str) -> Side:
     )
 
 
-def _cost_of_paths(ours: Valuation, theirs: Valuation, sample: Sample) -> float:
-    """How many times the variance grows if ratios are multiplied along a journey.
+def _costs_of_paths(ours: Policy, theirs: Policy, sample: Sample) -> np.ndarray:
+    """For each horizon, how many times the variance grows if a journey's ratios are multiplied.
 
     It comes from the ratios alone, so that no outcome has a say in which estimator leads.
     """
-    growth = max(np.mean(each.policy.ratio**2) for each in (ours, theirs))
+    growth = max(np.mean(each.ratio**2) for each in (ours, theirs))
     by_step = np.bincount(sample.paths.step, sample.paths.worth**2)
     compounded = np.exp(np.minimum(np.log(max(growth, 1)) * np.arange(len(by_step)), 100))
-    return float(by_step @ compounded / by_step.sum())
+    return np.asarray((by_step * compounded).cumsum() / by_step.cumsum())
+
+
+def _is_possible(valuation: Valuation, estimator: str, sample: Sample) -> bool:
+    low, high = sample.value_bounds
+    slack = _SLACK * (high - low) + 1e-6 * max(abs(low), abs(high))
+    return bool(low - slack <= valuation.terms[estimator].mean() <= high + slack)
+
+
+def _within_bounds(lift: Interval, theirs: np.ndarray, sample: Sample) -> Interval:
+    """No policy earns more than the rewards could add up to, or less."""
+    (low, high), margin = sample.value_bounds, Z * _error(theirs, sample)
+    least, most = low - theirs.mean() - margin, high - theirs.mean() + margin
+    return Interval._make(np.clip(lift, min(least, 0), max(most, 0)).tolist())
+
+
+def _allowing_for_bias(lift: Interval, signs: np.ndarray, sample: Sample) -> tuple[Interval, bool]:
+    """The interval, stretched toward each sign of bias; and whether one is sure and large.
+
+    A sign shows only a part of the bias, so what is beyond its own noise counts twice.
+    """
+    low, high, too_much = lift.low, lift.high, False
+    for terms in signs:
+        bias, error = float(terms.mean()), _error(terms, sample)
+        allowance = math.copysign(2 * max(abs(bias) - _NOISE * error, 0), bias)
+        low, high = min(low, lift.low + allowance), max(high, lift.high + allowance)
+        material = max(_MATERIAL * abs(lift.estimate), (lift.high - lift.estimate) / Z)
+        too_much |= abs(bias) > _DISAGREEMENT * error and abs(allowance) > material
+    return lift.holding(low, high), too_much
+
+
+def _allowing_for_refit(
+    lift: Interval, ours: Valuation, theirs: Valuation, estimator: str, sample: Sample
+) -> Interval:
+    """Stand-ins do not speak for a model that clearly does otherwise on the same rows.
+
+    Those are its training rows, which flatter it. So if it does worse the interval reaches down by
+    all of the gap, and if it does better only up to its estimate.
+    """
+    first, second = (
+        (each.own or each).terms[estimator] - each.terms[estimator] for each in (ours, theirs)
+    )
+    gap = float((first - second).mean())
+    if abs(gap) <= Z * _error(first - second, sample):
+        return lift
+    return lift.holding((lift.low if gap < 0 else lift.estimate) + gap)
+
+
+def _paths_disagree(ours: Valuation, theirs: Valuation, sample: Sample) -> bool:
+    one, other = (ours.terms[name] - theirs.terms[name] for name in (MARGINAL, DOUBLY_ROBUST))
+    noise = _DISAGREEMENT * _error(one - other, sample) + 1e-3 * abs(one.mean())
+    return bool(abs((one - other).mean()) > noise)
 
 
 def _thin_tail(sample: Sample) -> tuple[float, int]:
@@ -148,9 +248,22 @@ def _thin_tail(sample: Sample) -> tuple[float, int]:
     return float(made_up[paths.step >= reached].sum() / paths.worth.sum()), reached
 
 
-def _interval(terms: np.ndarray, sample: Sample, evidence: float, rare: float) -> Interval:
-    """Rows that happened to earn nothing look precise, so one more rare reward is allowed for."""
-    error = math.hypot(standard_error(terms, sample.customer[sample.paths.first]), rare)
+def _error(terms: np.ndarray, sample: Sample) -> float:
+    return standard_error(terms, sample.customer[sample.paths.first])
+
+
+def _interval(
+    ours: Valuation, theirs: Valuation, estimator: str, sample: Sample, evidence: float
+) -> Interval:
+    terms = ours.terms[estimator] - theirs.terms[estimator]
+    error = _error(terms, sample) * math.sqrt(
+        1 + ours.policy.instability + theirs.policy.instability
+    )
+    if estimator == MARGINAL:
+        error *= max(ours.widening, theirs.widening)
+    if not ours.policy.is_like(theirs.policy):
+        # Rows that happened to earn nothing look precise, so one more rare reward is allowed for.
+        error = math.hypot(error, ours.one_more_reward, theirs.one_more_reward)
     if sample.customers == 1:  # there is no spread to measure, so take all that was at stake
         error += float(np.abs(sample.paths.profit).max() * sample.paths.worth.sum())
     estimate = float(terms.mean())
@@ -158,36 +271,10 @@ def _interval(terms: np.ndarray, sample: Sample, evidence: float, rare: float) -
     return Interval(estimate, estimate - margin, estimate + margin)
 
 
-def _disagree(one: np.ndarray, other: np.ndarray, sample: Sample) -> bool:
-    error = standard_error(one - other, sample.customer[sample.paths.first])
-    return bool(abs((one - other).mean()) > _DISAGREEMENT * error + 1e-3 * abs(one.mean()))
-
-
-def _row(terms: np.ndarray, lift: Interval, bounded: bool) -> dict[str, float | None]:
-    row = {"value": float(terms.mean()), **lift._asdict()}
+def _row(
+    ours: Valuation, estimator: str, lift: Interval, bounded: bool, sample: Sample
+) -> dict[str, float | None]:
+    row = {"value": float(ours.terms[estimator].mean()), **lift._asdict()}
     row |= {} if bounded else {"low": math.nan, "high": math.nan}
-    return {key: number if math.isfinite(number) else None for key, number in row.items()}
-
-
-def _returns(sample: Sample) -> np.ndarray:
-    return sample.paths.totals(sample.paths.worth * sample.paths.profit)
-
-
-def _pilot(lift: Interval, sample: Sample) -> dict[str, float] | None:
-    """Sized for the estimate, but for no less than 2% of today's profit nor more than half."""
-    returns = _returns(sample)
-    scale = float(np.abs(returns).mean())
-    if not scale or not returns.std():
-        return None
-    sought = float(np.clip(abs(lift.estimate), 0.02 * scale, 0.5 * scale))
-    return {"lift": sought, "customers_an_arm": pilot_size(float(returns.std()), sought)}
-
-
-def _randomisation(sample: Sample) -> dict[str, float]:
-    """The customers for a margin of a tenth of today's profit, were exploration the only source."""
-    paths, chance = sample.paths, EXPLORATION / sample.allowed.sum(1).mean()
-    margin = 0.1 * float(np.abs(_returns(sample)).mean())
-    variance = paths.profit.var() * paths.totals(paths.worth**2).mean() / chance
-    customers = math.ceil(Z**2 * variance / margin**2) if margin else 0
-    least = math.ceil(LEAST_EVIDENCE / chance)
-    return {"epsilon": EXPLORATION, "customers": max(customers, least), "margin": margin}
+    possible = _is_possible(ours, estimator, sample)
+    return {key: at if possible and math.isfinite(at) else None for key, at in row.items()}

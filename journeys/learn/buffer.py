@@ -1,6 +1,7 @@
 """The replay buffer: a few whole arrays, from which a batch is one gather."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
@@ -9,7 +10,11 @@ from journeys.config import Config
 from journeys.data.decisions import Decisions
 from journeys.data.eligibility import combined
 from journeys.data.encoder import Encoder, LazyInputs, blocks
+from journeys.learn.behaviour import BehaviourPolicy, fit_behaviour
 from journeys.learn.propensity import with_estimates
+from journeys.learn.seasons import date_effects
+from journeys.maths.intervals import total_bounds
+from journeys.model.table import States
 
 _MAX_DONORS = 4_000  # an action; keeps the search linear in the log's size
 _FIXED_FEATURE_WEIGHT = 0.1
@@ -27,6 +32,7 @@ class ReplayBuffer:
     propensity: np.ndarray  # [transitions]: estimated where `decisions` has none
     next_state: np.ndarray  # [transitions]
     next_action: np.ndarray  # [transitions]
+    behaviour: BehaviourPolicy | None  # where it has been fitted
 
     def __len__(self) -> int:
         return len(self.decisions)
@@ -38,6 +44,19 @@ class ReplayBuffer:
     @property
     def action_counts(self) -> np.ndarray:
         return np.bincount(self.action, minlength=self.allowed.shape[1])
+
+    def value_bounds(self, costs: list[float]) -> tuple[float, float]:
+        """What the logged rewards could add up to, over a journey of any length."""
+        with np.errstate(divide="ignore"):
+            longest = float(1 / (1 - self.discount.max()))
+        return total_bounds(self.decisions.reward, costs, longest)
+
+    def without_seasons(self, states: States) -> Self:
+        """With each profit as on an average date, so that no action gets a busy week's credit."""
+        decisions, state = self.decisions, states.of(self.inputs)[: len(self)]
+        weight = decisions.weight / self.propensity
+        effects = date_effects(self.profit, state, self.action, decisions.date, weight)
+        return replace(self, profit=self.profit - effects)
 
     def returns(self, discount: float) -> np.ndarray:
         """Each journey's discounted profit, as far as the log goes."""
@@ -61,7 +80,11 @@ def change_rates(decisions: Decisions) -> np.ndarray:
 
 
 def fill_buffer(
-    decisions: Decisions, config: Config, encoder: Encoder, rng: np.random.Generator
+    decisions: Decisions,
+    config: Config,
+    encoder: Encoder,
+    rng: np.random.Generator,
+    behaviour: BehaviourPolicy | None = None,
 ) -> ReplayBuffer:
     """A cut-off row makes the move that the most like row made.
 
@@ -85,15 +108,18 @@ def fill_buffer(
     next_action[cut_off] = decisions.action[donor_next]
     periods = decisions.periods.copy()
     periods[cut_off] = periods[donor]
+    if not behaviour and np.isnan(decisions.propensity).any():
+        behaviour = fit_behaviour(decisions, encoder, actions)
     return ReplayBuffer(
         decisions,
         inputs=LazyInputs(encoder, np.vstack([decisions.values, moved(decisions.values)])),
         allowed=np.vstack([decisions.allowed(actions), future_allowed]),
         profit=decisions.reward - np.array(config.costs)[decisions.action],
         discount=np.where(decisions.ended | (config.discount == 0), 0.0, config.discount**periods),
-        propensity=with_estimates(decisions, inputs, actions),
+        propensity=with_estimates(decisions, behaviour) if behaviour else decisions.propensity,
         next_state=next_state,
         next_action=next_action,
+        behaviour=behaviour,
     )
 
 

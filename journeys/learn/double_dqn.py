@@ -60,7 +60,7 @@ class DoubleDqn(RoundTrained):
         scale = float(table_target.std()) or abs(level) * 1e-3 or 1.0
         self.online = Dueling(self._shelf.width, settings.hidden, supported, level, scale)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
-        self._buffer = buffer
+        self._buffer, self._bounds = buffer, buffer.value_bounds(config.costs)
         self.hold(
             allowed=allowed,
             action=buffer.action,
@@ -90,7 +90,7 @@ class DoubleDqn(RoundTrained):
             self.profit[rows],
             self.discount[rows],
             self.online(inputs),
-            self.target(inputs),
+            self.target(inputs).clamp(*self._bounds),
             self.allowed[after],
         )
 

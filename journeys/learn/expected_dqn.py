@@ -14,7 +14,7 @@ from journeys.config.schema import DqnSettings
 from journeys.data.encoder import blocks
 from journeys.learn.expected_replay import ExpectedReplay
 from journeys.learn.rounds import Pace, RoundTrained
-from journeys.maths.caution import doubt_from_draws, doubt_of_untried
+from journeys.maths.caution import doubt_from_draws, penalty_where_thin
 from journeys.model.network import Network
 
 _RENEWALS = 16
@@ -104,7 +104,7 @@ class ExpectedDqn(RoundTrained):
         backed = replay.profit + self._future(progress) if len(replay.source) else replay.profit
         level = backed[:, replay.valued, 0].mean(1, keepdims=True)
         doubt = doubt_from_draws(backed, replay.usual, replay.allowed, replay.weight)
-        doubt += doubt_of_untried(backed[..., 0], replay.untried, replay.allowed)
+        doubt += penalty_where_thin(backed[..., 0], replay.thin, replay.allowed)
         targets = np.hstack([level, backed[..., 0] - level, doubt])
 
         centre = np.average(targets, 0, replay.weight)
@@ -145,7 +145,7 @@ class ExpectedDqn(RoundTrained):
         ahead *= most / max(np.abs(np.linalg.eigvals(ahead)).max(), most)
         trust = np.interp(progress, (0.4, 0.9), _TRUST)
         correction = trust * np.linalg.solve(np.eye(len(ahead)) - trust * ahead, project @ error)
-        value = value + next_hidden @ correction.astype(np.float32)
+        value = (value + next_hidden @ correction.astype(np.float32)).clip(*replay.bounds)
 
         reach = sparse.csc_array(
             (value[replay.target], replay.source, np.arange(len(replay.source) + 1)),

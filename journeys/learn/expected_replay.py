@@ -30,7 +30,7 @@ class ExpectedReplay:
     weight: np.ndarray  # [S] how common each is; their mean is 1
     usual: np.ndarray  # [S, A] the logging rule's chances
     allowed: np.ndarray  # [S, A]
-    untried: np.ndarray  # [S, A] the log never took the action in such a state
+    thin: np.ndarray  # [S, A] the log seldom took the action in such a state
     profit: np.ndarray  # [S, A, 1 + DRAWS] the best estimate, then the posterior's draws
     source: np.ndarray  # [B] state * A + action
     target: np.ndarray  # [B] among the next states
@@ -38,13 +38,16 @@ class ExpectedReplay:
     next_states: np.ndarray  # [M, D]
     next_allowed: np.ndarray  # [M, A]
     decisions: int  # in the log
+    bounds: tuple[float, float]  # of any value
 
     def one_step(self) -> Self:
         """With nothing after the decision."""
         return replace(self, source=self.source[:0], target=self.target[:0], carry=self.carry[:0])
 
 
-def expected_replay(past: Past, encoder: Encoder, seed: int) -> ExpectedReplay:
+def expected_replay(
+    past: Past, encoder: Encoder, bounds: tuple[float, float], seed: int
+) -> ExpectedReplay:
     """Fit the response model, and ask it about every action in a sample of states."""
     rng = np.random.default_rng(seed)
     response = fit_response(past, rng)
@@ -78,15 +81,17 @@ def expected_replay(past: Past, encoder: Encoder, seed: int) -> ExpectedReplay:
         return out
 
     states, counts = states[:done], counts[:done]
+    usual, thin = fit_usual(past, features)(states), response.neighbourhoods.thin(states)
+    thin[np.arange(done), usual.argmax(1)] = False  # there is always the log's own choice to keep
     return ExpectedReplay(
         inputs=inputs,
         width=max(len(encoder.owners), 1),
         valued=valued,
         states=encoded(states),
         weight=(counts / counts.mean()).astype(np.float32),
-        usual=fit_usual(past, features)(states),
+        usual=usual,
         allowed=_choices(response, states, valued),
-        untried=response.untried.at(states),
+        thin=thin,
         profit=(np.concatenate(rewards) - past.costs[:, None]).astype(np.float32),
         source=np.concatenate(sources),
         target=np.concatenate(targets),
@@ -94,6 +99,7 @@ def expected_replay(past: Past, encoder: Encoder, seed: int) -> ExpectedReplay:
         next_states=np.concatenate([encoded(after) for after in afters]),
         next_allowed=np.concatenate([_choices(response, after, valued) for after in afters]),
         decisions=len(past.action),
+        bounds=bounds,
     )
 
 

@@ -1,5 +1,6 @@
 """Gathers what the learners learn from: a log as it is, or a world that the table explores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,10 +14,12 @@ from journeys.data.events.account import Account
 from journeys.data.identity import lasting_draws
 from journeys.data.log import Log
 from journeys.data.sheet import Sheet
+from journeys.learn.behaviour import BehaviourPolicy
 from journeys.learn.board import Board
 from journeys.learn.buffer import ReplayBuffer, fill_buffer
 from journeys.learn.explore import EPISODES, Explorer
 from journeys.learn.progress import Progress
+from journeys.learn.propensity import checked
 from journeys.learn.states import fit_states
 from journeys.learn.tabular import replay
 from journeys.model.table import States
@@ -36,25 +39,35 @@ class Experience:
     logged: Decisions  # all that was read
     learned: np.ndarray  # which of those are in the buffer; the rest were kept aside
     account: Account | None = None  # of an event log
+    behaviour: BehaviourPolicy | None = None  # in all that was read of a log
+    half: np.ndarray | None = None  # each row's, 0 or 1, where the verdict is to be cross-fitted
+    notes: Sequence[str] = ()  # on the propensities
 
 
 def from_log(log: Log, rng: np.random.Generator) -> Experience:
     config, sheet, account = log
     encoder = Encoder.fit(config.features, sheet)
-    decisions = read_decisions(sheet, config, encoder)
-    learned = ~_kept_aside(decisions, config)
+    decisions, behaviour, notes = read_decisions(sheet, config, encoder), None, list[str]()
+    learned, half = np.ones(len(decisions), bool), None
+    if config.data.has_log:
+        decisions, behaviour, notes = checked(decisions, config, encoder, sheet.source)
+    if config.data.has_log and len(np.unique(decisions.customer)) >= LEAST_TO_SPLIT:
+        # The same customers in every run, so that a model and its successor can be judged on them.
+        draws = lasting_draws(decisions, "customer" in config.data.roles)
+        if config.keep_aside is None:
+            half = (draws < 0.5).astype(np.int8)
+        else:
+            learned = ~_kept_aside(decisions, draws < config.keep_aside)
     training = decisions.take(learned)
     states = fit_states(training, config, encoder, rng)
-    buffer = fill_buffer(training, config, encoder, rng)
-    return Experience(sheet, encoder, states, buffer, decisions, learned, account)
+    buffer = fill_buffer(training, config, encoder, rng, behaviour and behaviour.take(learned))
+    return Experience(
+        sheet, encoder, states, buffer, decisions, learned, account, behaviour, half, notes
+    )
 
 
-def _kept_aside(decisions: Decisions, config: Config) -> np.ndarray:
-    """The same customers in every run, so that a model and its successor can be judged on them."""
-    if config.data.world or len(np.unique(decisions.customer)) < LEAST_TO_SPLIT:
-        return np.zeros(len(decisions), bool)
-    aside = lasting_draws(decisions, "customer" in config.data.roles) < config.keep_aside
-    # An action that only they were sent would be left with no value.
+def _kept_aside(decisions: Decisions, aside: np.ndarray) -> np.ndarray:
+    """An action that only they were sent would be left with no value."""
     only_theirs = ~np.isin(decisions.action, decisions.action[~aside])
     return aside & ~np.isin(decisions.customer, decisions.customer[only_theirs])
 
@@ -77,8 +90,10 @@ def from_world(
     explorer = Explorer(config, encoder, states)
     if config.data.decisions:
         log = read_log(folder / config.data.decisions, config)
-        history = read_decisions(log, config, encoder)
-        table = replay(fill_buffer(history, config, encoder, rng), states, config)
+        history, behaviour, _ = checked(
+            read_decisions(log, config, encoder), config, encoder, log.source
+        )
+        table = replay(fill_buffer(history, config, encoder, rng, behaviour), states, config)
         explorer = Explorer(config, encoder, table)
         frames.append(_history_rows(log, history, config))
 

@@ -26,6 +26,7 @@ def left_out(experience: Experience) -> Iterator[str]:
 def cautions(model: Model, experience: Experience) -> Iterator[str]:
     if account := experience.account:
         yield from (*account.remarks(), *account.warnings())
+    yield from experience.notes
     yield from _about_rewards(experience)
     yield from _about_actions(model, experience)
     yield from _about_journeys(model, experience)
@@ -74,8 +75,8 @@ def _about_actions(model: Model, experience: Experience) -> Iterator[str]:
     if (unlogged := np.isnan(propensity)).any():
         yield (
             f"The propensities of {unlogged.mean():.0%} of decisions were not logged, and are "
-            "estimates from the features. If past actions were chosen on something else, the "
-            "values mistake that choice for the actions' effect."
+            "estimates from the date and the features. If past actions were chosen on something "
+            "else, the values mistake that choice for the actions' effect."
         )
     if (experience.buffer.propensity > 0.98).mean() > 0.95:
         yield "The log hardly ever explored, so it says little about any other choice."

@@ -13,7 +13,7 @@ from journeys.learn.buffer import ReplayBuffer
 from journeys.learn.regressors import Examples, fit_arms, fit_linear, fit_trees
 from journeys.maths.arms import group_offsets
 from journeys.maths.intervals import standard_error
-from journeys.maths.samples import some_rows
+from journeys.maths.samples import folds_of, some_rows
 from journeys.model.bandits import Arms, Boosted, Linear, OneStep
 
 _HEAVIEST = 5  # times the weight of a uniform draw
@@ -27,7 +27,7 @@ def fit_one_step(buffer: ReplayBuffer, config: Config) -> OneStep:
     examples = Examples(
         LazyInputs(buffer.inputs.encoder, decisions.values),
         buffer.action,
-        decisions.reward,
+        buffer.profit + np.array(config.costs)[buffer.action],
         # The buffer's may be relative to a state's, which would leave who got what unweighed.
         1 / np.where(np.isnan(decisions.propensity), buffer.propensity, decisions.propensity),
         decisions.weight,
@@ -82,7 +82,7 @@ def _trees_are_better(examples: Examples) -> bool:
     if not regressors.fits_linear(examples.actions, len(examples.inputs.encoder.owners)):
         return True
     examples = examples.take(some_rows(len(examples.action), _COMPARED_ROWS))
-    held = regressors.folds_of(examples.customer, 4) == 0
+    held = folds_of(examples.customer, 4) == 0
     if (~held).sum() < _LEAST_TO_COMPARE:
         return False
     seen, unseen = examples.take(~held), examples.take(held)

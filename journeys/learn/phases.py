@@ -23,6 +23,7 @@ from journeys.learn.response.past import Past
 from journeys.learn.rounds import RoundTrained
 from journeys.learn.tabular import replay
 from journeys.learn.workspace import Workspace
+from journeys.maths.intervals import total_bounds
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import choose
 from journeys.model.folder import Model
@@ -33,6 +34,8 @@ from journeys.version import VERSION
 def table_model(
     buffer: ReplayBuffer, states: States, config: Config, seed: int, board: Board | None = None
 ) -> Model:
+    bounds = None if config.table.reward == "uplift" else buffer.value_bounds(config.costs)
+    buffer = buffer.without_seasons(states)
     table = replay(buffer, states, config, board.sweep) if board else replay(buffer, states, config)
     one_step = None
     if config.discount > 0:
@@ -43,7 +46,9 @@ def table_model(
         board.choices("table", choose(estimate, buffer.allowed[rows], config.default_index), 0)
         board.heat_map(table)
     fingerprint = buffer.decisions.fingerprint()
-    return Model(config, buffer.inputs.encoder, table, None, fingerprint, seed, {}, one_step)
+    return Model(
+        config, buffer.inputs.encoder, table, None, fingerprint, seed, {}, one_step, bounds
+    )
 
 
 def with_learner(
@@ -55,14 +60,20 @@ def with_learner(
     if config.learner == "table":
         return model, 0
     if config.learner in ("bandit", "contextual"):
-        return replace(model, bandit=fit_one_step(buffer, config), one_step=None), 0
+        bandit = fit_one_step(buffer.without_seasons(model.table.states), config)
+        bounds = total_bounds(buffer.decisions.reward, config.costs, 1)
+        return replace(model, bandit=bandit, one_step=None, bounds=bounds), 0
     progress("Learning the response", 0, 1)
-    past = Past.of(buffer, config)
-    expected = expected_replay(replace(past, discount=0) if is_plain else past, model.encoder, seed)
+    past, bounds = Past.of(buffer, config), buffer.value_bounds(config.costs)
+    expected = expected_replay(
+        replace(past, discount=0) if is_plain else past, model.encoder, bounds, seed
+    )
     one_step = one_step_network(expected, config.dqn, seed) if config.discount > 0 else None
     progress("Learning the response", 1, 1)
     module: RoundTrained = (
-        DoubleDqn(buffer, model.table, config, seed, workspace.folder)
+        DoubleDqn(
+            buffer.without_seasons(model.table.states), model.table, config, seed, workspace.folder
+        )
         if is_plain
         else ExpectedDqn(expected, config.dqn, seed)
     )

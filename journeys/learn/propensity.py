@@ -1,85 +1,105 @@
-"""Estimates of the logging policy's chances, where they were not logged."""
+"""Propensities: the stated ones where the log bears them out, and estimates for the rest."""
 
-import warnings
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
-from sklearn.tree import DecisionTreeClassifier
 
+from journeys.config import Config
 from journeys.data.decisions import Decisions
-from journeys.data.encoder import LazyInputs, blocks
+from journeys.data.encoder import Encoder
+from journeys.errors import InputError, quoted
+from journeys.learn.behaviour import BehaviourPolicy, fit_behaviour
+from journeys.maths.intervals import standard_error
 
-FLOOR = 0.005  # no row outweighs 200 others
-_FOLDS = 3
-_FITTED_ROWS = 30_000
-_LEAST_ROWS = 200
-
-
-def with_estimates(decisions: Decisions, inputs: LazyInputs, actions: int) -> np.ndarray:
-    """The logged propensities, and estimates in place of the unlogged."""
-    unlogged = np.isnan(decisions.propensity)
-    if not unlogged.any():
-        return decisions.propensity
-    chances = estimate_policy(decisions, inputs, actions)
-    taken = chances[np.arange(len(decisions)), decisions.action]
-    return np.where(unlogged, np.maximum(taken, FLOOR), decisions.propensity)
+_SURE = 4  # standard errors
+_ROUNDED = 0.05  # how far off a stated propensity may be, as a share of itself
+_CLEARLY_LIKELIER = 0.02  # in log-likelihood a row: a 60/40 split that is stated as 50/50
+_FIXED_BELIED = (
+    "The actions were not taken with the fixed chances in `data.propensity`, so those are "
+    "estimated from the log, date by date."
+)
 
 
-def estimate_policy(decisions: Decisions, inputs: LazyInputs, actions: int) -> np.ndarray:
-    """Each row's chance of each action, from a model that never saw its customer. [rows, actions]
+def checked(
+    decisions: Decisions, config: Config, encoder: Encoder, source: str
+) -> tuple[Decisions, BehaviourPolicy, list[str]]:
+    """The decisions as `borne_out` leaves them, the behaviour policy, and notes."""
+    behaviour = fit_behaviour(decisions, encoder, len(config.actions))
+    decisions, notes = borne_out(decisions, behaviour, config, source)
+    return decisions, behaviour, notes
 
-    Marketing rules look like small trees or like scores, so those are the candidates. Unless one
-    clearly predicts the actions better, the log was random and each action's share is its chance.
+
+def borne_out(
+    decisions: Decisions, behaviour: BehaviourPolicy, config: Config, source: str
+) -> tuple[Decisions, list[str]]:
+    """Fixed propensities that the log contradicts give way to estimates, with a note.
+
+    A column that it contradicts is refused: it may hold what the rule knew beyond the features,
+    which no estimate could replace.
     """
-    allowed, rows = decisions.allowed(actions), np.arange(len(decisions))
-    allowed[rows, decisions.action] = True
-    shares = np.bincount(decisions.action, minlength=actions) / len(rows)
-    best = _within(np.tile(shares, (len(rows), 1)), allowed)
-    rng = np.random.default_rng(0)
-    fold = rng.permutation(decisions.customer.max() + 1)[decisions.customer] % _FOLDS
-    if len(rows) < _LEAST_ROWS or (shares > 0).sum() < 2 or len(np.unique(fold)) < _FOLDS:
-        return best
-    fitted = [rng.permutation(rows[fold != part])[:_FITTED_ROWS] for part in range(_FOLDS)]
-    trees = [
-        DecisionTreeClassifier(max_leaf_nodes=leaves, min_samples_leaf=30, random_state=0)
-        for leaves in (4, 24)
-    ]
-    for candidate in (*trees, LogisticRegression(C=0.5, max_iter=50)):
-        chances = np.empty_like(best)
-        for part, others in enumerate(fitted):
-            theirs = np.flatnonzero(fold == part)
-            asked = LazyInputs(inputs.encoder, inputs.values[theirs])
-            chances[theirs] = _predict(
-                candidate, inputs[others], decisions.action[others], asked, actions
-            )
-        chances = _within(0.99 * chances + 0.01 * shares, allowed)
-        gains = np.log(chances[rows, decisions.action] / best[rows, decisions.action])
-        if gains.mean() > 2 * gains.std() / np.sqrt(len(rows)):
-            best = chances
-    return best
+    if not (reason := _contradiction(decisions, behaviour, list(config.actions))):
+        return decisions, []
+    if isinstance(config.data.propensity, dict):
+        return replace(decisions, propensity=np.full(len(decisions), np.nan)), [_FIXED_BELIED]
+    raise InputError(f"{source}, column {quoted(config.data.propensity)}: {reason}")
+
+
+def with_estimates(decisions: Decisions, behaviour: BehaviourPolicy) -> np.ndarray:
+    """The logged propensities, and estimates in place of the unlogged."""
+    return np.where(np.isnan(decisions.propensity), behaviour.propensity, decisions.propensity)
+
+
+def _contradiction(decisions: Decisions, behaviour: BehaviourPolicy, names: list[str]) -> str:
+    """Why the stated propensities cannot be those of the actions taken, and the cure; or ""."""
+    action, propensity = decisions.action, decisions.propensity
+    if (common := too_common(action, propensity)) is not None:
+        reason = f"{names[common]!r} was taken more often than its logged propensities allow"
+    elif too_high(action, propensity):
+        reason = "the logged propensities are too high for a choice among actions"
+    elif _is_outdone(decisions, behaviour):
+        reason = (
+            "the date, the features and earlier actions foretell the action better than the logged "
+            "propensities do. If a feature was recorded after the decision, remove it"
+        )
+    else:
+        return ""
+    return (
+        f"{reason}. Each row must hold the chance of the action that it took, such as 1 - p where "
+        "nothing was sent. Correct the column, or remove `data.propensity`; if actions were drawn "
+        "at random, then add `randomised: true`."
+    )
+
+
+def too_common(action: np.ndarray, propensity: np.ndarray) -> int | None:
+    """An action's inverse propensities add up to the rows at most, if they are true."""
+    weight = np.nan_to_num(1 / propensity)
+    excess = np.bincount(action, weight) - (1 + _ROUNDED) * len(action)
+    excess -= _SURE * np.sqrt(np.bincount(action, weight * (weight - 1)) + len(action) / 4)
+    return int(excess.argmax()) if (excess > 0).any() else None
+
+
+def too_high(action: np.ndarray, propensity: np.ndarray) -> bool:
+    """A chance below 1 leaves room for a second action, so its inverse averages 2 or more.
+
+    This finds one arm's chance written on the other arm's rows too.
+    """
+    weight = 1 / propensity[propensity < 1]
+    # An action with a tiny chance may never have come up, and its large inverse with it.
+    if len(np.unique(action)) < 2 or np.isnan(propensity).any() or (1 - 1 / weight).sum() < 100:
+        return False
+    return bool(weight.mean() < 2 * (1 - _ROUNDED) - _SURE * weight.std() / np.sqrt(len(weight)))
+
+
+def _is_outdone(decisions: Decisions, behaviour: BehaviourPolicy) -> bool:
+    """No forecast from what was known beats the true propensities in expected log-likelihood."""
+    gain = np.log(behaviour.held_out_propensity / decisions.propensity)
+    if not (known := ~np.isnan(gain)).any():
+        return False
+    error = standard_error(gain[known], decisions.customer[known])
+    return bool(gain[known].mean() > _CLEARLY_LIKELIER + _SURE * error)
 
 
 def for_trees(values: np.ndarray) -> np.ndarray:
     """Finite float32, with at least one column."""
     squashed = np.nan_to_num(np.arcsinh(values), nan=-1e3)
     return np.pad(squashed, ((0, 0), (0, 1))).astype(np.float32)
-
-
-def _predict(
-    model: Any, inputs: np.ndarray, action: np.ndarray, asked: LazyInputs, actions: int
-) -> np.ndarray:
-    chances = np.zeros((len(asked), actions))
-    if len(seen := np.unique(action)) == 1:
-        chances[:, seen] = 1
-        return chances
-    with warnings.catch_warnings(action="ignore"):  # an early stop is judged on held-out rows too
-        model.fit(inputs, action)
-    for rows in blocks(len(asked)):
-        chances[rows, seen] = model.predict_proba(asked[rows])
-    return chances
-
-
-def _within(chances: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    chances = chances * allowed
-    return chances / chances.sum(1, keepdims=True)

@@ -12,8 +12,8 @@ from journeys.data.impressions import read_clicks, read_items, times_or_rows
 from journeys.data.sheet import Sheet
 from journeys.errors import InputError, quoted
 from journeys.learn.course import Course, Stretches, stretches_of
-from journeys.learn.regressors import folds_of
 from journeys.maths import logistic
+from journeys.maths.samples import folds_of
 from journeys.model.click_trees import ClickTrees, as_columns, hashed
 from journeys.model.forest import Forest
 from journeys.model.items import Items

@@ -8,7 +8,7 @@ from journeys.data.encoder import LazyInputs, blocks
 from journeys.errors import InputError
 from journeys.maths.arms import effective_weights, normal_posterior, tally
 from journeys.maths.linear import Moments, linear_posterior, moments, with_constant
-from journeys.maths.samples import some_rows
+from journeys.maths.samples import folds_of, some_rows
 from journeys.model.bandits import Arms, Boosted, Linear
 from journeys.model.forest import Forest
 
@@ -88,8 +88,3 @@ def fit_trees(examples: Examples) -> Boosted:
     fold = folds_of(some.customer, _FOLDS)
     forest = Forest.mean_of(boost(problem, [fold == part for part in range(_FOLDS)]))
     return Boosted(arms, forest._replace(value=forest.value * scale), np.arange(examples.actions))
-
-
-def folds_of(customer: np.ndarray, folds: int) -> np.ndarray:
-    numbered = np.unique(customer, return_inverse=True)[1]
-    return np.random.default_rng(0).permutation(numbered.max() + 1)[numbered] % folds

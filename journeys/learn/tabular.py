@@ -9,7 +9,7 @@ from scipy import sparse
 from journeys.config import Config
 from journeys.errors import InputError
 from journeys.learn.buffer import ReplayBuffer
-from journeys.maths.caution import doubt
+from journeys.maths.caution import doubt, is_thin, penalty_where_thin
 from journeys.model.table import States, Table
 
 _MAX_SWEEPS = 100_000
@@ -61,7 +61,11 @@ def replay(
     recent = np.bincount(cell, weight, size).reshape(shape)
     usual = recent / np.maximum(recent.sum(1, keepdims=True), 1e-12)
     variance = _variance_of_means(cell, share, errors, size).reshape(shape)
-    return Table(states, np.where(valued, q, np.nan), doubt(variance, usual), visits)
+    penalty = doubt(variance, usual)
+    if config.data.has_log:  # where the table explores for itself, it soon fills its thin cells
+        thin = is_thin(visits, visits.sum(1, keepdims=True), shape[1])
+        penalty += penalty_where_thin(q, thin & valued, valued)
+    return Table(states, np.where(valued, q, np.nan), penalty, visits)
 
 
 def _shares(cell: np.ndarray, propensity: np.ndarray) -> np.ndarray:

@@ -53,6 +53,8 @@ def learn(
     with workspace_for(out.resolve()) as workspace:
         incumbent, seen, configs = load_model(folder), load_seen(folder), configs_in(ledger)
         config = _changed(incumbent.config, config_path) if config_path else incumbent.config
+        if _catalogue(config) != _catalogue(incumbent.config):
+            incumbent = replace(incumbent, verdict=None, calibration=None)  # of other choices
         moment = moment_for(config, at)
         window = outcome_window(config, "Give --config, with `outcome_window` under `data`.")
         with reproducibly(incumbent.seed):
@@ -195,6 +197,10 @@ def _changed(config: Config, path: Path) -> Config:
             "them, or begin anew with `journeys start`."
         )
     return given
+
+
+def _catalogue(config: Config) -> list[object]:
+    return [config.default_action, *config.actions.items()]
 
 
 def _refuse_another_programme(matured: Matured, config: Config, ledger: Ledger) -> None:

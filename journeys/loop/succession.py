@@ -1,6 +1,5 @@
 """Which model serves next: the table, a new DQN, or the one that serves now."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,9 +11,11 @@ from journeys.data.decisions import Decisions
 from journeys.data.encoder import LazyInputs
 from journeys.data.identity import lasting_draws
 from journeys.judge import policies
+from journeys.judge.fallbacks import judge
+from journeys.judge.held_out import HeldOut
 from journeys.judge.sample import Sample
-from journeys.judge.valuation import value_policies
-from journeys.judge.verdict import Verdict, compare
+from journeys.judge.verdict import Verdict
+from journeys.judge.wording import as_record
 from journeys.learn.experience import LEAST_TO_SPLIT
 from journeys.loop.experience import Lessons
 from journeys.model.folder import Model
@@ -22,6 +23,8 @@ from journeys.model.folder import Model
 DEEP = ("dqn", "double_dqn")
 _LEAST_DECISIONS = 2_000  # for a DQN to be worth a try
 _GATE_SHARE = 0.5  # of customers: judging a policy takes more of them than learning it
+_RETRAINING_SHARE = 0.2
+_FURTHEST = 500  # decisions that the gate looks ahead
 _RECENT = 0.25  # the weight of the oldest decisions that the gate heeds
 
 
@@ -43,7 +46,7 @@ class Contest:
     def successor(self, table: Model) -> Successor:
         """A model of another kind, or from a log, is replaced only by one that is surely better.
 
-        The programme's own DQN is replaced by its retrained self unless that is surely worse.
+        The programme's own DQN is replaced by its retrained self unless that is judged worse.
         """
         config, incumbent = self.lessons.config, self.incumbent
         everything, is_deep = np.ones(len(self.decisions), bool), config.learner in DEEP
@@ -53,56 +56,59 @@ class Contest:
         retrains = incumbent.from_ledger and incumbent.network is not None
         keeps_table = incumbent.from_ledger and not retrains
         stays = Successor(table, everything, "the table") if keeps_table else self._kept()
-        share = config.keep_aside if retrains else max(config.keep_aside, _GATE_SHARE)
+        share = _RETRAINING_SHARE if retrains else _GATE_SHARE
+        share = (
+            config.keep_aside
+            if retrains and config.keep_aside
+            else max(config.keep_aside or 0, share)
+        )
         aside = lasting_draws(self.decisions, has_customers=True) < share
         judged = aside & (self.decisions.weight >= _RECENT * self.decisions.weight.max())
-        if not retrains and not self._is_worth_a_try(judged):
+        if not (judged.any() and not aside.all() and (retrains or self._is_worth_a_try())):
             return stays
         challenger = self.learner_from(~aside)
         name = "the DQN" if is_deep else f"the {config.learner}"
-        if retrains and not self._sees_far_enough(judged):
-            return Successor(challenger, ~aside, f"{name}, retrained")
         rival = self.table_from(~aside) if keeps_table else incumbent
-        verdict = self._judge(challenger, name, rival, judged)
-        if retrains and verdict.verdict != "worse":
-            return Successor(challenger, ~aside, f"{name}, retrained", verdict)
-        if verdict.verdict == "better":
-            return Successor(challenger, ~aside, f"{name}, which passed the gate", verdict)
-        return stays._replace(verdict=verdict)
+        sample = Sample.of(self.decisions.take(judged), config, challenger.encoder)
+        sample = sample.take(sample.paths.step < 2 * sample.sight)
+        verdict = self._judge(challenger, name, rival, sample)
+        if retrains and verdict.verdict == "worse" and sample.horizon < sample.sight:
+            # Over a few decisions a short-sighted model always wins, and would never be replaced.
+            further = replace(sample, look_ahead=min(2 * sample.sight, _FURTHEST))
+            if (appeal := self._judge(challenger, name, rival, further)).verdict == "better":
+                verdict = appeal
+        if not (_is_no_worse(verdict) if retrains else verdict.verdict == "better"):
+            return stays._replace(verdict=verdict)
+        calibration = HeldOut(challenger, [], sample).calibration()
+        challenger = replace(challenger, verdict=as_record(verdict), calibration=calibration)
+        why = f"{name}, {'retrained' if retrains else 'which passed the gate'}"
+        return Successor(challenger, ~aside, why, verdict)
 
     def _kept(self) -> Successor:
         return Successor(self.incumbent, np.zeros(len(self.decisions), bool), "the model as it was")
 
-    def _is_worth_a_try(self, judged: np.ndarray) -> bool:
+    def _is_worth_a_try(self) -> bool:
         decisions = self.decisions
         has_moves = self.lessons.config.discount == 0 or bool((decisions.next_row >= 0).any())
         is_large = len(np.unique(decisions.customer)) >= LEAST_TO_SPLIT
-        return is_large and len(decisions) >= _LEAST_DECISIONS and has_moves and bool(judged.any())
+        return is_large and len(decisions) >= _LEAST_DECISIONS and has_moves
 
-    def _sees_far_enough(self, judged: np.ndarray) -> bool:
-        """Over a few decisions a short-sighted model always wins, and would never be replaced."""
-        longest = np.bincount(self.decisions.customer[judged]).max(initial=0)
-        return bool(longest * (1 - self.lessons.config.discount) >= 1 - 1e-9)
-
-    def _judge(self, challenger: Model, name: str, rival: Model, rows: np.ndarray) -> Verdict:
+    def _judge(self, challenger: Model, name: str, rival: Model, sample: Sample) -> Verdict:
         config = self.lessons.config
-        sample = Sample.of(self.decisions.take(rows), config, challenger.encoder)
-        horizon = min(sample.horizon, math.ceil(2 / (1 - config.discount)))
-        sample = Sample.of(sample.decisions, config, challenger.encoder, horizon)
         values = rival.encoder.read(self.lessons.sheet)[sample.decisions.source_row]
         action = policies.choices(
             rival.estimator, LazyInputs(rival.encoder, values), sample.allowed, config
         )
-        contenders = [
-            policies.of_model(challenger.estimator, sample, f"{name} as just trained"),
-            policies.taking(
-                "the table" if rival.estimator is rival.table else "the model before",
-                action,
-                sample,
-            ),
-        ]
-        ours, theirs = value_policies(contenders, sample, challenger.estimator)
-        return compare(ours, theirs, sample)
+        ours = policies.of_model(challenger.estimator, sample, f"{name} as just trained")
+        its_name = "the table" if rival.estimator is rival.table else "the model before"
+        return judge(ours, policies.taking(its_name, action, sample), sample, challenger.estimator)
+
+
+def _is_no_worse(verdict: Verdict) -> bool:
+    """By the lift or, where that is withheld, by changing one decision. Unjudged is not enough."""
+    if verdict.lift:
+        return verdict.lift.high >= 0
+    return bool(verdict.one_decision and verdict.one_decision["high"] >= 0)
 
 
 def with_catalogue(model: Model, config: Config) -> Model:

@@ -4,6 +4,8 @@ import numpy as np
 
 _OVERALL_GAIN = (1.5, 8.0)  # in standard errors: from doubtful to certain
 _CAUTION = (2.0, 0.75)  # standard errors by which an action must then beat the logging policy
+_FEW_TRIES = 20
+_SELDOM = 0.1  # of a uniform draw's tries: what a policy that explores a tenth of the time gives
 
 
 def doubt(variance: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -34,10 +36,21 @@ def doubt_from_draws(
     return np.interp(sureness, _OVERALL_GAIN, _CAUTION) * _spread(gain)
 
 
-def doubt_of_untried(q: np.ndarray, untried: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Puts an untried action as far below the best tried one as it seems above. [states, A]"""
-    best = np.where(allowed & ~untried, q, -np.inf).max(1, keepdims=True)
-    return np.where(untried & np.isfinite(best), 2 * (q - best).clip(min=0), 0)
+def is_thin(tries: np.ndarray, rows: np.ndarray | int, actions: int) -> np.ndarray:
+    """Whether an action was tried both few times and seldom, among so many like decisions."""
+    return np.asarray((tries < _FEW_TRIES) & (tries * actions < _SELDOM * rows))
+
+
+def penalty_where_thin(q: np.ndarray, thin: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Puts a thinly tried action as far below the best of the others as it seems above.
+
+    It is at least as far below as actions typically lie apart, so that a network's own error
+    cannot undo that. [states, actions] thrice -> [states, actions]
+    """
+    best = np.where(allowed & ~thin, q, -np.inf).max(1, keepdims=True)
+    lead = np.where(np.isfinite(best) & allowed, q - best, 0)
+    typical = np.abs(lead).sum() / max(np.count_nonzero(lead), 1)
+    return np.where(thin & np.isfinite(best), (lead + np.maximum(lead, typical)).clip(min=0), 0)
 
 
 def _spread(draws: np.ndarray) -> np.ndarray:

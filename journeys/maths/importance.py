@@ -57,6 +57,13 @@ class Paths:
             product[rows] = np.minimum(product[rows - 1] * factors[rows - 1], _LARGEST_WEIGHT)
         return product
 
+    def to_go(self, by_row: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """Each row's value, plus its factor times what is to go from the next row."""
+        sums, rows = by_row.astype(float), np.flatnonzero(~self.followed)
+        while len(rows := rows[~self.first[rows]] - 1):
+            sums[rows] += factors[rows] * sums[rows + 1]
+        return sums
+
     def totals(self, by_row: np.ndarray) -> np.ndarray:
         return np.bincount(self.journey, by_row)
 

@@ -14,6 +14,16 @@ class Interval(NamedTuple):
     low: float
     high: float
 
+    @classmethod
+    def around(cls, estimate: float, error: float) -> "Interval":
+        return cls(float(estimate), float(estimate - Z * error), float(estimate + Z * error))
+
+    def holding(self, *values: float) -> "Interval":
+        return self._replace(low=min(self.low, *values), high=max(self.high, *values))
+
+    def widened(self, times: float) -> "Interval":
+        return self.holding(*(float(self.estimate + times * (at - self.estimate)) for at in self))
+
 
 def word_for(lift: Interval | None) -> Literal["better", "worse", "inconclusive"]:
     if lift and lift.low > 0:
@@ -37,6 +47,20 @@ def telling_size(values: np.ndarray) -> float:
     """The size of the values that make up the sum of squares: of a purchase, among many zeros."""
     squares = values.astype(float) ** 2
     return math.sqrt(squares @ squares / squares.sum()) if squares.any() else 0.0
+
+
+def total_bounds(reward: np.ndarray, costs: list[float], length: float) -> tuple[float, float]:
+    """The least and the most profit of a journey of one decision up to `length` discounted ones."""
+    low, high = float(reward.min()) - max(costs), float(reward.max()) - min(costs)
+    length = min(length, 1e12)
+    return min(low, low * length), max(high, high * length)
+
+
+def e_value(ratio: float) -> float:
+    """The least that a hidden cause must multiply both the chance of an action and the outcome by,
+    to give a ratio of outcomes, at least 1, all by itself (VanderWeele and Ding, 2017).
+    """
+    return ratio + math.sqrt(ratio * (ratio - 1))
 
 
 def pilot_size(spread: float, lift: float) -> int:

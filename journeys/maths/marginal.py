@@ -6,10 +6,15 @@ regressions run forwards give the weights, and the estimate is off only by the p
 errors. It takes the basis to hold all that matters of a customer's past.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+
+# Even the most leaves a column of unit spread nine tenths of its effect. It takes mainly from the
+# contrasts between like columns, which the log hardly varies and a new policy may.
+_SHRINKAGES = (0.0, 0.002, 0.008, 0.03, 0.1)
 
 
 class Moves(NamedTuple):
@@ -43,6 +48,10 @@ class Sums(NamedTuple):
         ratios = np.array([moves.ratio.sum(), moves.ratio @ moves.ratio])
         return cls(gram, (moves.ratio * moves.profit) @ basis, gram - lost.T @ lost, flow, ratios)
 
+    @classmethod
+    def total(cls, parts: Iterable["Sums"]) -> Self:
+        return cls._make(map(sum, zip(*parts, strict=True)))
+
     def plus(self, other: "Sums", sign: int = 1) -> "Sums":
         return Sums(*(mine + sign * its for mine, its in zip(self, other, strict=True)))
 
@@ -54,6 +63,7 @@ class Fitted:
     transition: np.ndarray  # [K, K]
     visits: np.ndarray  # [K] the policy's discounted visits to a state over the log's
     visits_by_value: np.ndarray  # [K, K] over steps: the weight, times the next step's value
+    widening: float  # of the standard error, for the bias that shrinkage may bring
 
     def corrections(self, moves: Moves) -> tuple[np.ndarray, np.ndarray]:
         """Each row's weighted error, which is added to its journey's value, and its weight."""
@@ -65,19 +75,63 @@ class Fitted:
         return weight * now + moves.ratio * moves.known * later, weight
 
 
-def fit(sums: Sums, starts: np.ndarray, horizon: int, ridge: np.ndarray) -> Fitted:
-    """`starts` is the basis summed over first rows. `ridge` is in rows of a typical weight."""
+def fit(
+    sums: Sums,
+    starts: np.ndarray,
+    ridge: np.ndarray,
+    baseline: np.ndarray,
+    shrinkage: np.ndarray | float = 0.0,
+) -> Fitted:
+    """`starts` is the basis summed over first rows. `ridge` is in rows of a typical weight.
+
+    `baseline` is a guess at each step's values, such as the behaviour policy's, which all rows
+    tell. [horizon, K] The policy's advantage over it is told by few rows, so that regression is
+    shrunk, by `shrinkage` times the rows' total weight. [K]
+    """
+    gram, known_gram = _with_ridge(sums, ridge)
+    inverse, known_inverse = np.linalg.inv(gram), np.linalg.inv(known_gram)
+    profit, transition = inverse @ sums.earned, known_inverse @ sums.flow
+    kept = np.linalg.solve(gram + np.eye(len(gram)) * shrinkage * sums.ratios[0], gram)
+    later = np.vstack([baseline[1:], np.zeros(len(gram))])
+    *advantages, last = (profit + later @ transition.T - baseline) @ kept.T
+    gains, met = [last], [starts]
+    for advantage in reversed(advantages):
+        gains.append(_bounded(advantage + transition @ gains[-1]))
+        met.append(_bounded(met[-1] @ transition))
+    by_step, visits = np.array(gains[::-1]), np.array(met)
+    pairs = known_inverse @ ((visits @ kept).T @ later + visits[:-1].T @ by_step[1:])
+    weights = inverse @ (visits.sum(0) @ kept)
+    # Read as a prior, shrinkage leaves a posterior that is this much wider than the sampling error.
+    widening = np.sqrt(max(weights @ visits.sum(0) / max(weights @ gram @ weights, 1e-300), 1))
+    return Fitted(baseline + by_step, profit, transition, weights, pairs, float(widening))
+
+
+def best_shrinkage(
+    folds: list[Sums], ridge: np.ndarray, baseline: np.ndarray, shrunk: np.ndarray
+) -> np.ndarray:
+    """By cross-validation of the first step's advantage. `shrunk` marks the columns. [K] -> [K]"""
+    total, later = Sums.total(folds), baseline[1:2].sum(0)
+    gram, known_gram = _with_ridge(total, ridge)
+    ahead = np.linalg.solve(known_gram, total.flow @ later)  # stands in where rows were cut off
+    pulls = [
+        own.earned + own.flow @ later + (own.gram - own.known_gram) @ ahead - own.gram @ baseline[0]
+        for own in folds
+    ]
+
+    def loss(share: float) -> float:
+        penalty, found = np.diag(share * shrunk * total.ratios[0]), 0.0
+        for own, pull in zip(folds, pulls, strict=True):
+            fitted = np.linalg.solve(gram - own.gram + penalty, sum(pulls) - pull)
+            found += fitted @ own.gram @ fitted - 2 * fitted @ pull
+        return found
+
+    return min(_SHRINKAGES, key=loss) * shrunk
+
+
+def _with_ridge(sums: Sums, ridge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     typical = sums.ratios[1] / sums.ratios[0] if sums.ratios[0] > 1e-9 else 1.0
     penalty = np.diag(typical * (ridge + 1e-6))
-    inverse, known_inverse = (np.linalg.inv(g + penalty) for g in (sums.gram, sums.known_gram))
-    profit, transition = inverse @ sums.earned, known_inverse @ sums.flow
-    values, met = [profit], [starts]
-    for _ in range(horizon - 1):
-        values.append(_bounded(profit + transition @ values[-1]))
-        met.append(_bounded(met[-1] @ transition))
-    by_step, visits = np.array(values[::-1]), np.array(met)
-    pairs = known_inverse @ visits[:-1].T @ by_step[1:]
-    return Fitted(by_step, profit, transition, inverse @ visits.sum(0), pairs)
+    return sums.gram + penalty, sums.known_gram + penalty
 
 
 def _bounded(vector: np.ndarray) -> np.ndarray:

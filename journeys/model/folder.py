@@ -17,6 +17,7 @@ from journeys.config import Config, validated
 from journeys.data.encoder import Encoder
 from journeys.errors import InputError, listed
 from journeys.model.bandits import OneStep, one_step_from
+from journeys.model.calibration import Calibration
 from journeys.model.estimate import Estimator
 from journeys.model.network import Network
 from journeys.model.table import Table
@@ -25,10 +26,11 @@ from journeys.version import VERSION
 if TYPE_CHECKING:
     from journeys.data.identity import Seen
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, WEIGHTS, LOGS = "model.json", "weights.safetensors", "tensorboard"
 SEEN, REPORT, PROMOTIONS = "seen.safetensors", "report.html", "promotions.json"
 _OURS = (MANIFEST, WEIGHTS, LOGS, SEEN, REPORT, PROMOTIONS)
+_PARTS = ("table", "network", "one_step", "bandit", "calibration")
 _PROGRAMME = ("from_ledger", "held_states", "held_beyond")
 SCORER = "Scorer"  # the class that loads a folder, unless its manifest names another
 _USES = {SCORER: "`journeys score` or `Scorer`", "Ranker": "`journeys rank` or `Ranker`"}
@@ -45,12 +47,14 @@ class Model:
     seed: int
     metrics: dict[str, float]
     one_step: Network | Table | None = None  # values the next decision alone, where that differs
-    verdict: dict[str, Any] | None = None  # on the customers that training kept aside
+    bounds: tuple[float, float] | None = None  # of any value: what the rewards could add up to
+    verdict: dict[str, Any] | None = None  # from training, or from a programme's gate
     notes: tuple[str, ...] = ()  # what training said of the data
     from_ledger: bool = False  # all that it learned is in its programme's ledger
     held_states: Sequence[int] = ()  # of the table: too thin or unstable to roll out
     held_beyond: float = 1.0  # the pilot share outside which those keep the usual action
     bandit: OneStep | None = None  # what `bandit` or `contextual` learned
+    calibration: Calibration | None = None  # of the gains that it forecasts
     version: str = ""  # of a saved model: the start of its checksum
 
     @property
@@ -62,6 +66,10 @@ class Model:
         """Whose values it serves."""
         return "dqn" if self.network else self.config.learner if self.bandit else "table"
 
+    def bounded(self, q: np.ndarray) -> np.ndarray:
+        """Values as they are shown. Choices are made before this, so that it makes no ties."""
+        return q.clip(*self.bounds) if self.bounds else q
+
     @property
     def short_sighted(self) -> Estimator:
         return self.one_step or self.estimator
@@ -71,13 +79,14 @@ def save_model(model: Model, folder: Path, seen: "Seen | None" = None) -> None:
     """Writes into a draft folder, which `publish` then puts in place."""
     from journeys.data.identity import Seen  # loads pandas, which serving can do without
 
-    parts = {name: getattr(model, name) for name in ("table", "network", "one_step", "bandit")}
+    parts = {name: getattr(model, name) for name in _PARTS}
     rows = safetensors.numpy.save((seen or Seen.nothing()).tensors())
     manifest = {
         "config": model.config.model_dump(mode="json", exclude_none=True),
         "seed": model.seed,
         "data_fingerprint": model.fingerprint,
         "metrics": model.metrics,
+        "bounds": model.bounds,
         "verdict": model.verdict,
         "notes": model.notes,
         "programme": {key: getattr(model, key) for key in _PROGRAMME},
@@ -133,8 +142,9 @@ def read_folder(
 
 def load_model(folder: Path) -> Model:
     manifest, parts, version = read_folder(folder, SCORER)
+    config = validated(manifest["config"], str(folder / MANIFEST))
     return Model(
-        validated(manifest["config"], str(folder / MANIFEST)),
+        config,
         Encoder.model_validate(manifest["encoder"]),
         Table.from_tensors(parts["table"]),
         Network.from_tensors(parts["network"]) if "network" in parts else None,
@@ -144,12 +154,27 @@ def load_model(folder: Path) -> Model:
         (Network if "network" in parts else Table).from_tensors(parts["one_step"])
         if "one_step" in parts
         else None,
-        manifest["verdict"],
+        tuple(manifest["bounds"]) if manifest.get("bounds") else None,
+        _verdict_in(manifest, config),
         tuple(manifest["notes"]),
         **manifest["programme"],
         bandit=one_step_from(parts["bandit"]) if "bandit" in parts else None,
+        calibration=Calibration(**parts["calibration"]) if "calibration" in parts else None,
         version=version,
     )
+
+
+def _verdict_in(manifest: dict[str, Any], config: Config) -> dict[str, Any] | None:
+    """Format 1 took a log that nobody randomised as proof."""
+    verdict = manifest["verdict"]
+    if not verdict or manifest["format_version"] > 1:
+        return verdict
+    verdict = verdict | {"randomised": config.data.is_randomised}
+    if verdict["randomised"] or verdict["verdict"] not in ("better", "worse"):
+        return verdict
+    opening = "Verdict: inconclusive. Nobody randomised this log, so it proves nothing."
+    words = "\n".join([opening, *verdict["in_words"].splitlines()[1:]])
+    return verdict | {"verdict": "inconclusive", "in_words": words}
 
 
 def load_seen(folder: Path) -> "Seen":

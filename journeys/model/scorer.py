@@ -117,7 +117,8 @@ class Scorer:
 
     def _choose(self, values: np.ndarray, allowed: np.ndarray) -> Choice:
         estimate = self.model.estimator.estimate(LazyInputs(self.model.encoder, values))
-        return choose(estimate, allowed, self.model.config.default_index)
+        q, action, cautious = choose(estimate, allowed, self.model.config.default_index)
+        return Choice(self.model.bounded(q), action, cautious)
 
     def with_history(
         self, sheet: Sheet, events: Events | None, at: Moment | None

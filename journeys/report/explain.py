@@ -12,6 +12,8 @@ from journeys.data.ids import id_column
 from journeys.data.names import Lookup, text_form
 from journeys.data.sheet import Sheet
 from journeys.errors import InputError, counted, listed, quoted
+from journeys.maths.intervals import Interval
+from journeys.model.calibration import forecast_gains
 from journeys.model.estimate import choose
 from journeys.model.scorer import Scorer
 
@@ -29,6 +31,7 @@ class Option:
     now: float | None  # profit until the next decision
     later: float | None  # the rest, discounted
     excluded_by: list[str]
+    gain: Interval | None = None  # over the default action, for held-out customers who were alike
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,13 @@ class Explanation:
     runner_up: str | None
     options: list[Option]
     influences: list[Influence]
+    gain_horizon: int | None = None  # the decisions that the options' gains are summed over
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        options = [
+            asdict(each) | {"gain": each.gain and each.gain._asdict()} for each in self.options
+        ]
+        return asdict(self) | {"options": options}
 
 
 class Pick(NamedTuple):
@@ -92,21 +99,29 @@ def explain(
     variants[1 + owners, np.arange(len(owners))] = 0
     estimate = model.estimator.estimate(variants)
     q, action, cautious = choose(estimate, allowed, model.config.default_index)
-    now = model.short_sighted.estimate(inputs).q[0]
+    value, now = model.bounded(q[0]), model.bounded(model.short_sighted.estimate(inputs).q[0])
+    calibration = model.calibration
+    forecasts = forecast_gains(estimate, model.config.default_index)[0]
+    horizon = int(calibration.horizon[0]) if calibration else None
 
     options = []
     for position, name in enumerate(names):
         reasons = ["the customer's journey has ended"] * ended
         reasons += _exclusions(name, sheet, model.config)
-        if np.isnan(value := q[0, position]):
+        if np.isnan(value[position]):
             reasons = reasons or ["the log holds nothing to value it by"]
             options.append(Option(name, None, None, None, reasons))
         else:
-            options.append(Option(name, value, now[position], value - now[position], reasons))
+            one = np.array([position])
+            gain = calibration.gain(one, forecasts[one], np.ones(1)) if calibration else None
+            parts = value[position], now[position], value[position] - now[position]
+            options.append(Option(name, *parts, reasons, gain))
 
     rivals = np.where(np.arange(len(names)) == action[0], np.nan, q[0])
     if np.isnan(rivals).all():
-        return Explanation(names[action[0]], bool(cautious[0] and not ended), None, options, [])
+        return Explanation(
+            names[action[0]], bool(cautious[0] and not ended), None, options, [], horizon
+        )
     runner_up = int(np.nanargmax(rivals))
     lead = np.nan_to_num(q[:, action[0]] - q[:, runner_up])
     influences = [
@@ -121,7 +136,12 @@ def explain(
     ]
     influences.sort(key=lambda each: (each.otherwise is None, -abs(each.margin)))
     return Explanation(
-        names[action[0]], bool(cautious[0]), names[runner_up], options, influences[:_SHOWN_FEATURES]
+        names[action[0]],
+        bool(cautious[0]),
+        names[runner_up],
+        options,
+        influences[:_SHOWN_FEATURES],
+        horizon,
     )
 
 

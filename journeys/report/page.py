@@ -9,9 +9,8 @@ import jinja2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from journeys.errors import InputError, amount
+from journeys.errors import InputError, amount, over
 from journeys.judge import policies, wording
-from journeys.judge.evaluate import require
 from journeys.judge.logs import Candidate, LogSource, fair_sample
 from journeys.judge.sample import Sample
 from journeys.judge.verdict import Verdict
@@ -24,7 +23,7 @@ from journeys.monitor import wording as status_wording
 from journeys.monitor.status import Status
 from journeys.report import habits
 from journeys.report.charts import COLOURS, GREY, Chart, chart
-from journeys.report.review import review
+from journeys.report.review import ONE_STEP, main_effects, review
 from journeys.report.segments import segments, state_names
 
 THIN_ACTION = 100  # decisions
@@ -38,9 +37,13 @@ def write_report(folder: Path, log: LogSource | None, out: Path) -> None:
     candidate = Candidate.load(folder)
     if log is not None:
         with threadpool_limits(1):
-            sample, notes = require(fair_sample(candidate.read(log), candidate.model), log)
-            verdicts = review(candidate.model, sample, notes).verdicts
-            page = render(candidate.model, folder.resolve().name, sample, verdicts).encode()
+            model, read = candidate.model, candidate.read(log)
+            sample, notes = fair_sample(read, model.encoder)
+            one_step = (
+                policies.of_model(model.one_step, sample, ONE_STEP) if model.one_step else None
+            )
+            verdicts = review(model, [candidate.policy(read, sample)], one_step, sample, notes)[0]
+            page = render(model, folder.resolve().name, sample, verdicts).encode()
     elif (folder / REPORT).is_file():
         page = (folder / REPORT).read_bytes()
     else:
@@ -62,10 +65,12 @@ def render(
     unjudged: str = "",
     status: Status | None = None,
     courses: Sequence[Course] = (),
+    logged: Sample | None = None,
 ) -> str:
     """With no verdicts, the sample only shows what the model does, and `unjudged` says why.
 
-    A programme's `status` then leads in the verdict's place.
+    A programme's `status` then leads in the verdict's place. The actions' effects come from all
+    that was `logged`, where that is more than the sample.
     """
     names, policy = list(model.config.actions), policies.of_model(model.estimator, sample)
     chosen, rows = np.asarray(policy.action), some_rows(len(sample), 20_000)
@@ -74,7 +79,8 @@ def render(
         "The model": np.bincount(chosen, minlength=len(names)) / len(sample),
     }
     by_use = np.argsort(-(mixes["The model"] + 0.5 * mixes["The log"]), kind="stable").tolist()
-    paths = {}
+    paths, drivers = {}, habits.drivers(model, sample)
+    features = [*(name for name, _ in drivers), *model.config.features.names]
     if sample.horizon > 1:
         paths["In the log"] = habits.logged_paths(sample)
         paths["Under the model (estimated)"] = habits.model_paths(model, sample, policy)
@@ -102,7 +108,9 @@ def render(
                 model.encoder, sample.decisions.values[rows], chosen[rows], len(names)
             ),
             paths=paths,
-            drivers=habits.drivers(model, sample),
+            drivers=drivers,
+            effects=main_effects(logged or sample, next(iter(features), None)),
+            over=over,
             investments=habits.investments(model, sample),
             heat=_heat_map(model),
             visits=model.table.visits.sum(0),

@@ -1,37 +1,60 @@
-"""A model against every policy that someone will ask about."""
+"""A model against every policy that someone will ask about, and what each action adds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from journeys.judge import policies
+from journeys.judge.basis import Basis
+from journeys.judge.effects import Effects, effects_in
+from journeys.judge.fallbacks import with_fallbacks
+from journeys.judge.outcomes import outcomes_of, usual_horizon
+from journeys.judge.policies import Policy
 from journeys.judge.sample import Sample
 from journeys.judge.valuation import value_policies
 from journeys.judge.verdict import Verdict, compare
 from journeys.model.folder import Model
 
 MOST_ACTIONS = 50
+ONE_STEP = "looking one step ahead"
+_EFFECTS_ACTIONS, _EFFECTS_ROWS, _EFFECTS_HORIZON = 12, 1_000_000, 4
 
 
 class Review(NamedTuple):
     verdicts: list[Verdict]  # against the log's policy, one step ahead, and single actions
-    tables: Verdict  # the table's own, against the log's policy
+    others: list[Verdict]  # of the other models, against the log's policy
 
 
-def review(model: Model, sample: Sample, notes: list[str]) -> Review:
-    config = sample.config
-    counts = np.bincount(sample.decisions.action, minlength=len(config.actions))
-    others = np.sort(np.argsort(-counts, kind="stable")[:MOST_ACTIONS]).tolist()
-    singles = dict.fromkeys([config.default_index, *others])
-    rivals = [policies.the_logs(sample)]
-    if model.one_step:
-        rivals.append(policies.of_model(model.one_step, sample, "looking one step ahead"))
+def review(
+    model: Model,
+    judged: Sequence[Policy],
+    one_step: Policy | None,
+    sample: Sample,
+    notes: list[str],
+) -> Review:
+    """The first of the `judged` is the model's."""
+    singles = dict.fromkeys([sample.config.default_index, *_commonest(sample, MOST_ACTIONS)])
+    rivals = [policies.the_logs(sample), *filter(None, [one_step])]
     rivals += [policies.always(position, sample) for position in singles]
-    estimators = [model.table] if model.estimator is model.table else [model.estimator, model.table]
-    judged = [policies.of_model(each, sample) for each in estimators]
     valued = value_policies([*judged, *rivals], sample, model.estimator)
-    ours, tables, theirs = valued[0], valued[len(judged) - 1], valued[len(judged) :]
+    (ours, *others), theirs = valued[: len(judged)], valued[len(judged) :]
     first, *rest = (compare(ours, each, sample) for each in theirs)
+    first = with_fallbacks(first, judged[0], rivals[0], sample, model.estimator)
     verdicts = [replace(first, notes=notes + first.notes), *rest]
-    return Review(verdicts, compare(tables, theirs[0], sample))
+    return Review(verdicts, [compare(each, theirs[0], sample) for each in others])
+
+
+def main_effects(sample: Sample, by: str | None) -> list[Effects]:
+    """Of the commonest actions: until the next decision, and over a few if there are."""
+    sample = sample.some_customers(_EFFECTS_ROWS)
+    basis, actions = Basis(sample, None), _commonest(sample, _EFFECTS_ACTIONS + 1)
+    horizons = dict.fromkeys([1, min(usual_horizon(sample), _EFFECTS_HORIZON)])
+    outcomes = (outcomes_of(sample, basis, horizon) for horizon in horizons)
+    return [effects_in(each, actions, by) for each in outcomes if each.whole.any()]
+
+
+def _commonest(sample: Sample, most: int) -> list[int]:
+    counts = np.bincount(sample.decisions.action, minlength=len(sample.config.actions))
+    return np.sort(np.argsort(-counts, kind="stable")[:most]).tolist()

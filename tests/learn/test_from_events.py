@@ -4,8 +4,7 @@ import pytest
 
 import journeys
 from journeys import InputError, Scorer
-from journeys.data.encoder import LazyInputs
-from journeys.learn.propensity import with_estimates
+from journeys.learn.behaviour import fit_behaviour
 from tests.data.events.logs import log_of, shop_log, write
 from tests.jobs import q_of, steady_log
 
@@ -67,7 +66,7 @@ def test_uplift_is_the_response_less_that_of_the_untreated(jobs):
 
 def estimates(jobs, log, **keys):
     decisions, config, encoder = jobs.read(log, **keys)
-    found = with_estimates(decisions, LazyInputs(encoder, decisions.values), len(config.actions))
+    found = fit_behaviour(decisions, encoder, len(config.actions)).propensity
     return found[np.argsort(decisions.source_row)]
 
 

@@ -25,7 +25,7 @@ LOG = moves(
     (WARM, NOWHERE, 2, 1, 1),
     (WARM, NOWHERE, 6, 2, 0),  # cut off: its profit counts, and its future does not
 )
-FITTED = fit(Sums.of(LOG), starts=np.array(COLD), horizon=3, ridge=np.zeros(2))
+FITTED = fit(Sums.of(LOG), starts=np.array(COLD), ridge=np.zeros(2), baseline=np.zeros((3, 2)))
 
 
 def test_fitted_q():

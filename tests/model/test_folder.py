@@ -32,7 +32,7 @@ def test_a_folder_holds_json_safetensors_and_logs(folder):
     ]
     assert all("tfevents" in path.name for path in folder.glob("tensorboard/*/*"))
     manifest = json.loads((folder / "model.json").read_text())
-    assert manifest["format_version"] == 1
+    assert manifest["format_version"] == 2
     assert manifest["config"]["discount"] == 0.9
     assert len(manifest["data_fingerprint"]) == 64
 

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
+from journeys.learn.regression.dates import Dates
 from journeys.learn.regression.search import PRECISION, Search, choose
 from journeys.learn.regression.shapes import Columns, Input, Shapes, shapes_of
 from journeys.learn.regression.terms import Design, Part, Rows, Term
@@ -40,6 +41,7 @@ class Evidence:
     weight: np.ndarray
     trial_weight: np.ndarray  # makes the log look like a randomised trial
     attributes: np.ndarray  # [A, K], scaled to about 1
+    date: np.ndarray | None = None  # given, each date gets a free effect
 
     def take(self, rows: np.ndarray) -> "Evidence":
         return replace(
@@ -49,6 +51,7 @@ class Evidence:
             customer=self.customer[rows],
             weight=self.weight[rows],
             trial_weight=self.trial_weight[rows],
+            date=None if self.date is None else self.date[rows],
         )
 
 
@@ -84,8 +87,24 @@ class _Likelihood:
     kind: Kind
     outcome: np.ndarray
     weight: np.ndarray
+    dates: Dates | None
+
+    def _dated(self, linear: np.ndarray) -> np.ndarray:
+        return linear + self.dates.offsets if self.dates else linear
+
+    def level(self, linear: np.ndarray) -> float:
+        """What to add in the dates' place, for the mean outcome to stay as it is."""
+        level = 0.0
+        if self.dates:
+            wanted = np.average(_mean(self.kind, self._dated(linear)), weights=self.weight)
+            reach = float(np.abs(self.dates.offsets).max()) + 1e-3
+            for _ in range(20):  # bisection, since the mean rises with the level
+                found = np.average(_mean(self.kind, linear + level), weights=self.weight)
+                level += (reach := reach / 2) * (1 if found < wanted else -1)
+        return level
 
     def loss(self, linear: np.ndarray) -> float:
+        linear = self._dated(linear)
         if self.kind == "chance":
             each = linear.clip(min=0) - self.outcome * linear + np.log1p(np.exp(-np.abs(linear)))
         elif self.kind == "amount":
@@ -96,7 +115,7 @@ class _Likelihood:
 
     def working(self, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Each row's slope and curvature, and the noise that both were divided by."""
-        mean = _mean(self.kind, linear)
+        mean = _mean(self.kind, self._dated(linear))
         if self.kind == "chance":
             return self.weight * (self.outcome - mean), self.weight * mean * (1 - mean), 1.0
         miss = self.outcome / mean - 1 if self.kind == "amount" else self.outcome - mean
@@ -116,18 +135,20 @@ def fit_regression(
     order = np.argsort(evidence.action, kind="stable")
     evidence = evidence.take(order)
     scaled = (outcome[order] / unit).astype(np.float32)
-    likelihood = _Likelihood(kind, scaled, evidence.weight.astype(np.float32))
+    dates = None if evidence.date is None else Dates(evidence.date)
+    likelihood = _Likelihood(kind, scaled, evidence.weight.astype(np.float32), dates)
     shapes = {
         name: found
         for name, column in evidence.columns.items()
         if (found := shapes_of(column, evidence.levels.get(name, 0)))
     }
-    rows = Rows.of(evidence.columns, shapes, np.bincount(evidence.action, minlength=actions))
+    rows = Rows.of(evidence.columns, shapes, np.bincount(evidence.action, minlength=actions), dates)
     terms, estimate, belief = _select(rows, likelihood, evidence)
     design, estimate, covariance = _add_own_effects(rows, likelihood, evidence, terms, estimate)
     draws = _draws(kind, estimate, covariance, belief, rng)
     if not np.array_equal(evidence.weight, evidence.trial_weight):
         draws[:, 1:] += _possible_bias(design, likelihood, evidence, estimate, covariance)[:, None]
+    draws[0] += likelihood.level(design.predict(estimate))
     table = design.by_action(draws)
     read = {name: shapes[name] for part in design.parts for name, _ in part}
     return Regression(kind, read, design.parts, table.astype(np.float32), unit, bounds)
@@ -187,8 +208,11 @@ def _firm(curvature: np.ndarray, precision: np.ndarray) -> np.ndarray:
 def _climb(
     design: Design, likelihood: _Likelihood, estimate: np.ndarray, own: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's method. The last coefficients have precisions `own`. -> the peak, its covariance"""
-    linear = design.predict(estimate)
+    """Newton's method. The last coefficients have precisions `own`. -> the peak, its covariance
+
+    The dates' effects move along.
+    """
+    linear, dates = design.predict(estimate), likelihood.dates
     for _ in range(25):
         residual, weight, noise = likelihood.working(linear)
         slope, curvature = design.sums(residual, weight)
@@ -196,18 +220,24 @@ def _climb(
         slope -= precision * estimate
         covariance = np.linalg.inv(_firm(curvature, precision))
         step = covariance @ slope
-        if step @ slope < 0.02:
+        change = design.predict(step)
+        seasonal = (
+            dates.step(residual - weight * change, weight) if dates else np.zeros_like(change)
+        )
+        if step @ slope + seasonal @ (weight * seasonal) < 0.02:
             estimate = estimate + step
             break
         before = likelihood.loss(linear) / noise + precision @ estimate**2 / 2
-        change = design.predict(step)
         for share in 0.5 ** np.arange(12):
             tried, moved = estimate + share * step, linear + float(share) * change
-            if likelihood.loss(moved) / noise + precision @ tried**2 / 2 <= before:
+            loss = likelihood.loss(moved + float(share) * seasonal)
+            if loss / noise + precision @ tried**2 / 2 <= before:
                 break
         else:
             break
         estimate, linear = tried, moved
+        if dates:
+            dates.offsets += float(share) * seasonal
     return estimate, (covariance + covariance.T) / 2
 
 
@@ -228,7 +258,10 @@ def _select(
         residual, weight, _ = likelihood.working(design.predict(estimate))
         # A customer's rows are alike, and noise is uneven: where that makes a term less sure than
         # the likelihood says (the sandwich estimate), its price rises in proportion.
-        influence = by_customer @ (design.predict(covariance) * residual[:, None])
+        leverage = design.predict(covariance)
+        if rows.dates:
+            leverage -= rows.dates.step(leverage * weight[:, None], weight)
+        influence = by_customer @ (leverage * residual[:, None])
         inflation = ((influence**2).sum(0) / covariance.diagonal()).clip(min=1)
         surcharge.update(zip(terms, inflation, strict=True))
 

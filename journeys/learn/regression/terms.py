@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from journeys.learn.regression.dates import Dates
 from journeys.learn.regression.shapes import Columns, Input, Shapes
 
 Part = tuple[tuple[Input, int], ...]  # inputs with the index of a shape of each; () is 1
@@ -29,11 +30,18 @@ class Rows:
     bins: Mapping[Input, np.ndarray]
     shapes: Mapping[Input, Shapes]
     starts: np.ndarray  # [A + 1] where each action's rows start
+    dates: Dates | None = None
 
     @classmethod
-    def of(cls, columns: Columns, shapes: Mapping[Input, Shapes], counts: np.ndarray) -> "Rows":
+    def of(
+        cls,
+        columns: Columns,
+        shapes: Mapping[Input, Shapes],
+        counts: np.ndarray,
+        dates: Dates | None = None,
+    ) -> "Rows":
         bins = {name: shape.bins(columns[name]) for name, shape in shapes.items()}
-        return cls(columns, bins, shapes, np.append(0, counts.cumsum()))
+        return cls(columns, bins, shapes, np.append(0, counts.cumsum()), dates)
 
     def blocks(self) -> Iterator[tuple[int, slice]]:
         """Runs of rows that share an action."""
@@ -89,7 +97,8 @@ class Design:
         return np.concatenate([heights.T @ table[action] for action, _, heights in self._blocks()])
 
     def sums(self, residual: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The likelihood's slope [terms] and curvature [terms, terms]."""
+        """The likelihood's slope [terms] and curvature [terms, terms], with dates' effects free."""
+        dates, by_date = self._rows.dates, np.zeros((1, 1))
         size = (len(self._actions), len(self.parts))
         slopes, curves = np.zeros(size), np.zeros((*size, size[1]))
         residual, root = residual.astype(np.float32), np.sqrt(weight, dtype=np.float32)
@@ -97,9 +106,16 @@ class Design:
             weighted = heights * root[block]
             slopes[action] += heights @ residual[block]
             curves[action] += weighted @ weighted.T
+            if dates:
+                sums = dates.sums(heights.T, weight[block], block)
+                by_date = by_date + sums[:, self._part_of] * self._actions[action]
         curvature = np.zeros((len(self._part_of),) * 2)
         for loading, curve in zip(self._actions, curves, strict=True):
             live = np.flatnonzero(loading)
             among = curve[np.ix_(self._part_of[live], self._part_of[live])]
             curvature[np.ix_(live, live)] += among * np.outer(loading[live], loading[live])
-        return (slopes[:, self._part_of] * self._actions).sum(0), curvature
+        slope = (slopes[:, self._part_of] * self._actions).sum(0)
+        if not dates:
+            return slope, curvature
+        lost_slope, lost_curvature = dates.absorbed(by_date, residual, weight)
+        return slope - lost_slope, curvature - lost_curvature

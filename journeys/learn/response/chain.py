@@ -12,7 +12,7 @@ import numpy as np
 
 from journeys.learn.regression.fit import Evidence, Regression, fit_regression
 from journeys.learn.regression.shapes import Columns, Input
-from journeys.learn.response.habits import Untried, balancing_weights, fit_untried, trial_weights
+from journeys.learn.response.habits import balancing_weights, trial_weights
 from journeys.learn.response.moves import (
     PAID,
     REWARD,
@@ -23,10 +23,12 @@ from journeys.learn.response.moves import (
     noise_points,
     same,
 )
+from journeys.learn.response.neighbourhoods import Neighbourhoods, fit_neighbourhoods
 from journeys.learn.response.past import Past
 from journeys.maths.samples import some_rows
 
 GAP = -2  # moves like a feature, from 0 at every decision
+_CHANGE_ROWS = 2_000_000  # shared among the features that change
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Response:
     gate_of: np.ndarray  # [A] the column of the state that allows the action; -1 if it never varies
     always: np.ndarray  # [A] allowed in every row
     matters: list[int]  # the columns of the state that the future depends on
-    untried: Untried
+    neighbourhoods: Neighbourhoods
 
     def allowed(self, states: np.ndarray) -> np.ndarray:
         allowed = np.tile(self.always, (len(states), 1))
@@ -101,6 +103,7 @@ def fit_response(past: Past, rng: np.random.Generator) -> Response:
         balancing_weights(past) * past.weight,
         trial_weights(past) * past.weight,
         past.attributes,
+        past.date,
     )
     reward = _without_windfalls(past.reward)
     paid = fit_regression("chance", before, (reward != 0) * 1.0, rng)
@@ -111,8 +114,8 @@ def fit_response(past: Past, rng: np.random.Generator) -> Response:
     matters = _features_read(
         [paid, amount, ended, *_fit_eligibility(before, len(past.levels), rng)]
     )
-    untried = fit_untried(past)
-    matters += untried.features
+    neighbourhoods = fit_neighbourhoods(past)
+    matters += neighbourhoods.features
     gap, changes = None, []
     if past.discount > 0 and len(went_on):
         given = replace(given, columns={**given.columns, REWARD: reward}).take(went_on)
@@ -136,7 +139,7 @@ def fit_response(past: Past, rng: np.random.Generator) -> Response:
         gate_of=gate_of,
         always=np.asarray(past.allowed.all(0)),
         matters=matters,
-        untried=untried,
+        neighbourhoods=neighbourhoods,
     )
 
 
@@ -149,7 +152,7 @@ def _fit_gap(
     evidence: Evidence, periods: np.ndarray, rng: np.random.Generator
 ) -> tuple[Change, Evidence]:
     columns = {**evidence.columns, Input("now", GAP): np.zeros(len(periods))}
-    gap = fit_change(GAP, replace(evidence, columns=columns), periods, rng)
+    gap = fit_change(GAP, replace(evidence, columns=columns), periods, _CHANGE_ROWS, rng)
     return gap, replace(evidence, columns={**evidence.columns, Input("next", GAP): periods})
 
 
@@ -163,14 +166,20 @@ def _fit_changes(
 ) -> list[Change]:
     """A change for each feature that matters, for those that it depends on, and for the gates."""
     waiting, done = set(matters) | set(range(features, states.shape[1])), set()
+    columns = (evidence.columns[Input("now", feature)] for feature in range(features))
+    moving = sum(
+        not same(now, after[next_row]).all() for now, after in zip(columns, states.T, strict=False)
+    )
     changes = []
     while waiting:
         feature = min(waiting)  # gates come last, since rules make them follow from the features
         done.add(feature)
         after = states[next_row, feature]
         if not same(evidence.columns[Input("now", feature)], after).all():
-            fit = fit_change if feature < features else _fit_gate
-            changes.append(fit(feature, evidence, after, rng))
+            if feature < features:
+                changes.append(fit_change(feature, evidence, after, _CHANGE_ROWS // moving, rng))
+            else:
+                changes.append(_fit_gate(feature, evidence, after, rng))
             waiting.update(_features_read(changes[-1].regressions()))
             known = inputs_after(evidence.columns, feature, after)
             evidence = replace(evidence, columns={**evidence.columns, **known})
@@ -189,6 +198,7 @@ def _fit_eligibility(
         columns={name: column for name, column in now.items() if name.feature < features},
         action=np.zeros_like(some.action),
         attributes=np.empty((1, 0)),
+        date=None,
     )
     gates = [column for name, column in now.items() if name.feature >= features]
     return [fit_regression("chance", blind, gate, rng) for gate in gates]

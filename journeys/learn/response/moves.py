@@ -81,9 +81,9 @@ def same(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def fit_change(
-    feature: int, evidence: Evidence, after: np.ndarray, rng: np.random.Generator
+    feature: int, evidence: Evidence, after: np.ndarray, most: int, rng: np.random.Generator
 ) -> Change:
-    """`after` is the feature's value at the next decision, for each row of the evidence."""
+    """`after` is each row's next value. A move's chance is fitted to `most` rows at most."""
     now, action = evidence.columns[Input("now", feature)], evidence.action
     levels = evidence.levels.get(Input("now", feature), 0)
     known = np.append(now, after)
@@ -109,6 +109,7 @@ def fit_change(
     chances, pending = [], fits.any(0) | (drifted & bool(drifts))
     for fit, distinct in zip(fits, distinct_moves(results), strict=True):
         rows = np.flatnonzero(pending & distinct)
+        rows = rows[some_rows(len(rows), most)]
         made = fit[rows] * 1.0 if len(rows) else np.zeros(1)
         chances.append(fit_regression("chance", evidence.take(rows), made, rng))
         pending &= ~(fit & distinct)

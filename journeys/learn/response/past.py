@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from journeys.config import Config
+from journeys.learn.behaviour import fit_behaviour
 from journeys.learn.buffer import ReplayBuffer
 from journeys.learn.response.attributes import attribute_table
 
@@ -23,9 +24,9 @@ class Past:
     periods: np.ndarray
     weight: np.ndarray
     customer: np.ndarray
+    date: np.ndarray | None  # None where it says nothing of the action
     allowed: np.ndarray  # [N, A]
     propensity: np.ndarray | None  # None where it can hold nothing that the features do not
-    chance: np.ndarray  # the propensity, logged or estimated
     costs: np.ndarray  # [A]
     attributes: np.ndarray  # [A, K]
     valued: np.ndarray  # [A] logged, or described by attributes that were
@@ -36,8 +37,7 @@ class Past:
         decisions, encoder = buffer.decisions, buffer.inputs.encoder
         attributes, valued = attribute_table(config, buffer.action_counts > 0)
         # Our own policies, in a world or a programme, knew nothing but the features.
-        is_ours = config.data.world or config.data.is_programme
-        informative = not is_ours and not np.isnan(decisions.propensity).all()
+        informative = config.data.has_log and not np.isnan(decisions.propensity).all()
         return cls(
             values=decisions.values,
             levels=np.array(
@@ -50,11 +50,18 @@ class Past:
             periods=decisions.periods,
             weight=decisions.weight,
             customer=decisions.customer,
+            date=decisions.date if _follows_dates(buffer) else None,
             allowed=buffer.allowed[: len(buffer)],
             propensity=buffer.propensity if informative else None,
-            chance=buffer.propensity,
             costs=np.array(config.costs),
             attributes=attributes,
             valued=valued,
             discount=config.discount,
         )
+
+
+def _follows_dates(buffer: ReplayBuffer) -> bool:
+    if not np.ptp(buffer.decisions.date):
+        return False
+    encoder, actions = buffer.inputs.encoder, buffer.allowed.shape[1]
+    return (buffer.behaviour or fit_behaviour(buffer.decisions, encoder, actions)).follows_dates

@@ -1,0 +1,50 @@
+"""Sets a model's forecast gains beside what followed for customers whom it never saw."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from journeys.data.encoder import blocks
+from journeys.judge.outcomes import Outcomes
+from journeys.judge.sample import Sample
+from journeys.model.calibration import Calibration, forecast_gains
+from journeys.model.estimate import Estimator
+
+
+def calibrate(
+    estimator: Estimator, stand_ins: Sequence[tuple[Estimator, np.ndarray]], outcomes: Outcomes
+) -> Calibration:
+    """Each stand-in comes with the rows that it never saw.
+
+    A line is the best linear predictor of Chernozhukov et al. (arXiv 1712.04802). It is in standard
+    scores, since fits to other customers rank alike more than they agree on a scale.
+    """
+    sample = outcomes.sample
+    default, actions = sample.config.default_index, len(sample.config.actions)
+    possible = sample.behaviour.possible
+    comparable = possible & possible[:, [default]] & outcomes.whole[:, None]
+    scores = np.zeros(comparable.shape, np.float32)
+    for stand_in, rows in stand_ins:
+        gains, (mean, spread) = _forecasts(stand_in, sample, rows, comparable)
+        scores[rows] = np.nan_to_num((gains - mean) / np.where(spread > 0, spread, np.inf))
+    lines, covariances = np.full((actions, 2), np.nan), np.zeros((actions, 2, 2))
+    lines[default] = 0
+    for action in sorted(set(range(actions)) - {default}):
+        ours, theirs = (outcomes.arm(each, comparable[:, action]) for each in (action, default))
+        if contrast := outcomes.contrast(ours, theirs, along=scores[:, action]):
+            lines[action], covariances[action] = contrast.coefficients, contrast.covariance
+    own = _forecasts(estimator, sample, np.arange(len(sample)), comparable)[1]
+    return Calibration(np.array([outcomes.horizon]), own.T, lines, covariances)
+
+
+def _forecasts(
+    estimator: Estimator, sample: Sample, rows: np.ndarray, comparable: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The gains [rows, actions], and their mean and standard deviation [2, actions]."""
+    gains = np.empty((len(rows), comparable.shape[1]), np.float32)
+    for block in blocks(len(rows)):
+        estimate = estimator.estimate(sample.inputs[rows[block]])
+        gains[block] = forecast_gains(estimate, sample.config.default_index)
+    masked = np.ma.masked_array(gains, ~comparable[rows] | np.isnan(gains))
+    mean, spread = (each(0, dtype=float).filled(0) for each in (masked.mean, masked.std))
+    return gains, np.array([mean, np.where(spread > 1e-5 * np.abs(mean), spread, 0)])
