@@ -197,7 +197,7 @@ def _about_randomness(sample: Sample) -> Iterator[Finding]:
         yield Finding("warning" if randomness < 0.1 else "ok", "randomness", text)
     if not sample.is_randomised:
         yield Finding(
-            "warning",
+            "note",
             "randomness",
             "Nothing says that actions were drawn at random, so no verdict will be better or "
             "worse: a rule that used anything but the date and the features looks random here, "

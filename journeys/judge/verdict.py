@@ -190,6 +190,8 @@ def _costs_of_paths(ours: Policy, theirs: Policy, sample: Sample) -> np.ndarray:
 
 
 def _is_possible(valuation: Valuation, estimator: str, sample: Sample) -> bool:
+    if len(sample) < LEAST_EVIDENCE:  # so few rewards bound nothing
+        return True
     low, high = sample.value_bounds
     slack = _SLACK * (high - low) + 1e-6 * max(abs(low), abs(high))
     return bool(low - slack <= valuation.terms[estimator].mean() <= high + slack)

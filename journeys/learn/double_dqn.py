@@ -98,11 +98,11 @@ class DoubleDqn(RoundTrained):
         return self.online.export()
 
     def finished(self) -> Network:
-        return recentred(self.export(), self._buffer)
+        return recentred(self.export(), self._buffer, self._bounds)
 
 
-def recentred(network: Network, buffer: ReplayBuffer) -> Network:
-    """Shifts each action's Q so that its TD errors average 0 over the whole buffer.
+def recentred(network: Network, buffer: ReplayBuffer, bounds: tuple[float, float]) -> Network:
+    """Shifts each action's Q so that, once clipped, its TD errors average 0 over the buffer.
 
     Gradient steps leave a small offset, which bootstrapping multiplies by 1 / (1 - discount).
     The shifts solve a linear system, again after each change in the best next actions.
@@ -116,14 +116,16 @@ def recentred(network: Network, buffer: ReplayBuffer) -> Network:
     shift = np.zeros(actions)
     for _ in range(20):
         picked = (next_q + shift).argmax(1)
-        errors = buffer.profit + discount * q[buffer.next_state, picked] - q[rows, buffer.action]
+        shown = (q + shift).clip(*bounds)
+        errors = (
+            buffer.profit + discount * shown[buffer.next_state, picked] - shown[rows, buffer.action]
+        )
         carry = np.bincount(buffer.action * actions + picked, weight * discount, actions**2)
         system = np.diag(counts) - carry.reshape(actions, actions)
-        shift, before = (
-            np.linalg.solve(system, np.bincount(buffer.action, weight * errors, actions)),
-            shift,
+        shift += (
+            step := np.linalg.solve(system, np.bincount(buffer.action, weight * errors, actions))
         )
-        if np.allclose(shift, before, rtol=1e-3, atol=0):
+        if (np.abs(step) <= 1e-3 * np.abs(shift)).all():
             break
     last = network.biases[-1] + np.append(shift, np.zeros(actions))
     return replace(network, biases=(*network.biases[:-1], last))

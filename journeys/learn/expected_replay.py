@@ -82,7 +82,8 @@ def expected_replay(
 
     states, counts = states[:done], counts[:done]
     usual, thin = fit_usual(past, features)(states), response.neighbourhoods.thin(states)
-    thin[np.arange(done), usual.argmax(1)] = False  # there is always the log's own choice to keep
+    # Where the log compared nothing, its own common choices are still there to keep.
+    thin &= ~(thin.all(1, keepdims=True) & (usual >= usual.max(1, keepdims=True) / 2))
     return ExpectedReplay(
         inputs=inputs,
         width=max(len(encoder.owners), 1),

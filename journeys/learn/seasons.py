@@ -2,11 +2,13 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import splu
 
-# Each is too slight to shrink anything. They only settle who gets what the log cannot tell apart:
-# the state before the date, and the date before the action.
-_RIDGES = (1e-9, 1e-6, 1e-3)
+# Of a state, a date, and an action in a state. They shrink nothing, and only settle that a date
+# gets what the log cannot tell from an action.
+_RIDGES = (1e-6, 1e-6, 1e-2)
+_SURE = 3  # standard errors
 
 
 def date_effects(
@@ -14,18 +16,32 @@ def date_effects(
 ) -> np.ndarray:
     """Fixed effects by weighted least squares, beside one for each state and action. [rows]
 
-    They average 0, so profit less its date's effect is that of an average date.
+    They average 0, so profit less its date's effect is that of an average date. They are all 0
+    where every date has the same mix of actions, since they would then only add noise.
     """
-    if not np.ptp(date):
+    if not _mix_varies(action, date):
         return np.zeros(len(profit))
     cell = state * (action.max() + 1) + action
     codes = [np.unique(each, return_inverse=True)[1] for each in (state, date, cell)]
     starts = np.cumsum([0, *(code.max() + 1 for code in codes)])
-    columns = (np.column_stack(codes) + starts[:3]).ravel()
-    root = np.sqrt(weight / weight.mean())
-    design = sparse.csr_array((root.repeat(3), columns, np.arange(0, len(columns) + 1, 3)))
+    columns, root = np.column_stack(codes) + starts[:3], np.sqrt(weight / weight.mean())
+    design = sparse.csr_array((root.repeat(3), columns.ravel(), np.arange(0, columns.size + 1, 3)))
     normal = design.T @ design + sparse.diags_array(np.repeat(_RIDGES, np.diff(starts)))
-    centred = profit - np.average(profit, weights=weight)
-    fitted = spsolve(normal.tocsc(), design.T @ (root * centred), permc_spec="MMD_AT_PLUS_A")
-    effects = fitted[starts[1] + codes[1]]
-    return np.asarray(effects - np.average(effects, weights=weight))
+    solver, fitted = splu(normal.tocsc(), "MMD_AT_PLUS_A"), np.zeros(starts[-1])
+    for _ in range(4):  # each pass takes more of the ridges' pull out
+        fitted += solver.solve(design.T @ (root * profit - design @ fitted))
+    # Dates that share no state cannot be compared, as when a state is the step of a journey.
+    effects, group = fitted[columns[:, 1]], connected_components(normal)[1][columns[:, 1]]
+    return np.asarray(
+        effects - (np.bincount(group, weight * effects) / np.bincount(group, weight))[group]
+    )
+
+
+def _mix_varies(action: np.ndarray, date: np.ndarray) -> bool:
+    """By Pearson's chi-squared test."""
+    action, date = (np.unique(each, return_inverse=True)[1] for each in (action, date))
+    counts = sparse.coo_array((np.ones(len(date)), (date, action))).toarray()
+    expected = np.outer(counts.sum(1), counts.sum(0)) / len(date)
+    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+    excess = ((counts - expected) ** 2 / expected).sum() - freedom
+    return bool(freedom and excess > _SURE * np.sqrt(2 * freedom))

@@ -75,7 +75,8 @@ class Contest:
         if retrains and verdict.verdict == "worse" and sample.horizon < sample.sight:
             # Over a few decisions a short-sighted model always wins, and would never be replaced.
             further = replace(sample, look_ahead=min(2 * sample.sight, _FURTHEST))
-            if (appeal := self._judge(challenger, name, rival, further)).verdict == "better":
+            appeal = self._judge(challenger, name, rival, further)
+            if appeal.lift and appeal.lift.estimate + appeal.lift.low > 0:  # by a standard error
                 verdict = appeal
         if not (_is_no_worse(verdict) if retrains else verdict.verdict == "better"):
             return stays._replace(verdict=verdict)

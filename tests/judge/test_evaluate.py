@@ -157,10 +157,17 @@ def test_a_rule_that_mails_the_best_customers_earns_mail_no_credit(jobs):
     model = table_on(jobs, targeted(0), actions={"none": {}, "mail": {}})
     words = [evaluate(model, targeted(seed), policy="mail").verdict for seed in range(1, 41)]
     assert words.count("inconclusive") >= 36
-    # The control: without propensities the same log does mislead, and the verdict says why.
-    blind = table_on(jobs, targeted(0).drop(columns="propensity"))
-    verdict = evaluate(blind, targeted(1), policy="mail")
-    assert (verdict.verdict, verdict.propensities) == ("better", "estimated")
+    # The control: without propensities the same log misleads whoever vouches for it.
+    for randomised, word in ((True, "better"), (False, "inconclusive")):
+        blind = table_on(
+            jobs, targeted(0).drop(columns="propensity"), data={"randomised": randomised}
+        )
+        verdict = evaluate(blind, targeted(1), policy="mail")
+        assert (verdict.verdict, verdict.propensities, verdict.lift.low > 0) == (
+            word,
+            "estimated",
+            True,
+        )
 
 
 def never_mails_the_young(log, others):
@@ -241,14 +248,17 @@ def test_training_rows_never_count_and_the_same_customers_later_rows_do(jobs):
 
 
 def seems_copied(model, log):
-    return any("under other ids or times" in note for note in evaluate(model, log).notes)
+    verdict = evaluate(model, log)
+    return (verdict.verdict, verdict.withheld, verdict.lift) == ("not_identifiable", "copy", None)
 
 
 @pytest.mark.parametrize("column", ["customer", "time"])
-def test_training_rows_under_other_ids_or_times_are_pointed_out(jobs, column):
+def test_training_rows_under_other_ids_or_times_get_no_lift(jobs, column):
     model = table_on(jobs, log := campaign(300, 0, steps=2), keep_aside=0.2)
     assert not seems_copied(model, log)
-    assert seems_copied(model, log.assign(**{column: log[column] + 5_000}))
+    moved = log.assign(**{column: log[column] + 5_000})
+    assert seems_copied(model, moved)
+    assert seems_copied(model, moved[log.customer % 2 == 0])
 
 
 def test_journeys_that_are_alike_by_chance_are_no_copies(jobs):

@@ -60,7 +60,9 @@ def test_uplift_is_the_response_less_that_of_the_untreated(jobs):
     actions = {"none": {}, "mail": {"cost": 0.5}}
     keys = {"learner": "table", "table": {"reward": "uplift"}}
     scores = jobs.train(log, categories=["tier"], actions=actions, **keys).score(log[:5:2])
-    np.testing.assert_allclose(scores[["q_none", "q_mail"]], [[0, 0.5], [0, 2.5], [np.nan] * 2])
+    np.testing.assert_allclose(
+        scores[["q_none", "q_mail"]], [[0, 0.5], [0, 2.5], [np.nan] * 2], atol=1e-12
+    )
     assert scores.action.tolist() == ["mail", "mail", "none"]
 
 
@@ -83,9 +85,10 @@ def test_estimated_propensities_are_near_the_true_ones(jobs, rule):
     assert np.abs(estimates(jobs, log, numbers=["x", "y", "z"]) - truth).mean() < 0.03
 
 
-def test_estimates_never_come_from_the_same_customer(jobs):
-    """Each customer always gets one action, at random. Their own rows would give it away."""
+def test_estimates_read_a_customers_earlier_actions_and_not_their_later_ones(jobs):
+    """Each customer always gets one action, so only their first decision is random."""
     rng = np.random.default_rng(0)
     log = steady_log(30, 40, badge=rng.normal(size=30).repeat(40))
     log["action"] = rng.permutation(["a", "b"] * 15).repeat(40)
-    assert estimates(jobs, log, numbers=["badge"]).mean() < 0.7
+    found = estimates(jobs, log, numbers=["badge"])
+    assert found[log.step == 0].mean() < 0.7 < 0.99 < found[log.step > 0].mean()

@@ -5,10 +5,9 @@ pass however many dates there are. They average 0, and forecasts leave them out.
 """
 
 import numpy as np
-from scipy import sparse
 
 _DAMPING = 0.1  # of curvature: a date on which nothing happened has no finite effect
-_KEPT = 3e-5  # of what the dates absorb, since float32 sums must not take off more than there is
+_KEPT = 1e-5  # of what the dates absorb, since float32 sums must not take off more than there is
 
 
 class Dates:
@@ -17,22 +16,17 @@ class Dates:
         self._count = len(distinct)
         self.offsets = np.zeros(len(date), np.float32)  # each row's effect, as fitted so far
 
-    def sums(
-        self, values: np.ndarray, weight: np.ndarray | None = None, rows: slice = slice(None)
-    ) -> np.ndarray:
-        """[rows, ...] -> [dates, ...]"""
-        date = self._date[rows]
-        weight = np.ones(len(date), np.float32) if weight is None else weight.astype(np.float32)
-        member = sparse.csc_array(
-            (weight, date, np.arange(len(date) + 1)), (self._count, len(date))
-        )
-        return np.asarray(member @ values)
+    def sums(self, values: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        """It is quick where rows come in runs of one date. [K, rows] -> [dates, K]"""
+        date, sums = self._date[rows], np.zeros((self._count, len(values)))
+        starts = np.flatnonzero(np.diff(date, prepend=-1))
+        np.add.at(sums, date[starts], np.add.reduceat(values, starts, axis=1).T)
+        return sums
 
     def step(self, slope: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Newton's step for each row's effect, given each row's slope. [rows, ...] -> the same"""
-        by_date, curvature = self.sums(slope), self._curvature(weight)
-        step = (by_date.T / curvature).T - by_date.sum(0) / curvature.sum()
-        return np.asarray(step.astype(np.float32)[self._date])
+        step = self._deviations(self.sums(slope.reshape(len(slope), -1).T), weight)
+        return step.astype(np.float32)[self._date].reshape(slope.shape)
 
     def absorbed(
         self, cross: np.ndarray, residual: np.ndarray, weight: np.ndarray
@@ -41,9 +35,11 @@ class Dates:
 
         `cross` is each term times the weight, summed by date. [dates, terms]
         """
-        curvature = self._curvature(weight)
-        means = cross / curvature[:, None] - cross.sum(0) / curvature.sum()
-        return np.bincount(self._date, residual) @ means, (1 - _KEPT) * cross.T @ means
+        means = self._deviations(cross, weight)
+        lost = cross.T @ means
+        return self.sums(residual[None])[:, 0] @ means, lost - np.diag(_KEPT * lost.diagonal())
 
-    def _curvature(self, weight: np.ndarray) -> np.ndarray:
-        return np.bincount(self._date, weight) + _DAMPING
+    def _deviations(self, sums: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Each date's weighted mean, less that of all dates. [dates, K] -> [dates, K]"""
+        curvature = self.sums(weight[None]) + _DAMPING
+        return np.asarray(sums / curvature - sums.sum(0) / curvature.sum())

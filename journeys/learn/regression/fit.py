@@ -132,7 +132,7 @@ def fit_regression(
         ones = np.ones((actions, 1, 1 + DRAWS), np.float32)
         return Regression("number", {}, [()], ones, bounds[0], bounds)
     unit = {"chance": 1.0, "amount": float(outcome.mean()), "number": float(outcome.std())}[kind]
-    order = np.argsort(evidence.action, kind="stable")
+    order = np.lexsort([key for key in (evidence.date, evidence.action) if key is not None])
     evidence = evidence.take(order)
     scaled = (outcome[order] / unit).astype(np.float32)
     dates = None if evidence.date is None else Dates(evidence.date)

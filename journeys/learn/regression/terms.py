@@ -107,7 +107,7 @@ class Design:
             slopes[action] += heights @ residual[block]
             curves[action] += weighted @ weighted.T
             if dates:
-                sums = dates.sums(heights.T, weight[block], block)
+                sums = dates.sums(weighted * root[block], block)
                 by_date = by_date + sums[:, self._part_of] * self._actions[action]
         curvature = np.zeros((len(self._part_of),) * 2)
         for loading, curve in zip(self._actions, curves, strict=True):

@@ -21,7 +21,7 @@ from journeys.maths.samples import some_rows
 _SAMPLED_ROWS = 40_000  # shared among the actions, with at least `_FEW_ROWS` for each
 _FEW_ROWS = 500
 _NEARBY_SHARE, _NEARBY_ROWS = 0.1, 2_000  # a neighbourhood holds at most the larger of these
-_EVERYONE = 0.98  # of a date's rows
+_STRAYS = 5  # rows of a date that may have got something else, such as a test list
 
 
 class _Splitter(NamedTuple):
@@ -92,7 +92,7 @@ def _on_mixed_dates(past: Past) -> np.ndarray:
         past.date * actions + past.action, minlength=(past.date.max() + 1) * actions
     )
     counts = counts.reshape(-1, actions)
-    return np.asarray(counts.max(1) < _EVERYONE * counts.sum(1))[past.date]
+    return np.asarray(counts.sum(1) - counts.max(1) > _STRAYS)[past.date]
 
 
 def _with_like_actions(counts: np.ndarray, attributes: np.ndarray) -> np.ndarray:
