@@ -4,8 +4,8 @@ import numpy as np
 
 _OVERALL_GAIN = (1.5, 8.0)  # in standard errors: from doubtful to certain
 _CAUTION = (2.0, 0.75)  # standard errors by which an action must then beat the logging policy
-_FEW_TRIES = 20
-_SELDOM = 0.1  # of a uniform draw's tries: what a policy that explores a tenth of the time gives
+_FEW_TRIES = 30
+_SELDOM = 0.04  # of a uniform draw's tries: less than exploring one decision in twenty gives
 
 
 def doubt(variance: np.ndarray, usual: np.ndarray) -> np.ndarray:

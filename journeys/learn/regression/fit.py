@@ -213,6 +213,9 @@ def _climb(
     The dates' effects move along.
     """
     linear, dates = design.predict(estimate), likelihood.dates
+    # A start from other terms may be sure and wrong, where there is no curvature to steer by.
+    scale = min((1.0, 0.5, 0.2, 0.05, 0.0), key=lambda scale: likelihood.loss(scale * linear))
+    estimate, linear = scale * estimate, scale * linear
     for _ in range(25):
         residual, weight, noise = likelihood.working(linear)
         slope, curvature = design.sums(residual, weight)
@@ -228,7 +231,7 @@ def _climb(
             estimate = estimate + step
             break
         before = likelihood.loss(linear) / noise + precision @ estimate**2 / 2
-        for share in 0.5 ** np.arange(12):
+        for share in 0.5 ** np.arange(30):
             tried, moved = estimate + share * step, linear + float(share) * change
             loss = likelihood.loss(moved + float(share) * seasonal)
             if loss / noise + precision @ tried**2 / 2 <= before:

@@ -26,7 +26,7 @@ class Past:
     customer: np.ndarray
     date: np.ndarray | None  # None where it says nothing of the action
     allowed: np.ndarray  # [N, A]
-    propensity: np.ndarray | None  # None where it can hold nothing that the features do not
+    propensity: np.ndarray | None  # logged or estimated; None for our own policies
     costs: np.ndarray  # [A]
     attributes: np.ndarray  # [A, K]
     valued: np.ndarray  # [A] logged, or described by attributes that were
@@ -37,7 +37,6 @@ class Past:
         decisions, encoder = buffer.decisions, buffer.inputs.encoder
         attributes, valued = attribute_table(config, buffer.action_counts > 0)
         # Our own policies, in a world or a programme, knew nothing but the features.
-        informative = config.data.has_log and not np.isnan(decisions.propensity).all()
         return cls(
             values=decisions.values,
             levels=np.array(
@@ -52,7 +51,7 @@ class Past:
             customer=decisions.customer,
             date=decisions.date if _follows_dates(buffer) else None,
             allowed=buffer.allowed[: len(buffer)],
-            propensity=buffer.propensity if informative else None,
+            propensity=buffer.propensity if config.data.has_log else None,
             costs=np.array(config.costs),
             attributes=attributes,
             valued=valued,
