@@ -32,7 +32,7 @@ class BehaviourPolicy:
     propensity: np.ndarray  # [rows] the estimate for the action that was taken
     held_out_propensity: np.ndarray  # by a fit that never saw the customer; NaN on most rows
     possible: np.ndarray  # [rows, actions] the action had a real chance
-    follows_dates: bool  # the date tells the action, beyond what is known of the customer
+    follows_dates: bool  # the date tells the action, beyond the features
 
     def take(self, kept: np.ndarray) -> Self:
         if kept.all():
@@ -54,14 +54,23 @@ def fit_behaviour(decisions: Decisions, encoder: Encoder, actions: int) -> Behav
     log, best = _Log(decisions, encoder, actions, ~is_held), _Candidate()
     rows, least = np.append(seen, held), least_propensity(actions)
     held_out = np.full(len(decisions), np.nan, np.float32)
-    if len(decisions) >= _LEAST_ROWS and len(np.unique(log.classes[seen])) > 1:
-        for structure in _structures(log, seen):
+
+    def challenge(best: _Candidate, plain: _Candidate) -> _Candidate:
+        for structure in _structures(log, seen, plain):
             start, groups = log.before_raking(structure, rows)
             for prior in _PRIOR_COUNTS if structure.dated or structure.tree else _PRIOR_COUNTS[-1:]:
                 raked = rake(start.copy(), decisions.action[seen], groups, prior)[len(seen) :]
                 found = raked[np.arange(len(held)), decisions.action[held]].clip(min=least / 10)
                 if np.isnan(held_out[held[0]]) or _is_clear(np.log(found / held_out[held])):
                     best, held_out[held] = replace(structure, prior=prior), found
+        return best
+
+    if len(decisions) >= _LEAST_ROWS and len(np.unique(log.classes[seen])) > 1:
+        best = challenge(best, _Candidate())
+        if log.has_dates:
+            best = challenge(best, _Candidate(dated=True))
+        if log.has_pasts:  # last, since earlier actions would hide a calendar that repeats
+            best = challenge(best, _Candidate(best.dated, remembers=True))
     # The last raking is to all rows, as in post-stratification.
     start, groups = log.before_raking(best, rows := np.arange(len(decisions)))
     probabilities = rake(start, decisions.action, groups, best.prior)
@@ -118,6 +127,7 @@ def _is_clear(gains: np.ndarray) -> bool:
 @dataclass(frozen=True)
 class _Candidate:
     dated: bool = False
+    remembers: bool = False  # the customer's earlier actions
     scores: LogisticRegression | None = None
     tree: DecisionTreeClassifier | None = None  # it reads the scores too
     prior: float = _PRIOR_COUNTS[-1]
@@ -138,7 +148,8 @@ class _Log:
         self.classes, self.has_dates = self._class_of[action], bool(np.ptp(date))
         taken = self.classes[:, None] == np.arange(self.classes.max() + 1)
         position = position_within(decisions.customer)
-        self._past = [fading_sum(taken, position, fade) for fade in _FADES if position.any()]
+        self._past = [fading_sum(taken, position, fade) for fade in _FADES]
+        self.has_pasts = bool(position.any())
         counts = np.zeros((date.max() + 1, taken.shape[1]))
         np.add.at(counts, (date[counted], self.classes[counted]), 1)
         self._by_date = np.log((counts + 0.5) / (counts + 0.5).sum(1, keepdims=True))
@@ -146,7 +157,7 @@ class _Log:
     def columns(self, rows: np.ndarray, candidate: _Candidate) -> np.ndarray:
         """With the candidate's scores last, if it has any."""
         parts = [self._encoder.encode(self._decisions.values[rows])]
-        parts += [past[rows] for past in self._past]
+        parts += [past[rows] for past in self._past if candidate.remembers]
         parts += [self._by_date[self._decisions.date[rows]]] * candidate.dated
         columns = np.hstack(parts, dtype=np.float32)
         if candidate.scores:
@@ -172,12 +183,11 @@ class _Log:
         return probabilities, [leaf, *[self._decisions.date[rows]] * candidate.dated]
 
 
-def _structures(log: _Log, seen: np.ndarray) -> Iterator[_Candidate]:
+def _structures(log: _Log, seen: np.ndarray, plain: _Candidate) -> Iterator[_Candidate]:
     """From plain to rich."""
-    for dated in (False, True)[: 1 + log.has_dates]:
-        yield (plain := _Candidate(dated))
-        columns, target = log.columns(seen, plain), log.classes[seen]
-        with warnings.catch_warnings(action="ignore"):  # an early stop is judged like any fit
-            scored = replace(plain, scores=LogisticRegression(max_iter=40).fit(columns, target))
-        yield scored
-        yield replace(scored, tree=significant_tree(log.columns(seen, scored), target))
+    yield plain
+    columns, target = log.columns(seen, plain), log.classes[seen]
+    with warnings.catch_warnings(action="ignore"):  # an early stop is judged like any fit
+        scored = replace(plain, scores=LogisticRegression(max_iter=40).fit(columns, target))
+    yield scored
+    yield replace(scored, tree=significant_tree(log.columns(seen, scored), target))

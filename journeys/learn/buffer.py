@@ -54,8 +54,8 @@ class ReplayBuffer:
     def without_seasons(self, states: States) -> Self:
         """With each profit as on an average date, so that no action gets a busy week's credit."""
         decisions, state = self.decisions, states.of(self.inputs)[: len(self)]
-        weight = decisions.weight / self.propensity
-        effects = date_effects(self.profit, state, self.action, decisions.date, weight)
+        rows = decisions.reward, state, self.action, decisions.date
+        effects = date_effects(*rows, decisions.weight, self.propensity)
         return replace(self, profit=self.profit - effects)
 
     def returns(self, discount: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a date adds to every customer's profit, whatever was done."""
+"""What a date adds to every customer's reward, whatever was done."""
 
 import numpy as np
 from scipy import sparse
@@ -12,24 +12,30 @@ _SURE = 3  # standard errors
 
 
 def date_effects(
-    profit: np.ndarray, state: np.ndarray, action: np.ndarray, date: np.ndarray, weight: np.ndarray
+    reward: np.ndarray,
+    state: np.ndarray,
+    action: np.ndarray,
+    date: np.ndarray,
+    weight: np.ndarray,
+    propensity: np.ndarray,
 ) -> np.ndarray:
-    """Fixed effects by weighted least squares, beside one for each state and action. [rows]
+    """Fixed effects by inverse-propensity least squares, beside one for each state and action. [rows]
 
-    They average 0, so profit less its date's effect is that of an average date. They are all 0
+    They average 0, so a reward less its date's effect is that of an average date. They are all 0
     where every date has the same mix of actions, since they would then only add noise.
     """
     if not _mix_varies(action, date):
-        return np.zeros(len(profit))
+        return np.zeros(len(reward))
     cell = state * (action.max() + 1) + action
     codes = [np.unique(each, return_inverse=True)[1] for each in (state, date, cell)]
     starts = np.cumsum([0, *(code.max() + 1 for code in codes)])
-    columns, root = np.column_stack(codes) + starts[:3], np.sqrt(weight / weight.mean())
+    columns = np.column_stack(codes) + starts[:3]
+    root = np.sqrt(weight / propensity / np.mean(weight / propensity))
     design = sparse.csr_array((root.repeat(3), columns.ravel(), np.arange(0, columns.size + 1, 3)))
     normal = design.T @ design + sparse.diags_array(np.repeat(_RIDGES, np.diff(starts)))
     solver, fitted = splu(normal.tocsc(), "MMD_AT_PLUS_A"), np.zeros(starts[-1])
     for _ in range(4):  # each pass takes more of the ridges' pull out
-        fitted += solver.solve(design.T @ (root * profit - design @ fitted))
+        fitted += solver.solve(design.T @ (root * reward - design @ fitted))
     # Dates that share no state cannot be compared, as when a state is the step of a journey.
     effects, group = fitted[columns[:, 1]], connected_components(normal)[1][columns[:, 1]]
     return np.asarray(

@@ -1,11 +1,14 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from journeys import Scorer
 from tests.data.events.logs import log_of, shop_log, write
 from tests.jobs import steady_log
+from tests.judge.logs import campaign, seasonal, table_on
 
 
 @pytest.fixture
@@ -102,3 +105,20 @@ def test_one_arms_chance_on_every_row_is_found(jobs, check, log):
     log = log.assign(action=np.where(mailed, "mail", "none"), propensity=0.6)
     assert "propensities are too high" in check(jobs.write(log))
     assert check(jobs.write(log.assign(propensity=np.where(mailed, 0.6, 0.4)))) == ""
+
+
+def test_a_split_that_changes_half_way_is_pointed_out(jobs, check):
+    log = seasonal(1200, 0).drop(columns="propensity")
+    assert "The split between actions changes over time" in check(jobs.write(log))
+    fixed = {"propensity": {"none": 0.63, "mail": 0.37}}
+    assert "not taken with the fixed chances" in check(jobs.write(log, data=fixed))
+
+
+@pytest.mark.parametrize("keep_aside", [None, 0.2])
+def test_the_forecast_of_the_intervals_width_holds(jobs, command, keep_aside):
+    model = table_on(
+        jobs, campaign(2000, 0, effect=0.7, steps=5), discount=0.9, keep_aside=keep_aside
+    )
+    forecast = re.search(r"±([\d.]+)", command("check", jobs.folder / "job.yaml").out)[1]
+    lift = Scorer.load(model).model.verdict["lift"]
+    assert 0.5 < float(forecast) / ((lift["high"] - lift["low"]) / 2) < 2

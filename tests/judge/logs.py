@@ -31,3 +31,26 @@ def table_on(jobs, log, **keys):
     keys = {"numbers": ["young"], "actions": MAIL, "learner": "table", "discount": 0} | keys
     jobs.train(log, **keys)
     return jobs.model
+
+
+def seasonal(customers, seed, effect=0.0, busy=0.9, quiet=0.1, weeks=6):
+    """Every third week is busy, which adds 10. Mail has the chance `busy` then, and else `quiet`."""
+    log, rng = campaign(customers, seed, effect=0, steps=weeks), np.random.default_rng(seed + 77)
+    is_busy = log.time % 3 == 2
+    chance = np.where(is_busy, busy, quiet)
+    mailed = rng.random(len(log)) < chance
+    return log.assign(
+        action=np.where(mailed, "mail", "none"),
+        propensity=np.where(mailed, chance, 1 - chance),
+        reward=log.reward + 10 * is_busy + effect * mailed,
+    )
+
+
+def tiring(customers, seed, fade, steps=12):
+    """Mail pays 2 now. It adds 1 to a tiredness that costs 1, fades so, and is in no feature."""
+    log = campaign(customers, seed, effect=0, steps=steps).assign(young=1)
+    mailed = (log.action == "mail").to_numpy().reshape(customers, steps)
+    tired = np.zeros(mailed.shape)
+    for step in range(1, steps):
+        tired[:, step] = fade * tired[:, step - 1] + mailed[:, step - 1]
+    return log.assign(reward=log.reward + (2.5 * mailed - tired).ravel())

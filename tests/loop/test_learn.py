@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from journeys import Scorer
 from journeys.data.sheet import Sheet
+from journeys.learn.expected_dqn import ExpectedDqn
 from tests.judge.logs import MAIL, campaign, table_on
 from tests.loop.conftest import liked
 
@@ -229,3 +231,34 @@ def test_a_decision_after_an_ending_starts_a_new_journey(programme):
         programme.pay(plan, 1.0, ended=plan.kind == "a")
     assert "a new journey: 50 decisions" in programme.learn(2)
     assert programme.scores().q_none.tolist() == pytest.approx([1, 2])
+
+
+@pytest.mark.parametrize("keys", [{}, {"discount_per": "1d"}])
+def test_a_retrained_dqn_is_judged_however_short_the_ledger(programme, monkeypatch, keys):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"id": range(4000), "age": rng.normal(size=4000).round(2)})
+    keys = keys | {"features": {"numbers": ["age"]}, "learner": "dqn", "dqn": {"steps": 200}}
+    keys |= {"table": {"max_states": 1}, "policy": {"holdout": 0, "explore": {"epsilon": 0.5}}}
+
+    def week(number):
+        plan = programme.plan(4 * number)
+        programme.pay(plan, 3 * plan.age * (plan.action == "mail") + rng.normal(size=len(plan)))
+        programme.configure(discount=0.9 * bool(number), **keys)
+        said = programme.learn(4 * number + 1, "--config", "job.yaml")
+        return programme.status(4 * number + 1)["serving"], said
+
+    programme.start(people, **keys)
+    assert week(0)[0] == "the DQN, which passed the gate"
+    serving, said = week(1)
+    assert (serving, "Verdict: " in said) == ("the DQN, retrained", True)
+    assert "the DQN as just trained" in Scorer.load("model").model.verdict["in_words"]
+
+    finished = ExpectedDqn.finished
+
+    def upside_down(module):
+        network = finished(module)
+        return replace(network, weights=(*network.weights[:-1], -network.weights[-1]))
+
+    monkeypatch.setattr(ExpectedDqn, "finished", upside_down)
+    assert week(2)[0] == "the model as it was"
+    assert programme.scores(age=[-1, 1]).action.tolist() == ["none", "mail"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from journeys.maths.caution import doubt_from_draws
+from journeys.maths.caution import doubt_from_draws, is_thin, penalty_where_thin
 
 
 def doubts(second_action, allowed=(True, True)):
@@ -28,3 +28,14 @@ def test_luck_that_all_actions_share_is_no_doubt():
     assert not doubt_from_draws(
         values, np.ones((1, 2)) / 2, np.ones((1, 2), bool), np.ones(1)
     ).any()
+
+
+def test_thin_is_both_few_and_seldom():
+    assert is_thin(np.array([1, 1, 40]), np.array([2230, 20, 10**6]), 4).tolist() == [1, 0, 0]
+
+
+def test_a_thin_action_falls_below_the_best_of_the_others():
+    # The leads are 6, 1 and -5, so actions typically lie 4 apart. The last one is closed.
+    q, thin = np.array([[10.0, 16, 11, 5, 99]]), np.array([[False, True, True, True, False]])
+    allowed = np.array([[True, True, True, True, False]])
+    assert penalty_where_thin(q, thin, allowed).tolist() == [[0, 12, 5, 0, 0]]

@@ -47,3 +47,23 @@ def test_a_surprise_counts_by_its_weight():
 
 def test_on_its_own_rows_a_fit_needs_no_correction():
     assert FITTED.corrections(LOG)[0].sum() == pytest.approx(0, abs=1e-4)
+
+
+def test_a_baseline_changes_nothing_until_the_advantage_is_shrunk():
+    guess = np.array([[9.0, -4], [2, 7], [1, 1]])
+    again = fit(Sums.of(LOG), np.array(COLD), np.zeros(2), guess)
+    assert again.values == pytest.approx(FITTED.values, abs=1e-4)
+    surprise = moves((WARM, WARM, 7, 1, 1))
+    assert again.corrections(surprise)[0] == pytest.approx(
+        FITTED.corrections(surprise)[0], abs=1e-4
+    )
+    assert again.widening == pytest.approx(1)
+
+
+def test_shrinkage_pulls_a_states_advantage_toward_the_mean():
+    # `warm` has 4 of the weight of 6, so its column's sum of squares is 4/3. As much again halves
+    # its lead of 3, about the mean profit of 3.
+    shrunk = fit(Sums.of(LOG), np.array(COLD), np.zeros(2), np.zeros((1, 2)), np.array([0, 2 / 9]))
+    assert shrunk.values[0] @ np.array([COLD, WARM]).T == pytest.approx([2, 3.5], abs=1e-4)
+    # Cold lies 2/3 off the mean. The posterior has 1/6 + (4/9) / (8/3), and sampling half the latter.
+    assert shrunk.widening == pytest.approx(np.sqrt((1 / 3) / (1 / 4)), abs=1e-4)

@@ -2,11 +2,13 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from journeys import InputError, Scorer
+from journeys import InputError, Scorer, evaluate
 from journeys.model.folder import finish_swap, load_model, load_seen, publish, save_model
 from tests.jobs import MIXED, QUICK, Jobs, mixed_log, steady_log
+from tests.judge.logs import campaign
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +91,17 @@ def test_a_swap_that_fails_or_is_killed_half_way_gives_the_earlier_model_back(fo
     finish_swap(folder)
     save_model(load_model(folder), tmp_path / "again", load_seen(folder))
     assert (tmp_path / "again/model.json").read_text() == (folder / "model.json").read_text()
+
+
+def test_a_folder_of_format_1_scores_as_it_did_and_proves_nothing_unrandomised(command, tmp_path):
+    """It learned from this log, and its stored verdict is `better`."""
+    folder, log = Path(__file__).with_name("format_1"), campaign(400, 0).drop(columns="propensity")
+    scorer = Scorer.load(folder)
+    scores = scorer.score(pd.DataFrame({"young": [0, 1]}))
+    assert scores.q_mail.tolist() == pytest.approx([2.4877918, 6.4155688])
+    assert (scores.action.tolist(), scorer.model.version) == (["none", "mail"], "ffe60b9d5a45")
+    assert evaluate(folder, log).lift._asdict() == pytest.approx(
+        scorer.model.verdict["lift"], abs=0.1
+    )
+    ran = command("promote", folder, "--models", tmp_path)
+    assert (ran.code, "Nobody randomised" in ran.out) == (1, True)

@@ -108,3 +108,12 @@ def test_a_states_name_gives_back_the_raw_values(jobs):
         "age 41, spend 250, device ios",
         f"age blank, spend 20, device {log.device.mode()[0]}",
     ]
+
+
+def test_it_opens_with_what_each_action_adds(jobs, show):
+    table_on(jobs, campaign(2000, 0, steps=4), discount=0.9, keep_aside=None)
+    page = show(jobs.model / "report.html")
+    assert page.locator("section").nth(1).get_attribute("id") == "effects"
+    overall, by_segment, _ = (text.split() for text in rows(page, "effects"))
+    assert [float(overall[at]) for at in (2, 6)] == pytest.approx([-0.5, -0.5], abs=0.2)
+    assert [float(by_segment[at]) for at in (1, 5)] == pytest.approx([-2.5, 1.5], abs=0.15)
