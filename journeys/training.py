@@ -13,7 +13,7 @@ from journeys.data.identity import Seen
 from journeys.data.log import load_log
 from journeys.errors import errors_in
 from journeys.judge.held_out import HeldOut
-from journeys.judge.logs import without_holdout
+from journeys.judge.logs import as_drawn
 from journeys.judge.sample import Sample
 from journeys.judge.verdict import SIMULATED, Verdict
 from journeys.judge.wording import as_record
@@ -115,12 +115,10 @@ def _judged(
             f"No customer was kept aside, which takes {LEAST_TO_SPLIT} or more and a `keep_aside` "
             "other than 0. Run `journeys evaluate` on later decisions."
         )
-        page = render(model, name, without_holdout(whole, []), [], why, courses=courses)
+        page = render(model, name, as_drawn(whole, []), [], why, courses=courses)
         return replace(summary, verdict=f"Verdict: inconclusive. {why}"), page, seen
 
-    sample = without_holdout(
-        whole if world or stand_ins else whole.take(~experience.learned), notes
-    )
+    sample = as_drawn(whole if world or stand_ins else whole.take(~experience.learned), notes)
     rows = np.isin(logged.source_row, sample.decisions.source_row)
     judging = HeldOut(
         model, stand_ins, sample, None if experience.half is None else experience.half[rows]
@@ -140,7 +138,7 @@ def _judged(
     record = as_record(verdicts[0])
     model = replace(model, metrics=metrics, verdict=record, calibration=judging.calibration())
     summary = replace(summary, model=model, standings=standings, verdict=record["in_words"])
-    page = render(model, name, sample, verdicts, courses=courses, logged=without_holdout(whole, []))
+    page = render(model, name, sample, verdicts, courses=courses, logged=as_drawn(whole, []))
     if stand_ins:  # their choices are kept, so that `evaluate` can judge the model on this log too
         choice = np.full(len(logged), -1)
         choice[rows] = judged[0].action

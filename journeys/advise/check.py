@@ -19,7 +19,7 @@ from journeys.data.encoder import Encoder
 from journeys.data.events.account import is_catch_all
 from journeys.data.log import load_log
 from journeys.errors import InputError, amount, counted, listed, quoted
-from journeys.judge.logs import without_holdout
+from journeys.judge.logs import as_drawn
 from journeys.judge.sample import Sample
 from journeys.learn.behaviour import fit_behaviour
 from journeys.learn.experience import LEAST_TO_SPLIT
@@ -177,7 +177,7 @@ def _about_policy(decisions: Decisions, config: Config, encoder: Encoder) -> Ite
         yield Finding("problem", "randomness", str(error))
         return
     yield from (Finding("warning", "randomness", note) for note in notes)
-    sample = without_holdout(Sample.of(decisions, config, encoder, behaviour=behaviour), [])
+    sample = as_drawn(Sample.of(decisions, config, encoder, behaviour=behaviour), [])
     yield from _about_randomness(sample)
     yield _about_precision(sample)
 
@@ -185,7 +185,7 @@ def _about_policy(decisions: Decisions, config: Config, encoder: Encoder) -> Ite
 def _about_randomness(sample: Sample) -> Iterator[Finding]:
     source = "estimated propensities" if sample.estimated.any() else "logged propensities"
     # The chance that a second draw would differ: 0 for a fixed rule.
-    randomness = 1 - sample.propensity.mean()
+    randomness = 1 - sample.propensity[sample.paths.first | (not sample.split_once)].mean()
     text = (
         f"By the {source}, the past policy would have chosen otherwise {randomness:.0%} of the "
         f"time on a second draw; a uniform one would {(1 - 1 / sample.allowed.sum(1)).mean():.0%}."
@@ -199,10 +199,9 @@ def _about_randomness(sample: Sample) -> Iterator[Finding]:
         yield Finding(
             "note",
             "randomness",
-            "Nothing says that actions were drawn at random, so no verdict will be better or "
-            "worse: a rule that used anything but the date and the features looks random here, "
-            "and is not. Log propensities, or if actions were so drawn, add `randomised: true` "
-            "under `data`.",
+            "This log is not known to be randomised, so no verdict will be better or worse: a rule "
+            "that used anything but the date and the features looks random here, and is not. "
+            + sample.why_unproven,
         )
     if sample.behaviour.follows_dates:
         yield Finding(

@@ -19,7 +19,7 @@ def forecast_margin(whole: Sample) -> tuple[float, float] | None:
     sample = whole.some_customers(_ROWS)
     counts, is_open = (
         np.bincount(sample.decisions.action),
-        sample.behaviour.possible & sample.allowed,
+        sample.possible & sample.allowed,
     )
     by_use = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     trials = []

@@ -39,8 +39,7 @@ def _say_effects(found: "Effects") -> None:
     else:
         say(
             "Nobody randomised this log, so these differences may come of whom each action went "
-            "to, and prove no effect. If actions were drawn at random, given the date and the "
-            "features, add `randomised: true` under `data`.",
+            "to, and prove no effect.",
             f"How much more profit followed each action than {found.default_action!r},",
         )
     say(f"after costs and {over(found.horizon)}, with 95% intervals:")

@@ -18,6 +18,7 @@ from journeys.data.sheet import Sheet, Wanted
 from journeys.errors import InputError, suggestion
 
 LARGEST_REWARD = 1e15
+_MANY_REPEATS = 100
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,17 @@ class Decisions:
     def first(self) -> np.ndarray:
         """True where a journey starts."""
         return np.insert(self.next_row[:-1] < 0, 0, True)
+
+    @property
+    def repeats(self) -> np.ndarray:
+        """True on a customer's later rows, if every customer kept their first action throughout.
+
+        That is a test that split the customers once, so only first rows were drawn.
+        """
+        later = np.diff(self.customer, prepend=-1) == 0
+        changes = np.diff(self.action, prepend=-1) != 0
+        is_split = later.sum() >= _MANY_REPEATS and np.ptp(self.action) and not changes[later].any()
+        return later & bool(is_split)
 
     def allowed(self, actions: int) -> np.ndarray:
         return combined(self.limits, len(self), actions)
@@ -97,7 +109,7 @@ def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:
     )
     hashes = pd.util.hash_pandas_object(content, index=False).to_numpy()
     refuse_misspelt_rules(sheet, config)
-    order, customer, ended, time, date = read_sequence(sheet, config, reward, hashes)
+    order, customer, ended, time, date = read_sequence(sheet, config, action, reward, hashes)
     # A row with an unknown reward is left out, and so cuts off the row before it.
     known = ~np.isnan(reward[order])
     if config.discount > 0:

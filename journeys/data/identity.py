@@ -9,6 +9,7 @@ import pandas as pd
 from journeys.data.decisions import Decisions
 
 _FEW_JOURNEYS = 50
+_RUN, _KEPT_RUNS = 3, 1_000
 _MOST_ALIKE = 0.8  # the same customers, a month on, may repeat half of their paying journeys
 _MOST_GROWTH = 3  # a much larger log holds many of a small one's journeys by chance
 
@@ -56,6 +57,38 @@ def _telling_journeys(decisions: Decisions, so_far: np.ndarray, learned: np.ndar
     return unique if len(unique) >= max(_FEW_JOURNEYS, 10 * (counts == 2).sum()) else unique[:0]
 
 
+def _runs(decisions: Decisions, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Hashes of each paying run of a customer's decisions: without and with the features. [2, runs]
+
+    Also each run's last row, and the chance of drawing its actions again.
+    """
+    reward, *values = (
+        c.clip(-1e38, 1e38).astype("f4") for c in (decisions.reward, *decisions.values.T)
+    )
+    rows = np.array([plain := mixed(decisions.action, reward), mixed(plain, *values)])
+    last = np.flatnonzero(_ordinal(decisions.customer) >= length - 1)
+    members = last - np.arange(length)[:, None]
+    members = members[:, (reward[members] != 0).any(0)]
+    shares = np.bincount(decisions.action)[decisions.action] / len(decisions)
+    chance = np.where(np.isnan(decisions.propensity), shares, decisions.propensity)
+    return np.array([mixed(*kind[members]) for kind in rows]), members[0], chance[members].prod(0)
+
+
+def _telling_runs(decisions: Decisions, learned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some of each kind that are one of a kind [2, runs], and what `Seen.run_facts` holds."""
+    length = int(np.clip(_ordinal(decisions.customer).max() - 1, 1, _RUN))
+    hashes, last, chance = _runs(decisions, length)
+    kept, facts = np.zeros((2, _KEPT_RUNS), np.uint64), np.zeros((2, 3))
+    for kind, runs in enumerate(hashes[:, learned[last]]):
+        distinct, first, counts = np.unique(runs, return_index=True, return_counts=True)
+        facts[kind, 0] = length
+        if len(once := np.flatnonzero(counts == 1)) >= _FEW_JOURNEYS:
+            kept[kind, : len(once)] = distinct[once[:_KEPT_RUNS]]
+            same_draws = chance[learned[last]][first[once]].mean()
+            facts[kind, 1:] = same_draws, 2 * (counts == 2).sum() / len(once)
+    return kept, facts
+
+
 def lasting_draws(decisions: Decisions, has_customers: bool) -> np.ndarray:
     """From 0 to 1 for each row: the same for a customer in every log."""
     keys = decisions.who if has_customers else mixed(decisions.key, _ordinal(decisions.key))
@@ -76,6 +109,10 @@ class Seen:
     # If it was cross-fitted: each row's choice by a stand-in that never saw the customer, or -1.
     stand_in: np.ndarray = field(default_factory=lambda: np.empty(0, np.int16))
     instability: np.ndarray = field(default_factory=lambda: np.zeros(1))  # of those choices
+    # Hashes of short runs of decisions, which a moved window or other columns leave as they were.
+    runs: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.uint64))
+    # For each kind: their length, the chance of the same draws, and Good and Turing's rate.
+    run_facts: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
 
     @classmethod
     def of(
@@ -94,6 +131,7 @@ class Seen:
             so_far.sum(keepdims=True),
             (order[:0] if stand_in is None else stand_in[order]).astype(np.int16),
             np.array([instability]),
+            *_telling_runs(decisions, learned),
         )
 
     @classmethod
@@ -136,7 +174,21 @@ class Seen:
                 (theirs, self.journeys, self.learned.mean()),
             )
         ]
-        return bool(max(shares) > _MOST_ALIKE or so_far.sum() in self.content)
+        is_alike = max(shares) > _MOST_ALIKE or so_far.sum() in self.content
+        return bool(is_alike or (len(self.runs) and self._runs_recur(decisions)))
+
+    def _runs_recur(self, decisions: Decisions) -> bool:
+        """More often than if the same customers, who pay as they did, were drawn for again."""
+        found = _runs(decisions, int(self.run_facts[0, 0]))[0]
+        for ours, theirs, (_, same_draws, rate) in zip(
+            self.runs, found, self.run_facts, strict=True
+        ):
+            if len(ours := ours[ours > 0]):
+                growth = max(len(decisions) / self.learned.sum(), 1)
+                by_chance = growth * (same_draws + rate) + 0.1 + 1.5 / np.sqrt(len(ours))
+                if np.isin(ours, theirs).mean() > by_chance:
+                    return True
+        return False
 
     def _overlaps(self, keys: np.ndarray) -> bool:
         """Equal rows may be different customers, so more must recur than chance would have it.

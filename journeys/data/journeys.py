@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from journeys.config import Config
+from journeys.data.dates import number_dates
 from journeys.data.ids import check_ids
 from journeys.data.sheet import Sheet
 from journeys.data.times import Times, days_of, read_moments, read_times
 from journeys.errors import InputError, quoted
 
 MANY = 0.05  # of journeys that stop early: above this share, the user must say why
-_LEAST_A_DATE, _MOST_DATES = 50, 1_000  # rows, and dates
 
 
 class Sequence(NamedTuple):
@@ -25,7 +25,7 @@ class Sequence(NamedTuple):
 
 
 def read_sequence(
-    sheet: Sheet, config: Config, reward: np.ndarray, content: np.ndarray
+    sheet: Sheet, config: Config, action: np.ndarray, reward: np.ndarray, content: np.ndarray
 ) -> Sequence:
     """`content` is a hash of each row. It breaks ties, so that the rows' order changes nothing."""
     data, roles, rows = config.data, config.data.roles, np.arange(sheet.rows)
@@ -36,10 +36,8 @@ def read_sequence(
     else:
         times = Times(np.zeros(sheet.rows), False)
     # A world has no seasons, and its times only count a journey's steps.
-    time, date = (
-        times.values,
-        _dates(days_of(times, data.time_unit, data.time_zone) * (not data.world)),
-    )
+    day = days_of(times, data.time_unit, data.time_zone) * (not data.world)
+    time, date = times.values, number_dates(day, action)
     if "customer" not in roles:
         order = np.lexsort((time, content))
         return Sequence(order, rows, np.ones(sheet.rows, bool), time[order], date[order])
@@ -63,13 +61,6 @@ def read_sequence(
             _refuse_unexplained_stops(sheet, time, last, np.nan_to_num(np.abs(reward[order])))
         ended = last & (data.last_rows == "ended")
     return Sequence(order, customer, ended, time, date[order])
-
-
-def _dates(day: np.ndarray) -> np.ndarray:
-    """Numbers the days in order. One with too few rows to compare shares the next one's number."""
-    _, which, counts = np.unique(day, return_inverse=True, return_counts=True)
-    least = max(_LEAST_A_DATE, len(day) // _MOST_DATES)
-    return np.unique((counts.cumsum() - counts) // least, return_inverse=True)[1][which]
 
 
 def _refuse_ties(sheet: Sheet, config: Config, order: np.ndarray, tied: np.ndarray) -> None:

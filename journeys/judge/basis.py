@@ -9,6 +9,7 @@ from scipy import sparse
 from journeys.data.encoder import blocks
 from journeys.judge.sample import LEAST_EVIDENCE, Sample
 from journeys.learn.buffer import change_rates
+from journeys.learn.seasons import date_effects
 from journeys.maths.history import fading_sum, position_within
 from journeys.maths.intervals import telling_size
 from journeys.maths.samples import some_rows
@@ -82,8 +83,12 @@ class Basis:
         sums = np.zeros((self._date.max() + 1, len(self._kept)))
         rows = some_rows(len(self._date), max(20_000, _ROWS_A_DATE * len(sums)))
         for block in blocks(len(rows)):
-            member = self._date[rows[block]] == np.arange(len(sums))[:, None]
-            sums += sparse.csr_array(member) @ self._raw(rows[block])[:, self._kept]
+            date = self._date[rows[block]]
+            member = np.ones(len(date)), date, np.arange(len(date) + 1)
+            sums += (
+                sparse.csc_array(member, (len(sums), len(date)))
+                @ self._raw(rows[block])[:, self._kept]
+            )
         counts = np.bincount(self._date[rows], minlength=len(sums))[:, None]
         return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum(0) / len(rows))
 
@@ -130,11 +135,16 @@ def _own_averages(reward: np.ndarray, position: np.ndarray) -> np.ndarray:
 
 
 def _seasons(sample: Sample, date: np.ndarray) -> np.ndarray:
-    """For each date: the mean reward, that of the dates to come, and the share that ended."""
-    decisions, paths, counts = sample.decisions, sample.paths, np.bincount(date)
-    reward = np.bincount(date, decisions.reward - decisions.reward.mean()) / counts
-    ahead = np.bincount(date, paths.to_go(reward[date], paths.discount)) / counts
-    return np.column_stack([reward, ahead, np.bincount(date, decisions.ended) / counts])
+    """For each date: its effect on the reward, that of the dates to come, and that on endings."""
+    decisions, paths, ones = sample.decisions, sample.paths, np.ones(len(date))
+    reward, ended = (
+        date_effects(each, 0 * date, decisions.action, date, ones, ones)
+        for each in (decisions.reward, 1.0 * decisions.ended)
+    )
+    by_row = reward, paths.to_go(reward, paths.discount), ended
+    return np.column_stack([np.bincount(date, each) / np.bincount(date) for each in by_row]).round(
+        9
+    )
 
 
 def _tells_more(traces: np.ndarray, taken: np.ndarray, known: np.ndarray) -> bool:

@@ -21,7 +21,7 @@ def calibrate(
     """
     sample = outcomes.sample
     default, actions = sample.config.default_index, len(sample.config.actions)
-    possible = sample.behaviour.possible
+    possible = sample.possible
     comparable = possible & possible[:, [default]] & outcomes.whole[:, None]
     scores = np.zeros(comparable.shape, np.float32)
     for stand_in, rows in stand_ins:

@@ -15,7 +15,7 @@ from journeys.data.encoder import CategoryCode, Encoder
 from journeys.data.log import load_log
 from journeys.errors import InputError, quoted, suggestion
 from journeys.judge.basis import Basis
-from journeys.judge.logs import without_holdout
+from journeys.judge.logs import as_drawn
 from journeys.judge.outcomes import Outcomes, outcomes_of
 from journeys.judge.sample import Sample
 from journeys.learn.propensity import checked
@@ -65,7 +65,7 @@ def effects(path: Path, by: str | None = None, horizon: int = 1) -> Effects:
     with threadpool_limits(1):  # so that sums round the same everywhere
         decisions = read_decisions(sheet, config, encoder)
         decisions, behaviour, notes = checked(decisions, config, encoder, sheet.source)
-        sample = without_holdout(Sample(config, encoder, decisions, behaviour), notes)
+        sample = as_drawn(Sample(config, encoder, decisions, behaviour), notes)
         if not 1 <= horizon <= sample.horizon:
             raise InputError(
                 f"--horizon is {horizon}, but the longest journey has {sample.horizon} decisions. "
@@ -77,12 +77,12 @@ def effects(path: Path, by: str | None = None, horizon: int = 1) -> Effects:
                 f"--horizon is {horizon}, and the log follows too few customers so far. Give less."
             )
         found = effects_in(outcomes, range(len(config.actions)), by)
-    return replace(found, notes=[*notes, *(account.warnings() if account else ())])
+    return replace(found, notes=[*found.notes, *notes, *(account.warnings() if account else ())])
 
 
 def effects_in(outcomes: Outcomes, actions: Sequence[int], by: str | None = None) -> Effects:
     sample = outcomes.sample
-    config, possible, found = sample.config, sample.behaviour.possible, []
+    config, possible, found = sample.config, sample.possible, []
     names, default = list(config.actions), config.default_index
     for segment, members in [(None, outcomes.whole), *(_segments(sample, by) if by else ())]:
         members = members & outcomes.whole
@@ -94,7 +94,8 @@ def effects_in(outcomes: Outcomes, actions: Sequence[int], by: str | None = None
             share = float(among.sum() / max(members.sum(), 1))
             figures = estimate, low, high, len(ours.rows), share
             found.append(Effect(names[action], "profit", segment, *figures))
-    return Effects(found, config.default_action, outcomes.horizon, by, sample.is_randomised)
+    notes = [sample.why_unproven] * (not sample.is_randomised)
+    return Effects(found, config.default_action, outcomes.horizon, by, sample.is_randomised, notes)
 
 
 def _segments(sample: Sample, feature: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -38,7 +38,7 @@ def with_fallbacks(
 def _one_decision(ours: Policy, theirs: Policy, sample: Sample) -> dict[str, float] | None:
     """The gain from making one decision our way and not theirs, where the log tried both."""
     outcomes = outcomes_of(sample, Basis(sample, None), usual_horizon(sample), discounted=True)
-    among, possible = outcomes.whole.copy(), sample.behaviour.possible
+    among, possible = outcomes.whole.copy(), sample.possible
     for policy in (ours, theirs):
         if policy.action is None:
             among &= (possible | ~sample.allowed).all(1)

@@ -123,20 +123,28 @@ def fair_sample(
     decisions, behaviour, notes = checked(read.decisions, read.config, encoder, read.source)
     if unfair := read.unfair.sum():
         notes.append(f"Left out {counted(unfair, 'decision')} that a model learned from.")
-    sample = without_holdout(
-        Sample(read.config, encoder, decisions, behaviour).take(~read.unfair), notes
-    )
-    sample = Sample.of(sample.decisions, read.config, encoder, horizon, sample.fitted_behaviour)
-    return replace(sample, is_copy=read.is_copy), notes
+    whole = Sample(read.config, encoder, decisions, behaviour).take(~read.unfair)
+    sample = Sample.of(whole.decisions, read.config, encoder, horizon, whole.fitted_behaviour)
+    return replace(as_drawn(sample, notes), is_copy=read.is_copy), notes
 
 
-def without_holdout(sample: Sample, notes: list[str]) -> Sample:
-    """It adds to the notes."""
+def as_drawn(sample: Sample, notes: list[str]) -> Sample:
+    """Without a holdout, and with a split of customers as the one draw that it was.
+
+    It adds to the notes.
+    """
     held = in_holdout(sample.decisions, sample.config)
-    if not held.any() or held.all():
+    if held.any() and not held.all():
+        notes.append(
+            f"Left out {counted(len(np.unique(sample.customer[held])), 'customer')} who always got "
+            "the default action with chance 1, as a holdout. The figures are for the others."
+        )
+        sample = sample.take(~held)
+    if not (repeats := sample.decisions.repeats).any():
         return sample
-    notes.append(
-        f"Left out {counted(len(np.unique(sample.customer[held])), 'customer')} who always got the "
-        "default action with chance 1, as a holdout. The figures are for the others."
+    notes.append("Each customer kept one action throughout, so only their first was drawn.")
+    decisions = replace(
+        sample.decisions, propensity=np.where(repeats, 1, sample.decisions.propensity)
     )
-    return sample.take(~held)
+    sample = replace(sample, decisions=decisions, split_once=True)
+    return sample.take(~(repeats & sample.paths.first))

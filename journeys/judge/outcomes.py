@@ -47,6 +47,7 @@ class Outcomes:
     horizon: int
     whole: np.ndarray  # the rows of dates that the log follows for so many decisions
     surprise: np.ndarray  # the profit summed over them, less what the date and the past foretold
+    inflation: float  # of the variance, for what the dates' effects took from the surprises
 
     def arm(self, action: int, among: np.ndarray) -> Arm:
         rows = np.flatnonzero(among & self.whole & (self.sample.decisions.action == action))
@@ -71,7 +72,7 @@ class Outcomes:
             fitted += sign * line
             # Rows that happened to earn nothing look precise, so one more reward is allowed for.
             rare += (telling_size(weight) * sample.reward_size / weight.sum()) ** 2
-        covariance = spread.T @ spread + rare * np.eye(width)
+        covariance = self.inflation * spread.T @ spread + rare * np.eye(width)
         freedom = max(min(evidence, int(np.count_nonzero(spread[:, 0]))) - width, 1)
         scale = (stdtrit(freedom, 0.975) / stdtrit(1e9, 0.975)) ** 2 * (freedom + width) / freedom
         return Contrast(fitted, scale * covariance, len(ours.rows))
@@ -88,7 +89,8 @@ def outcomes_of(sample: Sample, basis: Basis, horizon: int, discounted: bool = F
     surprise = np.zeros(len(sample))
     if len(rows := np.flatnonzero(whole)):
         surprise[rows] = _unexplained(sample, basis, rows, date[rows], total[rows])
-    return Outcomes(sample, horizon, whole, surprise)
+    inflation = len(rows) / max(len(rows) - len(np.unique(date[rows])), 1)
+    return Outcomes(sample, horizon, whole, surprise, inflation)
 
 
 def _summed(

@@ -15,11 +15,12 @@ from journeys.errors import InputError
 from journeys.learn.behaviour import BehaviourPolicy, fit_behaviour
 from journeys.learn.propensity import for_trees, with_estimates
 from journeys.maths.importance import Paths
-from journeys.maths.intervals import telling_size, total_bounds
+from journeys.maths.intervals import standard_error, telling_size, total_bounds
 from journeys.maths.samples import some_rows
 
 CERTAIN = 0.9999  # a logged propensity that leaves nothing for other actions
 LEAST_EVIDENCE = 30  # customers, and effective decisions
+_MATERIAL = 0.05  # of the mean reward
 _FLUKE = 1e-7
 
 
@@ -31,6 +32,7 @@ class Sample:
     fitted_behaviour: BehaviourPolicy | None = None  # else it is fitted where it is needed
     look_ahead: int = 0  # a horizon past the longest journey, which takes all steps to be alike
     is_copy: bool = False  # of the rows that a model learned from, under other ids or times
+    split_once: bool = False  # each customer drew one action for their whole journey
 
     @classmethod
     def of(
@@ -120,12 +122,49 @@ class Sample:
         return np.isnan(self.decisions.propensity)
 
     @cached_property
+    def possible(self) -> np.ndarray:
+        """The actions that had a real chance. [rows, actions]"""
+        possible, rows = (
+            self.behaviour.possible.copy(),
+            np.flatnonzero(self.decisions.propensity >= CERTAIN),
+        )
+        possible[rows] = False
+        possible[rows, self.decisions.action[rows]] = True
+        return possible
+
+    @property
     def is_randomised(self) -> bool:
-        """A column of propensities vouches only for the sends that have one."""
+        return not self.why_unproven
+
+    @cached_property
+    def why_unproven(self) -> str:
+        """Why this log cannot prove an effect, as the cure; or ""."""
         data, sent = self.config.data, self.decisions.action != self.config.default_index
-        if isinstance(data.propensity, str) and not data.randomised:
-            return not (self.estimated & sent).any()
-        return data.is_randomised
+        # A column of propensities vouches only for the sends that have one.
+        has_gaps = isinstance(data.propensity, str) and (self.estimated & sent).any()
+        if not data.is_randomised or (has_gaps and not data.randomised):
+            return (
+                "If actions really were drawn at random, given the date and the features, add "
+                "`randomised: true` under `data`."
+            )
+        if self.estimated.any() and self._estimates_mislead():
+            return (
+                "The logged chances show that the rule knew more than the features, and rows where "
+                "nothing was sent have none. Add the rule's inputs as features, or give a decision "
+                "table with every row's chance."
+            )
+        return ""
+
+    def _estimates_mislead(self) -> bool:
+        """Whether, in the rows that have both, estimated propensities give another mean reward."""
+        if (known := ~self.estimated).sum() < LEAST_EVIDENCE:
+            return False
+        reward = self.decisions.reward[known]
+        weights = [1 / each[known] for each in (self.propensity, self.behaviour.propensity)]
+        logged, estimated = (each / each.mean() for each in weights)
+        terms = (logged - estimated) * (reward - logged @ reward / len(reward))
+        noise = 4 * standard_error(terms, self.customer[known])
+        return bool(abs(terms.mean()) > max(noise, _MATERIAL * np.abs(reward).mean()))
 
     @cached_property
     def tree_features(self) -> np.ndarray:

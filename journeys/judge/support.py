@@ -1,5 +1,6 @@
 """Whether the log ever tries what a policy would do."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,11 @@ def support_of(policy: Policy, sample: Sample) -> Support:
     """A log gives only the taken action's chance, so there are three ways to tell."""
     if policy.name == LOG:
         return Support(0.0, [])
+    if sample.split_once:  # a policy is followed only as long as it keeps to its first choice
+        first, reach = sample.paths.first, sample.paths.product_before(policy.ratio)
+        start = support_of(policy.take(first), replace(sample.take(first), split_once=False))
+        strays = np.average(~first & (policy.ratio == 0), weights=reach)
+        return start._replace(missing=max(start.missing, float(strays)))
     untried = (sample.propensity >= CERTAIN) & ~sample.estimated & (policy.ratio == 0)
     seems = (sample.propensity >= _LIKELY_CERTAIN) & sample.estimated & (policy.ratio == 0)
     # Slight exploration looks the same, but leaves tries that are rare enough to stand for those.

@@ -77,6 +77,7 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
         propensities="estimated" if sample.estimated.any() else "logged",
         randomised=sample.is_randomised,
         cross_fitted=bool(ours.own or theirs.own),
+        notes=[sample.why_unproven] * (not sample.is_randomised),
     )
     missing = 0 if same else max(ours.support.missing, theirs.support.missing)
     if sample.is_copy:
@@ -88,7 +89,7 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
 
     evidence = min(sample.customers, ours.effective_decisions, theirs.effective_decisions)
     intervals = {name: _interval(ours, theirs, name, sample, evidence) for name in ours.terms}
-    lift, notes = intervals[headline], []
+    lift, notes = intervals[headline], [*verdict.notes]
     if headline == MARGINAL:
         lift, forgets = _allowing_for_bias(lift, ours.forgotten - theirs.forgotten, sample)
         if forgets:
@@ -183,7 +184,7 @@ def _costs_of_paths(ours: Policy, theirs: Policy, sample: Sample) -> np.ndarray:
 
     It comes from the ratios alone, so that no outcome has a say in which estimator leads.
     """
-    growth = max(np.mean(each.ratio**2) for each in (ours, theirs))
+    growth = 1 if sample.split_once else max(np.mean(each.ratio**2) for each in (ours, theirs))
     by_step = np.bincount(sample.paths.step, sample.paths.worth**2)
     compounded = np.exp(np.minimum(np.log(max(growth, 1)) * np.arange(len(by_step)), 100))
     return np.asarray((by_step * compounded).cumsum() / by_step.cumsum())

@@ -135,7 +135,3 @@ def _about_hidden_causes(verdict: Verdict) -> Iterator[str]:
             * (found["interval"] > 1)
             + ". A targeting score that is in no export is such a cause."
         )
-    yield (
-        "If actions really were drawn at random, given the date and the features, add "
-        "`randomised: true` under `data`."
-    )

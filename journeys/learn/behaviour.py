@@ -75,7 +75,16 @@ def fit_behaviour(decisions: Decisions, encoder: Encoder, actions: int) -> Behav
     start, groups = log.before_raking(best, rows := np.arange(len(decisions)))
     probabilities = rake(start, decisions.action, groups, best.prior)
     propensity = probabilities[rows, decisions.action].astype(float).clip(least, 1)
-    return BehaviourPolicy(propensity, held_out, probabilities >= least, best.dated)
+    return BehaviourPolicy(
+        propensity, held_out, probabilities >= _floors(decisions, actions), best.dated
+    )
+
+
+def _floors(decisions: Decisions, actions: int) -> np.ndarray:
+    """The least estimate that is a real chance. Logged propensities may show that less is."""
+    lowest = np.ones(actions)
+    np.fmin.at(lowest, decisions.action, decisions.propensity)
+    return (lowest / 2).clip(least_propensity(actions) / 20, least_propensity(actions))
 
 
 def rake(

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 from journeys.config import Config
+from journeys.data.dates import mix_varies
 from journeys.data.decisions import Decisions
 from journeys.data.eligibility import combined
 from journeys.data.encoder import Encoder, LazyInputs, blocks
@@ -53,8 +54,10 @@ class ReplayBuffer:
 
     def without_seasons(self, states: States) -> Self:
         """With each profit as on an average date, so that no action gets a busy week's credit."""
-        decisions, state = self.decisions, states.of(self.inputs)[: len(self)]
-        rows = decisions.reward, state, self.action, decisions.date
+        decisions = self.decisions
+        if not mix_varies(self.action, decisions.date, np.zeros(len(self))):
+            return self  # the dates' effects would only add noise
+        rows = decisions.reward, states.of(self.inputs)[: len(self)], self.action, decisions.date
         effects = date_effects(*rows, decisions.weight, self.propensity)
         return replace(self, profit=self.profit - effects)
 

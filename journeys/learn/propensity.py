@@ -51,11 +51,15 @@ def with_estimates(decisions: Decisions, behaviour: BehaviourPolicy) -> np.ndarr
 
 def _contradiction(decisions: Decisions, behaviour: BehaviourPolicy, names: list[str]) -> str:
     """Why the stated propensities cannot be those of the actions taken, and the cure; or ""."""
+    drawn = ~decisions.repeats
+    decisions, behaviour = decisions.take(drawn), behaviour.take(drawn)
     action, propensity = decisions.action, decisions.propensity
     if (common := too_common(action, propensity)) is not None:
         reason = f"{names[common]!r} was taken more often than its logged propensities allow"
     elif too_high(action, propensity):
         reason = "the logged propensities are too high for a choice among actions"
+    elif _is_lopsided(action, propensity):
+        reason = "the logged propensities of the two actions do not add up to 1"
     elif _is_outdone(decisions, behaviour):
         reason = (
             "the date, the features and earlier actions foretell the action better than the logged "
@@ -88,6 +92,14 @@ def too_high(action: np.ndarray, propensity: np.ndarray) -> bool:
     if len(np.unique(action)) < 2 or np.isnan(propensity).any() or (1 - 1 / weight).sum() < 100:
         return False
     return bool(weight.mean() < 2 * (1 - _ROUNDED) - _SURE * weight.std() / np.sqrt(len(weight)))
+
+
+def _is_lopsided(action: np.ndarray, propensity: np.ndarray) -> bool:
+    """Between two actions (1 - p)(p - 1/2) averages 0, since p times it is odd about 1/2."""
+    terms = (1 - propensity) * (propensity - 0.5)
+    if len(np.unique(action)) != 2 or not np.nansum(1 - propensity) >= 100:
+        return False
+    return bool(abs(terms.mean()) > _ROUNDED / 10 + _SURE * terms.std() / np.sqrt(len(terms)))
 
 
 def _is_outdone(decisions: Decisions, behaviour: BehaviourPolicy) -> bool:

@@ -8,7 +8,6 @@ from scipy.sparse.linalg import splu
 # Of a state, a date, and an action in a state. They shrink nothing, and only settle that a date
 # gets what the log cannot tell from an action.
 _RIDGES = (1e-6, 1e-6, 1e-2)
-_SURE = 3  # standard errors
 
 
 def date_effects(
@@ -19,12 +18,11 @@ def date_effects(
     weight: np.ndarray,
     propensity: np.ndarray,
 ) -> np.ndarray:
-    """Fixed effects by inverse-propensity least squares, beside one for each state and action. [rows]
+    """By inverse-propensity least squares, beside an effect for each state and action. [rows]
 
-    They average 0, so a reward less its date's effect is that of an average date. They are all 0
-    where every date has the same mix of actions, since they would then only add noise.
+    They average 0, so a reward less its date's effect is that of an average date.
     """
-    if not _mix_varies(action, date):
+    if not np.ptp(date):
         return np.zeros(len(reward))
     cell = state * (action.max() + 1) + action
     codes = [np.unique(each, return_inverse=True)[1] for each in (state, date, cell)]
@@ -41,13 +39,3 @@ def date_effects(
     return np.asarray(
         effects - (np.bincount(group, weight * effects) / np.bincount(group, weight))[group]
     )
-
-
-def _mix_varies(action: np.ndarray, date: np.ndarray) -> bool:
-    """By Pearson's chi-squared test."""
-    action, date = (np.unique(each, return_inverse=True)[1] for each in (action, date))
-    counts = sparse.coo_array((np.ones(len(date)), (date, action))).toarray()
-    expected = np.outer(counts.sum(1), counts.sum(0)) / len(date)
-    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-    excess = ((counts - expected) ** 2 / expected).sum() - freedom
-    return bool(freedom and excess > _SURE * np.sqrt(2 * freedom))

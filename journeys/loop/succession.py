@@ -50,7 +50,7 @@ class Contest:
         """
         config, incumbent = self.lessons.config, self.incumbent
         everything, is_deep = np.ones(len(self.decisions), bool), config.learner in DEEP
-        if incumbent.from_ledger and not is_deep:
+        if incumbent.from_ledger and not (is_deep or incumbent.network):
             return Successor(self.learner_from(everything), everything, f"the {config.learner}")
 
         retrains = incumbent.from_ledger and incumbent.network is not None

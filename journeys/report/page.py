@@ -39,9 +39,9 @@ def write_report(folder: Path, log: LogSource | None, out: Path) -> None:
         with threadpool_limits(1):
             model, read = candidate.model, candidate.read(log)
             sample, notes = fair_sample(read, model.encoder)
-            one_step = (
-                policies.of_model(model.one_step, sample, ONE_STEP) if model.one_step else None
-            )
+            one_step = None
+            if model.one_step and (read.stand_in < 0).all():  # it has no stand-ins of its own
+                one_step = policies.of_model(model.one_step, sample, ONE_STEP)
             verdicts = review(model, [candidate.policy(read, sample)], one_step, sample, notes)[0]
             page = render(model, folder.resolve().name, sample, verdicts).encode()
     elif (folder / REPORT).is_file():
@@ -111,6 +111,7 @@ def render(
             drivers=drivers,
             effects=main_effects(logged or sample, next(iter(features), None)),
             over=over,
+            has_one_step=any(each.against.name == ONE_STEP for each in verdicts),
             investments=habits.investments(model, sample),
             heat=_heat_map(model),
             visits=model.table.visits.sum(0),

@@ -34,7 +34,7 @@ def table_on(jobs, log, **keys):
 
 
 def seasonal(customers, seed, effect=0.0, busy=0.9, quiet=0.1, weeks=6):
-    """Every third week is busy, which adds 10. Mail has the chance `busy` then, and else `quiet`."""
+    """Every third week is busy, which adds 10. Mail then has the chance `busy`, else `quiet`."""
     log, rng = campaign(customers, seed, effect=0, steps=weeks), np.random.default_rng(seed + 77)
     is_busy = log.time % 3 == 2
     chance = np.where(is_busy, busy, quiet)

@@ -110,3 +110,39 @@ def test_a_log_that_nobody_randomised_says_so(jobs, command):
 def test_public_trials_give_their_known_effects(trial, points):
     said = effects(DATA / trial / "config.yaml").effects
     assert [100 * each.estimate for each in said] == pytest.approx(points, abs=0.5)
+
+
+def test_rows_that_had_no_choice_are_no_control(jobs):
+    """They were suppressed for a reason that is in no feature, and earn less."""
+    suppressed = campaign(1000, 1, chance=0).assign(reward=0.0, customer=range(1000), time=1)
+    effect = found(jobs, pd.concat([campaign(2000, 0, effect=0), suppressed]), discount=0)[None]
+    assert near(effect, -0.5, 0.3)
+    assert effect.share == pytest.approx(2 / 3)
+
+
+def test_a_small_logged_control_group_counts(jobs):
+    assert near(found(jobs, campaign(20_000, 0, effect=0, chance=0.996))[None], -0.5, 0.6)
+
+
+def test_thin_days_stay_apart_where_their_actions_differ(jobs):
+    log = seasonal(15, 0, weeks=300).drop(columns="propensity")
+    assert near(found(jobs, log)[None], -0.5, 0.4)
+    steady, _, _ = jobs.read(seasonal(15, 0, busy=0.3, quiet=0.3, weeks=300))
+    assert steady.date.max() + 1 == 90
+
+
+def test_chances_on_sends_alone_do_not_vouch_for_a_rule_that_knew_more(jobs):
+    rng = np.random.default_rng(0)
+    good = rng.random(2000) < 0.5
+    chance = np.where(good, 0.8, 0.2)
+    people = pd.DataFrame({"id": range(2000), "day": 1.0, "chance": chance})
+    sends = people[rng.random(2000) < chance].assign(event="mail")
+    data = {"events": "events.csv", "customer": "id", "time": "day", "time_unit": "1d"}
+    data |= {"event": "event", "sends": ["mail"], "rewards": {"order": "paid"}}
+    data |= {"propensity": "chance", "schedule": {"at": [1], "until": 2}}
+    keys = {"data": data, "actions": MAIL, "default_action": "none", "discount": 0}
+    for worth, randomised in ((5, False), (0, True)):
+        orders = people.assign(event="order", day=1.5, paid=rng.random(2000) + worth * good)
+        events = pd.concat([people.assign(event="joined", day=0.0), sends, orders])
+        events.to_csv(jobs.folder / "events.csv", index=False)
+        assert effects(jobs.config(keys)).randomised == randomised

@@ -150,3 +150,40 @@ def test_q_stays_within_what_the_rewards_add_up_to(jobs):
     q = scorer.score(log).q_a
     assert (q.min(), q.max()) == (0, 1)
     assert Scorer.load(jobs.model).model.bounds == (0, 1)
+
+
+def test_one_arms_chance_is_refused_also_where_it_is_near_a_half(jobs):
+    log, rng = campaign(6000, 0), np.random.default_rng(1)
+    chance = rng.choice([0.4, 0.6], 6000)
+    log["action"] = np.where(rng.random(6000) < chance, "mail", "none")
+    with pytest.raises(InputError, match="do not add up to 1"):
+        table_on(jobs, log.assign(propensity=chance))
+
+
+@pytest.mark.parametrize(("discount", "truth"), [(0, 1), (0.9, 3.439)])
+def test_a_test_that_split_its_customers_once_is_judged(jobs, discount, truth):
+    def split(seed):
+        once = campaign(1500, seed)
+        log = once.loc[once.index.repeat(4)].assign(time=np.tile(range(4), 1500))
+        return log.assign(reward=log.reward + np.random.default_rng(seed).normal(size=6000))
+
+    verdict = evaluate(table_on(jobs, split(0), discount=discount), split(1))
+    assert verdict.lift.estimate == pytest.approx(truth, rel=0.12)
+    assert (verdict.verdict, verdict.headline) == ("better", "doubly_robust")
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda log: log[log.time > 0],
+        lambda log: log[log.time < 4],
+        lambda log: pd.concat([log[log.customer < 560], campaign(240, 1, steps=5).assign(x=0.5)]),
+        lambda log: log.round({"x": 1}),
+    ],
+    ids=["a later start", "an earlier end", "among new customers", "a rounded feature"],
+)
+def test_training_rows_are_known_under_other_ids_though_changed(jobs, changed):
+    log = campaign(800, 0, steps=5).assign(x=np.random.default_rng(1).random(4000))
+    model, again = table_on(jobs, log, numbers=["x"]), changed(log)
+    assert evaluate(model, again.assign(customer=again.customer + 10**7)).withheld == "copy"
+    assert evaluate(model, campaign(800, 2, steps=5).assign(x=log.x)).lift

@@ -65,5 +65,5 @@ def test_shrinkage_pulls_a_states_advantage_toward_the_mean():
     # its lead of 3, about the mean profit of 3.
     shrunk = fit(Sums.of(LOG), np.array(COLD), np.zeros(2), np.zeros((1, 2)), np.array([0, 2 / 9]))
     assert shrunk.values[0] @ np.array([COLD, WARM]).T == pytest.approx([2, 3.5], abs=1e-4)
-    # Cold lies 2/3 off the mean. The posterior has 1/6 + (4/9) / (8/3), and sampling half the latter.
+    # Cold lies 2/3 off the mean: the posterior has 1/6 + (4/9) / (8/3), sampling half the latter.
     assert shrunk.widening == pytest.approx(np.sqrt((1 / 3) / (1 / 4)), abs=1e-4)

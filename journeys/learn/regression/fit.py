@@ -93,10 +93,11 @@ class _Likelihood:
         return linear + self.dates.offsets if self.dates else linear
 
     def level(self, linear: np.ndarray) -> float:
-        """What to add in the dates' place, for the mean outcome to stay as it is."""
+        """What to add in the dates' place, for the mean outcome to be that over all dates."""
         level = 0.0
         if self.dates:
-            wanted = np.average(_mean(self.kind, self._dated(linear)), weights=self.weight)
+            shuffled = np.random.default_rng(0).permutation(self.dates.offsets)
+            wanted = np.average(_mean(self.kind, linear + shuffled), weights=self.weight)
             reach = float(np.abs(self.dates.offsets).max()) + 1e-3
             for _ in range(20):  # bisection, since the mean rises with the level
                 found = np.average(_mean(self.kind, linear + level), weights=self.weight)
