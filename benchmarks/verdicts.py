@@ -37,15 +37,15 @@ def coverage(name, customers, logs):
 
 def false_claims(models, logs=5):
     """Each model trains on 2,000 customers, and is judged on fresh logs of 5,000."""
-    kept_aside, fresh = Counter(), Counter()
+    in_training, fresh = Counter(), Counter()
     for seed in range(models):
         with tempfile.TemporaryDirectory() as folder:
             job = write_job("placebo", 2_000, seed, folder)
-            kept_aside[journeys.train(job, f"{folder}/model", seed).model.verdict["verdict"]] += 1
+            in_training[journeys.train(job, f"{folder}/model", seed).model.verdict["verdict"]] += 1
             for number in range(logs):
                 log = simulate(BUILT_IN["placebo"](), 5_000, 1_000 + logs * seed + number)
                 fresh[journeys.evaluate(f"{folder}/model", log).verdict] += 1
-    print(f"placebo: on customers kept aside {dict(kept_aside)}, on fresh logs {dict(fresh)}")
+    print(f"placebo: in training {dict(in_training)}, on fresh logs {dict(fresh)}")
 
 
 def main():

@@ -119,7 +119,7 @@ def promote(
 def report(
     model: ModelFolder,
     log: Annotated[
-        Path | None, Argument(help=f"{_LOG} By default, the customers kept aside in training.")
+        Path | None, Argument(help=f"{_LOG} By default, the page that training wrote.")
     ] = None,
     out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
 ) -> None:
