@@ -263,7 +263,9 @@ def _interval(
         1 + ours.policy.instability + theirs.policy.instability
     )
     if estimator == MARGINAL:
-        error *= max(ours.widening, theirs.widening)
+        # A bias within the noise of the check for it goes unseen, and is taken to be of that order.
+        unseen = _error(ours.forgotten[1] - theirs.forgotten[1], sample) / math.sqrt(2)
+        error = math.hypot(error * max(ours.widening, theirs.widening), unseen)
     if not ours.policy.is_like(theirs.policy):
         # Rows that happened to earn nothing look precise, so one more rare reward is allowed for.
         error = math.hypot(error, ours.one_more_reward, theirs.one_more_reward)
