@@ -22,7 +22,8 @@ def test_a_row_for_each_row_and_the_same_file_again(live, plan):
     people(50).assign(id=ids).to_csv("customers.csv", index=False)
     live.policy(budgets=[{"actions": ["voucher"], "spend": 1, "per": "7d"}])
     first, written = plan("--config", live.config), Path("plan.csv").read_text()
-    assert "this run took 1, and 0 is left. One more would have gained about 80." in first.out
+    assert "this run took 1, and 0 is left.\n  It ran out at `min_gain: 80`" in first.out
+    assert "This model has not been judged" in first.out
     frame = pd.read_csv("plan.csv", dtype={"id": str})
     assert list(frame) == ["id", "action", "propensity", "pathway", "decision_id"]
     assert frame.id.tolist() == ["007", "'=1+1", *ids[2:]]
