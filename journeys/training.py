@@ -106,17 +106,14 @@ def _judged(
     config, encoder, notes = model.config, model.encoder, list(experience.notes)
     logged = fresh_log(world, config, encoder, model.seed) if world else experience.logged
     whole = Sample.of(logged, config, encoder, behaviour=experience.behaviour)
-    whole, seen = (
-        replace(whole, fitted_behaviour=whole.behaviour),
-        Seen.of(experience.logged, experience.learned),
-    )
+    whole = replace(whole, fitted_behaviour=whole.behaviour)  # once, for all its parts
     if not (world or stand_ins) and experience.learned.all():
         why = (
             f"No customer was kept aside, which takes {LEAST_TO_SPLIT} or more and a `keep_aside` "
             "other than 0. Run `journeys evaluate` on later decisions."
         )
         page = render(model, name, as_drawn(whole, []), [], why, courses=courses)
-        return replace(summary, verdict=f"Verdict: inconclusive. {why}"), page, seen
+        return replace(summary, verdict=f"Verdict: inconclusive. {why}"), page, experience.seen()
 
     sample = as_drawn(whole if world or stand_ins else whole.take(~experience.learned), notes)
     rows = np.isin(logged.source_row, sample.decisions.source_row)
@@ -139,11 +136,11 @@ def _judged(
     model = replace(model, metrics=metrics, verdict=record, calibration=judging.calibration())
     summary = replace(summary, model=model, standings=standings, verdict=record["in_words"])
     page = render(model, name, sample, verdicts, courses=courses, logged=as_drawn(whole, []))
-    if stand_ins:  # their choices are kept, so that `evaluate` can judge the model on this log too
-        choice = np.full(len(logged), -1)
-        choice[rows] = judged[0].action
-        seen = Seen.of(logged, experience.learned, choice, judged[0].instability)
-    return summary, page, seen
+    if not stand_ins:
+        return summary, page, experience.seen()
+    choice = np.full(len(logged), -1)  # kept, so that `evaluate` can judge on this log too
+    choice[rows] = judged[0].action
+    return summary, page, experience.seen(choice, judged[0].instability)
 
 
 def _as_tried(verdict: Verdict, summary: Summary, world: World) -> Verdict:

@@ -11,7 +11,7 @@ from journeys.config import Config
 from journeys.data.decisions import Decisions, read_decisions, read_log, wanted_for_training
 from journeys.data.encoder import Encoder
 from journeys.data.events.account import Account
-from journeys.data.identity import lasting_draws
+from journeys.data.identity import Seen, lasting_draws
 from journeys.data.log import Log
 from journeys.data.sheet import Sheet
 from journeys.learn.behaviour import BehaviourPolicy
@@ -42,6 +42,9 @@ class Experience:
     behaviour: BehaviourPolicy | None = None  # in all that was read of a log
     half: np.ndarray | None = None  # each row's, 0 or 1, where the verdict is to be cross-fitted
     notes: Sequence[str] = ()  # on the propensities
+
+    def seen(self, stand_in: np.ndarray | None = None, instability: float = 0.0) -> Seen:
+        return Seen.of(self.logged, self.learned, stand_in, instability)
 
 
 def from_log(log: Log, rng: np.random.Generator) -> Experience:

@@ -44,9 +44,9 @@ class Contest:
     learner_from: Callable[[np.ndarray], Model]  # the config's learner, likewise
 
     def successor(self, table: Model) -> Successor:
-        """A model of another kind, or from a log, is replaced only by one that is surely better.
+        """A DQN replaces the table, or anything a model from a log, only if it is surely better.
 
-        The programme's own DQN is replaced by its retrained self unless that is judged worse.
+        The programme's own DQN is replaced by whatever is judged, and not found worse.
         """
         config, incumbent = self.lessons.config, self.incumbent
         everything, is_deep = np.ones(len(self.decisions), bool), config.learner in DEEP
@@ -56,12 +56,8 @@ class Contest:
         retrains = incumbent.from_ledger and incumbent.network is not None
         keeps_table = incumbent.from_ledger and not retrains
         stays = Successor(table, everything, "the table") if keeps_table else self._kept()
-        share = _RETRAINING_SHARE if retrains else _GATE_SHARE
-        share = (
-            config.keep_aside
-            if retrains and config.keep_aside
-            else max(config.keep_aside or 0, share)
-        )
+        share = config.keep_aside or _RETRAINING_SHARE
+        share = share if retrains else max(share, _GATE_SHARE)
         aside = lasting_draws(self.decisions, has_customers=True) < share
         judged = aside & (self.decisions.weight >= _RECENT * self.decisions.weight.max())
         if not (judged.any() and not aside.all() and (retrains or self._is_worth_a_try())):
