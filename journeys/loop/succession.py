@@ -72,7 +72,7 @@ class Contest:
             # Over a few decisions a short-sighted model always wins, and would never be replaced.
             further = replace(sample, look_ahead=min(2 * sample.sight, _FURTHEST))
             appeal = self._judge(challenger, name, rival, further)
-            if appeal.lift and appeal.lift.estimate + appeal.lift.low > 0:  # by a standard error
+            if appeal.lift and verdict.lift and appeal.lift.estimate > -verdict.lift.estimate:
                 verdict = appeal
         if not (_is_no_worse(verdict) if retrains else verdict.verdict == "better"):
             return stays._replace(verdict=verdict)
