@@ -6,7 +6,9 @@ pass however many dates there are. They average 0, and forecasts leave them out.
 
 import numpy as np
 
-_DAMPING = 0.1  # of curvature: a date on which nothing happened has no finite effect
+# A weak prior. A date on which all did the same would have no finite effect, nor give it back once
+# a term explains that.
+_PRECISION = 0.02
 _KEPT = 1e-5  # of what the dates absorb, since float32 sums must not take off more than there is
 
 
@@ -15,6 +17,15 @@ class Dates:
         distinct, self._date = np.unique(date, return_inverse=True)
         self._count = len(distinct)
         self.offsets = np.zeros(len(date), np.float32)  # each row's effect, as fitted so far
+        self.precision = (_PRECISION / np.bincount(self._date)).astype(np.float32)[self._date]
+
+    @property
+    def pull(self) -> np.ndarray:
+        """The prior's slope. Like its precision, it is shared among a date's rows."""
+        return -self.precision * self.offsets
+
+    def penalty(self, change: np.ndarray | float = 0.0) -> float:
+        return float(self.precision @ (self.offsets + change) ** 2 / 2)
 
     def sums(self, values: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """It is quick where rows come in runs of one date. [K, rows] -> [dates, K]"""
@@ -37,9 +48,11 @@ class Dates:
         """
         means = self._deviations(cross, weight)
         lost = cross.T @ means
-        return self.sums(residual[None])[:, 0] @ means, lost - np.diag(_KEPT * lost.diagonal())
+        return self.sums((residual + self.pull)[None])[:, 0] @ means, lost - np.diag(
+            _KEPT * lost.diagonal()
+        )
 
     def _deviations(self, sums: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Each date's weighted mean, less that of all dates. [dates, K] -> [dates, K]"""
-        curvature = self.sums(weight[None]) + _DAMPING
+        curvature = self.sums(weight[None]) + _PRECISION
         return np.asarray(sums / curvature - sums.sum(0) / curvature.sum())

@@ -225,17 +225,20 @@ def _climb(
         covariance = np.linalg.inv(_firm(curvature, precision))
         step = covariance @ slope
         change = design.predict(step)
-        seasonal = (
-            dates.step(residual - weight * change, weight) if dates else np.zeros_like(change)
-        )
-        if step @ slope + seasonal @ (weight * seasonal) < 0.02:
+        seasonal, gain = np.zeros_like(change), step @ slope
+        if dates:
+            seasonal = dates.step(residual - weight * change + dates.pull, weight)
+            gain += seasonal @ ((weight + dates.precision) * seasonal)
+        if gain < 0.02:
             estimate = estimate + step
             break
         before = likelihood.loss(linear) / noise + precision @ estimate**2 / 2
+        before += dates.penalty() if dates else 0
         for share in 0.5 ** np.arange(30):
             tried, moved = estimate + share * step, linear + float(share) * change
-            loss = likelihood.loss(moved + float(share) * seasonal)
-            if loss / noise + precision @ tried**2 / 2 <= before:
+            loss = likelihood.loss(moved + float(share) * seasonal) / noise
+            loss += dates.penalty(float(share) * seasonal) if dates else 0
+            if loss + precision @ tried**2 / 2 <= before:
                 break
         else:
             break
