@@ -135,3 +135,5 @@ def _about_hidden_causes(verdict: Verdict) -> Iterator[str]:
             * (found["interval"] > 1)
             + ". A targeting score that is in no export is such a cause."
         )
+    elif not verdict.lift:
+        yield "Nobody randomised this log either, so a hidden cause could be behind any estimate."
