@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from journeys.cli import effects, judging, live, loop, ranking
+from journeys.cli import advice, effects, judging, live, loop, ranking
 from journeys.cli.options import (
     AsJson,
     AsOf,
@@ -26,7 +26,6 @@ from journeys.cli.options import (
 )
 from journeys.cli.terminal import say_notes
 from journeys.config import load_config, save_config
-from journeys.config.file import write_text
 from journeys.data.output import check_destination, write_table
 from journeys.data.workplace import workplace
 from journeys.errors import InputError, counted
@@ -37,6 +36,7 @@ from journeys.version import VERSION
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
+app.add_typer(advice.app)
 app.add_typer(effects.app)
 app.add_typer(judging.app)
 app.add_typer(live.app)
@@ -118,36 +118,6 @@ def prepare(config: ConfigFile, out: OutTable, cluster: Cluster = None) -> None:
         account = preparation.account
     print(f"{account.headline()} The table is in {out}.")
     say_notes([*account.remarks(), *account.warnings()])
-
-
-@app.command()
-def init(
-    file: Annotated[Path, Argument(help="A decision table or an event log.")],
-    out: Annotated[Path | None, Option(help="A new file; by default the draft is printed.")] = None,
-    encoding: Encoding = "utf-8",
-) -> None:
-    """Draft a commented config from a file."""
-    from journeys.advise.draft import draft_config
-
-    if out and out.exists():
-        raise InputError(f"{out} would be overwritten. Remove it, or choose another --out.")
-    text = draft_config(file, out.parent if out else Path(), reading(encoding, None))
-    if out:
-        write_text(out, text)
-    print(f"Drafted {out}. Read its comments, then run `journeys check` on it." if out else text)
-
-
-@app.command()
-def check(
-    config: ConfigFile,
-    as_json: AsJson = False,
-) -> None:
-    """Say whether the data can support learning. Exits with 1 where it cannot."""
-    from journeys.advise.check import check_config
-
-    report = check_config(config)
-    print(report.as_json() if as_json else report.as_text())
-    raise typer.Exit(0 if report.can_learn else 1)
 
 
 @app.command()

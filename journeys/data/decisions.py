@@ -146,7 +146,7 @@ def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:
 def _hashed_ids(sheet: Sheet, config: Config) -> np.ndarray:
     if "customer" not in config.data.roles:
         return np.zeros(sheet.rows, np.uint64)
-    ids = sheet.texts(config.data.roles["customer"])
+    ids = sheet.ids(config.data.roles["customer"])
     return pd.util.hash_array(ids.categories.to_numpy(object))[ids.codes]
 
 

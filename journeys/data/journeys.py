@@ -41,7 +41,7 @@ def read_sequence(
     if "customer" not in roles:
         order = np.lexsort((time, content))
         return Sequence(order, rows, np.ones(sheet.rows, bool), time[order], date[order])
-    ids = sheet.texts(roles["customer"])
+    ids = sheet.ids(roles["customer"])
     sheet.refuse(
         np.asarray(ids == ""), roles["customer"], "is no customer. Fill it in, or drop the row."
     )

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LARGEST_NUMBER = 1e30
+# What warehouses and programs write where a value is missing.
+NULL_MARKS = frozenset({r"\N", "NULL", "null", "(null)", "NaN", "<NA>", "#N/A", "undefined"})
+_EMAIL = re.compile(r"[^@ ]+@[^@. ]+(?:\.[^@. ]+)+")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.0+|,00?)")
 _FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]([0-9]*[1-9])0*")
 
@@ -37,6 +40,19 @@ def text_form(value: object) -> str:
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
+
+
+def id_form(value: object) -> str:
+    """The one form of a customer's id: its text form, less what cannot be seen. Missing is ''.
+
+    Letter case tells other ids apart, but not e-mail addresses.
+    """
+    text = text_form(value)
+    if not text.isascii():
+        text = text_form("".join(c for c in text if unicodedata.category(c) != "Cf"))
+    if text in NULL_MARKS:
+        return ""
+    return text.lower() if _EMAIL.fullmatch(text) else text
 
 
 def _is_missing(value: object) -> bool:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from journeys.config import Reading
 from journeys.data.categories import as_coded
-from journeys.data.names import LARGEST_NUMBER, Coded, loose_form
+from journeys.data.names import LARGEST_NUMBER, Coded, id_form, loose_form
 from journeys.data.numbers import CURRENCY, parse_numbers
 from journeys.errors import InputError, listed, quoted, suggestion
 
@@ -126,8 +126,11 @@ class Sheet:
         return as_coded(self.columns[name])
 
     def texts(self, name: str) -> pd.Categorical:
-        categories, codes = self.coded(name)
-        return pd.Categorical.from_codes(codes, pd.Index(categories, dtype=str), validate=False)
+        return _categorical(self.coded(name))
+
+    def ids(self, name: str) -> pd.Categorical:
+        """Customers' ids, each in its one form."""
+        return _categorical(as_coded(self.columns[name], id_form))
 
     def numbers(
         self, name: str, largest: float = LARGEST_NUMBER, cure: str | None = None
@@ -211,6 +214,11 @@ class Batch(NamedTuple):
 
     sheet: Sheet
     empty: np.ndarray  # true where a row is blank in every column, wanted or not
+
+
+def _categorical(column: Coded) -> pd.Categorical:
+    names = pd.Index(column.categories, dtype=str)
+    return pd.Categorical.from_codes(column.codes, names, validate=False)
 
 
 def _better_mark(readings: Mapping[str, np.ndarray]) -> str | None:

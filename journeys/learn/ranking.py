@@ -82,7 +82,7 @@ def _read(sheet: Sheet, config: Config, encoder: Encoder) -> Impressions:
     rows = rows[~np.isnan(clicked[rows])]
     customer = np.arange(len(rows))
     if ids := config.data.customer:
-        customer = pd.factorize(sheet.texts(ids).codes[rows])[0]
+        customer = pd.factorize(sheet.ids(ids).codes[rows])[0]
     stretches = stretches_of(times._replace(values=times.values[rows]), config)
     return Impressions(names, item[rows], values[rows], clicked[rows], customer, stretches)
 

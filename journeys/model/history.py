@@ -42,7 +42,7 @@ def with_histories(
                 f"{sheet.source} needs a column of ids, called {listed(ids)}. Add it, or rename it."
             )
         check_ids(sheet, column)
-        texts = sheet.texts(column)
+        texts = sheet.ids(column)
         sheet.refuse(np.asarray(texts == ""), column, "is no customer. Fill it in.")
         return texts
 

@@ -70,7 +70,7 @@ class Export:
 
     def cast(self, whole: Sheet) -> Cast:
         data, roles = self.config.data, self.roles
-        ids = whole.texts(roles["customer"])
+        ids = whole.ids(roles["customer"])
         anonymous, ignored = np.asarray(ids == ""), is_ignored(ids, self.config)
         sheet = whole.take(~anonymous & ~ignored)
         check_ids(sheet, roles["customer"])

@@ -77,7 +77,7 @@ class Loader:
         numbers = [name for name in columns if holds_numbers(config, name)]
 
         def as_listed(sheet: Sheet) -> Pile:
-            ids = sheet.texts(customer)
+            ids = sheet.ids(customer)
             sheet.refuse(np.asarray(ids == ""), customer, "is no customer. Fill it in.")
             sheet = sheet.take(~is_ignored(ids, config))
             check_ids(sheet, customer)
