@@ -71,7 +71,8 @@ def record(
     ] = False,
 ) -> None:
     """Add outcomes to the ledger. One that is there already changes nothing."""
-    from journeys.loop.record import record_events, record_file
+    from journeys.loop.record import record_file
+    from journeys.loop.record_events import record_events
 
     if len(outcomes) > 1 and not config:
         raise InputError("Give one table of outcomes, which may be a folder or a quoted glob.")

@@ -1,31 +1,21 @@
-"""`journeys record`: outcomes from a file, or from exports of events."""
+"""`journeys record`: outcomes from a table of them."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from hashlib import blake2b
-from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from journeys.config import DAY, Config, Reading
-from journeys.config.file import load_event_roles
-from journeys.data.events.history import without_repeats
-from journeys.data.events.kinds import Kinds, kind_form
-from journeys.data.events.load import SURELY_DATES, Loader
-from journeys.data.events.outcomes import order_times
-from journeys.data.events.timelines import Run, Timelines
+from journeys.config import DAY, Reading
+from journeys.data.events.load import SURELY_DATES
 from journeys.data.files import Table, read_sheet
 from journeys.data.ids import id_column, refuse_totals
 from journeys.data.sheet import Sheet, Wanted
 from journeys.data.times import local, read_moments
-from journeys.data.workplace import workplace
 from journeys.decide.identity import read_ids
 from journeys.decide.ledger import Ledger, Outcome, Receipt
 from journeys.decide.ledger.ledger import Recorded
 from journeys.decide.moments import NO_HOUR
-from journeys.errors import InputError, counted, errors_in, listed
+from journeys.errors import InputError, counted, listed
 from journeys.monitor.status import configs_in
 
 _YEAR_2199 = 83_641 * DAY  # the ledger refuses much later times, and names the row
@@ -54,10 +44,10 @@ def record_file(ledger: Ledger, table: Table, reading: Reading, replace: bool) -
     decisions, times = _ids(sheet, "decision_id"), [None] * sheet.rows
     if "time" in sheet.columns:
         moments = read_moments(sheet, "time", data.time_unit, data.time_zone, blanks=True)
-        times, dates = _as_times(moments), _at_midnight(moments, data.time_zone)
+        times, dates = as_times(moments), at_midnight(moments, data.time_zone)
         if dates.sum() < max(SURELY_DATES, np.isfinite(moments).sum()):
             dates &= ~sheet.as_text("time").str.contains(":").to_numpy(bool)
-        doubtful = _on_days_of_decisions(ledger, np.where(dates & pd.isna(decisions), moments, 0))
+        doubtful = on_days_of_decisions(ledger, np.where(dates & pd.isna(decisions), moments, 0))
         sheet.refuse(doubtful, "time", f"{NO_HOUR}, or the `decision_id`.")
     ended = sheet.flags("ended") if "ended" in sheet.columns else np.zeros(sheet.rows, bool)
     positions = [None] * sheet.rows
@@ -76,13 +66,13 @@ def record_file(ledger: Ledger, table: Table, reading: Reading, replace: bool) -
         ended.tolist(),
         positions,
     )
-    lines = _in_words(ledger.record(outcomes, replace, sheet.place))
+    lines = in_words(ledger.record(outcomes, replace, sheet.place))
     if unused := sheet.unused_columns:
         lines.append(f"Not read: {listed(unused)}. Times go in `time`, and endings in `ended`.")
     return lines
 
 
-def _in_words(recorded: Recorded) -> list[str]:
+def in_words(recorded: Recorded) -> list[str]:
     """A headline, and then notes."""
     counts, first_ignored, strangers = recorded
     repeated, replaced = (
@@ -113,82 +103,19 @@ def _ids(sheet: Sheet, column: str | None) -> list[str | None]:
     return ids.tolist()
 
 
-def _as_times(moments: np.ndarray) -> list:
+def as_times(moments: np.ndarray) -> list:
     known = ~np.isnan(moments)
     times = np.full(len(moments), None, object)
     times[known] = local(moments[known].astype(np.int64), None).dt.to_pydatetime()
     return times.tolist()
 
 
-def _at_midnight(moments: np.ndarray, zone: str | None) -> np.ndarray:
+def at_midnight(moments: np.ndarray, zone: str | None) -> np.ndarray:
     times = local(np.nan_to_num(moments).astype(np.int64), zone)
     return (times == times.dt.normalize()).to_numpy() & np.isfinite(moments)
 
 
-def _on_days_of_decisions(ledger: Ledger, midnights: np.ndarray) -> np.ndarray:
+def on_days_of_decisions(ledger: Ledger, midnights: np.ndarray) -> np.ndarray:
     days = np.unique(midnights[(midnights > 0) & (midnights < _YEAR_2199)]).astype(np.int64)
     with ledger.writing() as transaction:
         return np.isin(midnights, list(filter(transaction.decided_later_that_day, days.tolist())))
-
-
-def record_events(ledger: Ledger, tables: Sequence[Table], path: Path, replace: bool) -> list[str]:
-    """Each event that is worth something, or ends a journey, under an id made from its content.
-
-    So exports may overlap. Equal rows within one are separate events, unless they share an
-    `event_id`.
-    """
-    config = load_event_roles(path)
-    if replace and not config.data.event_id:
-        raise InputError(
-            f"--replace: {path} has no `data.event_id`, so a corrected event would count as "
-            "another. Correct its outcome in a table, by the id that `Ledger.outcomes` gives."
-        )
-    with workplace() as place:
-        with errors_in(path):
-            loader = Loader(config, place)
-        loader.load_events(tables)
-        loader.load_customers(None, {})
-        with errors_in(path):
-            loader.kinds.refuse_slips()
-        store = loader.sorted(rows_each=0)
-        for timelines in store.each(Run.timelines) if loader.file_of_dates else ():
-            moments = _counted(config, loader.kinds, timelines).counts_at.to_numpy(float)
-            dates = moments[_at_midnight(moments, config.data.time_zone)]
-            if (doubtful := _on_days_of_decisions(ledger, dates)).any():
-                day = local(dates[doubtful].astype(np.int64), config.data.time_zone)[0]
-                raise InputError(f"{loader.file_of_dates}: an event of {day:%Y-%m-%d} {NO_HOUR}.")
-        runs = (_outcomes(config, loader.kinds, each) for each in store.each(Run.timelines))
-        return _in_words(ledger.record(chain.from_iterable(runs), replace))
-
-
-def _counted(config: Config, kinds: Kinds, timelines: Timelines) -> pd.DataFrame:
-    data, events = config.data, without_repeats(timelines.events)
-    events = events.assign(
-        reward=events.rewards - events.costs - events.refunds.abs(),
-        ended=events.kind.isin(kinds.codes(data.endings)),
-        counts_at=events.time,
-    )
-    if data.order:
-        refunds = events.kind.isin(kinds.codes(data.refunds))
-        events.loc[refunds, "counts_at"] = order_times(config, kinds, events, events[refunds])[0]
-    return events[(events.reward != 0) | events.ended]
-
-
-def _outcomes(config: Config, kinds: Kinds, timelines: Timelines) -> Iterator[Outcome]:
-    events = _counted(config, kinds, timelines)
-    content = pd.DataFrame(
-        {
-            "customer": timelines.people.customer.to_numpy()[events.who],
-            "kind": np.array(list(map(kind_form, kinds.names)), object)[events.kind],
-            "what": events.time.astype(str) + " " + events.reward.round(6).astype(str),
-        }
-    )
-    content["what"] += " " + content.groupby(list(content)).cumcount().astype(str)
-    if config.data.event_id:
-        content["what"] = events.event_id.fillna(content.what)
-    times = _as_times(events.counts_at.to_numpy(float))
-    for row, reward, time, ended in zip(
-        content.to_numpy(), events.reward, times, events.ended, strict=True
-    ):
-        digest = blake2b("\0".join(row).encode(), digest_size=16).hexdigest()
-        yield Outcome(f"event-{digest}", reward, None, row[0], time, ended)
