@@ -67,6 +67,7 @@ def joined(sheets: Sequence[Sheet], table: Table) -> Sheet:
         source=first.source if one_file else str(table),
         locate=locate,
         decimal_commas_likely=any(sheet.decimal_commas_likely for sheet in sheets),
+        unread_tabs=list(dict.fromkeys(tab for sheet in sheets for tab in sheet.unread_tabs)),
         empty_rows=sum(sheet.empty_rows for sheet in sheets),
     )
 

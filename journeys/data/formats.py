@@ -96,7 +96,9 @@ def read_excel(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch]:
     if most and len({name for matches, name, _ in fits if matches == most}) > 1:
         raise InputError(f"{path} has several tabs with these columns. Save the rows as one tab.")
     frame = tabs[tab].iloc[header_row + 1 :].set_axis(tabs[tab].iloc[header_row], axis=1)
-    yield _from_cells(path, wanted, frame, _rows_from(header_row + 1))
+    sheet, empty = _from_cells(path, wanted, frame, _rows_from(header_row + 1))
+    unread = [name for name, cells in tabs.items() if name != tab and len(cells)]
+    yield Batch(replace(sheet, unread_tabs=unread), empty)
 
 
 def _from_cells(

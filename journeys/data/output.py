@@ -8,12 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from journeys.data.formulas import without_formulas
 from journeys.data.workplace import folder_beside
 from journeys.errors import InputError
 
 _FORMATS = (".csv", ".csv.gz", ".parquet")
-# Ids such as +44-20-7946, -Nx_3, @ann and base64 can call nothing, and must still join.
-_FORMULA = r"(?s)^\s*(?:=|[-+@].*[(|!]|[-+][\d.]+(?:[+*/^][\d.]+)+$)"
 
 
 def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -58,18 +57,5 @@ def _typed(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _write_csv(parts: Iterable[pd.DataFrame], path: Path) -> Iterator[int]:
     for number, part in enumerate(parts):
-        _without_formulas(part).to_csv(path, mode="a", header=number == 0, index=False)
+        without_formulas(part).to_csv(path, mode="a", header=number == 0, index=False)
         yield len(part)
-
-
-def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-
-    def inert(column: pd.Series) -> pd.Series:
-        if not pd.api.types.is_string_dtype(column.dtype):
-            return column
-        text = column.astype(str).where(column.notna(), "")
-        return text.mask(text.str.contains(_FORMULA), "'" + text)
-
-    safe = pd.DataFrame({name: inert(column) for name, column in frame.items()})
-    return safe.set_axis(inert(pd.Series(frame.columns)), axis=1)

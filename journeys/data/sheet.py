@@ -77,6 +77,7 @@ class Sheet:
     decimal_commas_likely: bool = False  # the file is not comma-separated, so 1.234 may be 1234
     usual_decimal: str | None = None  # the mark of the log that a model learned from
     unused_columns: Sequence[str] = ()
+    unread_tabs: Sequence[str] = ()  # a workbook's other tabs that hold anything
     empty_rows: int = 0
     settled: dict[str, str] = field(default_factory=dict)  # by column, shared by a file's batches
 
