@@ -12,7 +12,7 @@ import yaml
 
 from journeys.advise import guess
 from journeys.advise.leaks import gives_reward_away
-from journeys.config import DAY, Reading
+from journeys.config import DAY, Reading, Timing
 from journeys.config.schema import DEFAULT_DISCOUNT
 from journeys.data.files import read_batches, read_sheet
 from journeys.data.names import Lookup
@@ -161,13 +161,13 @@ def _schedule(sheet: Sheet, name: str, sent: np.ndarray) -> Iterator[str]:
     """On the days that most sends go out: their own rhythm if they have one."""
     numbered = False
     try:
-        moments = read_moments(sheet, name, None, "UTC")
+        moments = read_moments(sheet, name, Timing(time_zone="UTC"))
     except Doubtful:
         yield "  date_order: TODO  # day_first or month_first: the dates do not say"
         yield "  schedule: {every: 7d, from: TODO, until: TODO}"
         return
     except InputError:
-        moments, numbered = read_times(sheet, name, "UTC").values * DAY, True
+        moments, numbered = read_times(sheet, name, Timing(time_zone="UTC")).values * DAY, True
         yield "  time_unit: 1d  # how long 1 is in the time column"
 
     def shown(day: int) -> str:

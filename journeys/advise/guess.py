@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from journeys.config import Timing
 from journeys.data.names import plain_form
 from journeys.data.sheet import Doubtful, Sheet
 from journeys.data.times import read_times
@@ -98,7 +99,7 @@ def as_numbers(sheet: Sheet, name: str) -> np.ndarray | None:
 
 def holds_dates(sheet: Sheet, name: str) -> bool:
     try:
-        times = read_times(sheet, name, "UTC", blanks=True)
+        times = read_times(sheet, name, Timing(time_zone="UTC"), blanks=True)
     except InputError as error:
         return isinstance(error, Doubtful)
     return times.are_dates

@@ -5,6 +5,7 @@ from journeys.config.features import Features, History
 from journeys.config.file import load_config, save_config, validated
 from journeys.config.schema import Action, Config
 from journeys.config.section import DAY, Range, Reading, microseconds
+from journeys.config.timing import Timing
 
 __all__ = [
     "DAY",
@@ -15,6 +16,7 @@ __all__ = [
     "History",
     "Range",
     "Reading",
+    "Timing",
     "load_config",
     "microseconds",
     "save_config",

@@ -1,12 +1,12 @@
 """The `data` section: a decision table, a world, or an event log."""
 
 from typing import Annotated, Literal, Self
-from zoneinfo import ZoneInfo
 
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from journeys.config.events import Bonus, Customers, EventSources, Moneys, Schedule
-from journeys.config.section import Duration, Name, Names, Reading, shape
+from journeys.config.section import Duration, Name, Names, shape
+from journeys.config.timing import Timing
 from journeys.errors import quoted
 
 PREPARED_COLUMNS = ("customer", "time", "action", "reward", "propensity", "ended", "allowed")
@@ -23,14 +23,12 @@ Propensity = Annotated[
 ]
 
 
-class Data(Reading):
+class Data(Timing):
     decisions: Name | None = None
     world: Name | None = None
     explore_customers: int = Field(default=10_000, ge=1, le=10_000_000)
     customer: Name | None = None
     time: Name | None = None
-    time_unit: Duration | None = None
-    time_zone: Name | None = None
     action: Name | None = None
     reward: Name | None = None
     propensity: Propensity | None = None
@@ -85,16 +83,6 @@ class Data(Reading):
     @property
     def names_decisions(self) -> bool:
         return {"customer", "time"} <= self.roles.keys()
-
-    @field_validator("time_zone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            return ZoneInfo(name).key
-        except (LookupError, ValueError, OSError):
-            raise ValueError(
-                f"{quoted(name)} is not a time zone: use a name such as Europe/Paris"
-            ) from None
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -4,19 +4,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from journeys.config.section import Duration, Name, Names, Reading, Rule, Section
+from journeys.config.section import Duration, Name, Names, Rule, Section
+from journeys.config.timing import Timing
 
 
 def _as_file(value: Any) -> Any:
     return {"file": value} if isinstance(value, str) else value
 
 
-class Source(Reading):
+class Source(Timing):
     """A file, a folder or a glob. Its keys override those of `data`."""
 
     file: Name
     customer: Name | None = None
-    time_unit: Duration | None = None
 
 
 class EventSource(Source):

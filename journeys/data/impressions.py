@@ -44,5 +44,5 @@ def read_clicks(sheet: Sheet, config: Config) -> np.ndarray:
 def times_or_rows(sheet: Sheet, config: Config) -> Times:
     """What puts a log in order: its times or, with none, its rows' numbers."""
     if (column := config.data.roles.get("time")) and not config.data.world:
-        return read_times(sheet, column, config.data.time_zone)
+        return read_times(sheet, column, config.data)
     return Times(np.arange(1.0, sheet.rows + 1), are_dates=False)

@@ -30,13 +30,13 @@ def read_sequence(
     """`content` is a hash of each row. It breaks ties, so that the rows' order changes nothing."""
     data, roles, rows = config.data, config.data.roles, np.arange(sheet.rows)
     if config.discount_per:
-        times = Times(read_moments(sheet, roles["time"], data.time_unit, data.time_zone), True)
+        times = Times(read_moments(sheet, roles["time"], data), True)
     elif "time" in roles:
-        times = read_times(sheet, roles["time"], data.time_zone)
+        times = read_times(sheet, roles["time"], data)
     else:
         times = Times(np.zeros(sheet.rows), False)
     # A world has no seasons, and its times only count a journey's steps.
-    day = days_of(times, data.time_unit, data.time_zone) * (not data.world)
+    day = days_of(times, data) * (not data.world)
     time, date = times.values, number_dates(day, action)
     if "customer" not in roles:
         order = np.lexsort((time, content))

@@ -5,21 +5,28 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from journeys.config import microseconds
+from journeys.config import Timing, microseconds
+from journeys.data.names import NULL_MARKS
 from journeys.data.numbers import parse_numbers
 from journeys.data.sheet import Doubtful, Sheet
-
-_YEAR_LAST = (
-    r"^(?P<a>\d{1,2})[./-] ?(?P<b>\d{1,2})[./-] ?(?P<year>\d{4}|\d{2})(?:[ T,]+(?P<clock>.*))?$"
+from journeys.data.written_times import (
+    Split,
+    Written,
+    day_number,
+    in_format,
+    needs_order,
+    plain_iso,
+    since_1970,
+    split,
 )
-_NUMERIC_DAY = r"^\d{4}[./-]\d{1,2}(?:\D|$)"
-_MONTH = r"(?i)(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_WHOLE_DATE = r"\d{4}|\d+\W+\w+\W+\d+"
-_ZONE = r"(?i):\d{2}(?:[.,]\d+)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-][\d:]{2,5})$"
-_CLOCKS = ("ISO8601", "%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p")
+
 _EPOCH_SECONDS = (631_152_000, 4_102_444_800)  # 1990 to 2100: no two units overlap in this span
+_DIGITS = {"%Y%m%d": 8, "%Y%m%d%H%M": 12, "%Y%m%d%H%M%S": 14}  # none of these is an epoch time
+_LIKE_EPOCHS = ("%Y%m%d%H", "%y%m%d%H%M")
+_YEAR_2033 = 1_990_000_000  # seconds. From here on, those two look like epoch times
+_EXCEL_TODAY = (32_874, 73_051)  # its numbers for 1990 and 2100
+_MOST_YEARS = 5  # between first fields, which may then be years
 _LATEST = 9e18
 
 
@@ -28,56 +35,89 @@ class Times(NamedTuple):
     are_dates: bool  # then the values are microseconds since 1970; else the column's own numbers
 
 
-def read_times(sheet: Sheet, name: str, zone: str | None = None, blanks: bool = False) -> Times:
-    """A time with no offset is in `zone`, or in UTC."""
-    column = sheet.columns[name]
+def read_times(sheet: Sheet, name: str, timing: Timing, blanks: bool = False) -> Times:
+    """A time with no offset is in the `time_zone`, or in UTC."""
+    column, zone = sheet.columns[name], timing.time_zone
     if isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind in "Mm":
         column = pa.array(column).to_pandas(date_as_object=False)
     if pd.api.types.is_timedelta64_dtype(column):
-        times = Times(_microseconds(column + pd.Timestamp(0), None), are_dates=True)
+        times = Times(since_1970(column + pd.Timestamp(0)), are_dates=True)
     elif pd.api.types.is_datetime64_any_dtype(column):
-        times = Times(_microseconds(column, zone), are_dates=True)
-    elif pd.api.types.is_numeric_dtype(column):
+        times = Times(since_1970(in_zone(column, zone)), are_dates=True)
+    elif pd.api.types.is_numeric_dtype(column) and not timing.time_format:
         times = Times(sheet.numbers(name), are_dates=False)
     else:
-        codes, distinct = pd.factorize(column.astype(str).where(column.notna(), ""))
-        texts = pd.Series(distinct, dtype=str).str.replace("[\\s\u00a0\u202f]+", " ", regex=True)
-        texts = texts.str.strip()
+        texts, codes = _distinct_texts(column)
         first = texts[texts != ""].head(1)
-        if any(np.isfinite(parse_numbers(first, mark)).all() for mark in ("point", "comma")):
+        is_number = (np.isfinite(parse_numbers(first, mark)).all() for mark in ("point", "comma"))
+        if not timing.time_format and any(is_number):
             times = Times(sheet.numbers(name), are_dates=False)
         else:
-            times = Times(_parse_dates(sheet, name, texts, codes, zone)[codes], are_dates=True)
+            times = Times(_read_texts(sheet, name, texts, codes, timing)[codes], are_dates=True)
     unread = np.isnan(times.values)
-    sheet.refuse(
-        unread & np.asarray(sheet.texts(name) != "") if blanks else unread,
-        name,
-        "is not a time. Write a date as 2026-03-31 or 2026-03-31T09:30:00.",
+    if blanks and unread.any():
+        unread &= ~sheet.texts(name).isin(["", *NULL_MARKS])
+    problem = (
+        f"is not a time in the `time_format` {timing.time_format!r}. Correct one of the two."
+        if timing.time_format
+        else "is not a time. Write it as 2026-03-31 or 2026-03-31T09:30:00, or give its "
+        "`time_format`, such as '%d/%m/%Y %H:%M'."
     )
+    sheet.refuse(unread, name, problem)
     return times
 
 
-def read_moments(
-    sheet: Sheet, name: str, unit: str | None, zone: str | None, blanks: bool = False
-) -> np.ndarray:
-    """Microseconds since 1970. Numbers need a `unit`, unless they can only be one kind of date."""
-    values, are_dates = read_times(sheet, name, zone, blanks)
+def read_moments(sheet: Sheet, name: str, timing: Timing, blanks: bool = False) -> np.ndarray:
+    """Microseconds since 1970. Numbers need a key, unless they can only be one kind of date."""
+    values, are_dates = read_times(sheet, name, timing, blanks)
     if are_dates:
         return values
-    if unit:
-        moments = (values * microseconds(unit)).round()
+    if timing.time_unit:
+        moments = (values * microseconds(timing.time_unit)).round()
         sheet.refuse(np.abs(moments) > _LATEST, name, "is too far off. Check `data.time_unit`.")
         return moments
-    unknown = ~np.isnan(values)
-    if size := _epoch_unit(values[unknown]):
+    given = ~np.isnan(values)
+    if layout := format_of_numbers(values[given]):
+        if layout not in _DIGITS:
+            problem = (
+                "is a number. If it is one of Excel's dates, add `time_format: excel`"
+                if layout == "excel"
+                else "could be seconds since 1970, or a date. For a date, add "
+                f"`time_format: {layout!r}`"
+            )
+            unit = "1d" if layout == "excel" else "1s"
+            cure = f"under `data` or beside the file; if it counts from 1970, `time_unit: {unit}`."
+            sheet.refuse(given, name, f"{problem} {cure}")
+        values = _moments(in_format(_digits(values), layout), timing.time_zone)
+        given &= np.isnan(values)
+    elif size := _epoch_unit(values[given]):
         return (values * size).round()
-    if ((values >= 1900_00_00) & (values < 2200_00_00) & (values % 1 == 0))[unknown].all():
-        digits = pd.Series(values).astype("Int64").astype(str)
-        values = _microseconds(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"), zone)
-        unknown &= np.isnan(values)
-    cure = "Write it as a date, or say how long 1 is in `data.time_unit`, such as 1d."
-    sheet.refuse(unknown, name, f"is a number. {cure}")
+    cure = "Give its `time_format`, or say how long 1 is in `data.time_unit`, such as 1d."
+    sheet.refuse(given, name, f"is a number. {cure}")
     return values
+
+
+def format_of_numbers(values: np.ndarray) -> str | None:
+    """The `time_format` that these numbers seem to be in."""
+    if not len(values):
+        return None
+    least, most = values.min(), values.max()
+    if _EXCEL_TODAY[0] <= least <= most < _EXCEL_TODAY[1]:
+        return "excel"
+    if (values % 1).any():
+        return None
+    for layout, digits in _DIGITS.items():
+        if 19 * 10 ** (digits - 2) <= least <= most < 22 * 10 ** (digits - 2):
+            return layout
+    for layout in _LIKE_EPOCHS if _YEAR_2033 <= np.median(values) < _EPOCH_SECONDS[1] else ():
+        # One epoch time in a hundred fits by chance.
+        if np.isfinite(in_format(_digits(values), layout).wall_clock).mean() > 0.5:
+            return layout
+    return None
+
+
+def _digits(values: np.ndarray) -> pd.Series:
+    return pd.Series(values).astype("Int64").astype(str).fillna("")
 
 
 def _epoch_unit(values: np.ndarray) -> float | None:
@@ -89,13 +129,15 @@ def _epoch_unit(values: np.ndarray) -> float | None:
     return None
 
 
-def days_of(times: Times, unit: str | None, zone: str | None) -> np.ndarray:
-    """Each time's day in the zone. Numbers of no known unit are their own days."""
-    values, are_dates = times
+def days_of(times: Times, timing: Timing) -> np.ndarray:
+    """Each time's day in the zone. Numbers of no known kind are their own days."""
+    (values, are_dates), unit = times, timing.time_unit
+    if not are_dates and not unit and (layout := format_of_numbers(values)):
+        return values // 10 ** (2 * layout.partition("%d")[2].count("%"))
     if not (size := 1 if are_dates else microseconds(unit) if unit else _epoch_unit(values)):
         return values
-    wall_clock = local((values * size).clip(-_LATEST, _LATEST), zone).dt.tz_localize(None)
-    return wall_clock.to_numpy().astype("datetime64[D]").astype(float)
+    wall_clock = local((values * size).clip(-_LATEST, _LATEST), timing.time_zone)
+    return wall_clock.dt.tz_localize(None).to_numpy().astype("datetime64[D]").astype(float)
 
 
 def local(moments: np.ndarray, zone: str | None) -> pd.Series:
@@ -113,66 +155,94 @@ def in_zone(times: pd.Series, zone: str | None) -> pd.Series:
     )
 
 
-def _microseconds(times: pd.Series, zone: str | None) -> np.ndarray:
-    since = in_zone(times, zone).dt.as_unit("us") - pd.Timestamp(0, tz="UTC").as_unit("us")
-    return (since / pd.Timedelta(microseconds=1)).to_numpy(float, na_value=np.nan).round()
+def at_midnight(moments: np.ndarray, zone: str | None) -> np.ndarray:
+    wall_clock = local(moments, zone).dt.tz_localize(None)
+    return (wall_clock == wall_clock.dt.normalize()).to_numpy()
 
 
-def _parse_dates(
-    sheet: Sheet, name: str, texts: pd.Series, codes: np.ndarray, zone: str | None
+def _distinct_texts(column: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    codes, distinct = pd.factorize(column.astype(str).where(column.notna(), ""))
+    texts = pd.Series(distinct, dtype=str)
+    if pd.api.types.is_float_dtype(column):
+        texts = texts.str.removesuffix(".0")
+    texts = texts.str.replace("[\\s\u00a0\u202f]{2,}|[\t\n\u00a0\u202f]", " ", regex=True)
+    texts = texts.str.strip()
+    return texts.mask(texts.isin(NULL_MARKS), ""), codes
+
+
+def _moments(written: Written, zone: str | None) -> np.ndarray:
+    wall_clock, offset = written
+    plain = np.isnan(offset) & ~np.isnan(wall_clock)
+    moments = wall_clock - offset
+    moments[plain] = since_1970(in_zone(local(wall_clock[plain].astype(np.int64), None), zone))
+    return moments
+
+
+def _read_texts(
+    sheet: Sheet, name: str, texts: pd.Series, codes: np.ndarray, timing: Timing
 ) -> np.ndarray:
-    zoned = texts.str.contains(_ZONE).to_numpy(bool)
-    if not zone and (filled := (texts != "").to_numpy()).any():
-        style = sheet.settled.setdefault(f"{name}: offsets", str(zoned.any()))
+    if timing.time_format:
+        written = in_format(texts, timing.time_format)
+        # A key under `data` also meets the ISO times of other files.
+        rest = np.isnan(written.wall_clock) & texts.str.match(r"\d{4}-").to_numpy(bool)
+        written.wall_clock[rest], written.offset[rest] = split(texts[rest]).written(None)
+    elif iso := plain_iso(texts):
+        written = iso
+    else:
+        parts = split(texts)
+        written = parts.written(_date_order(sheet, name, parts, codes))
+    read, zoned = ~np.isnan(written.wall_clock), ~np.isnan(written.offset)
+    if not timing.time_zone and read.any():
+        style = sheet.settled.setdefault(f"{name}: offsets", str((zoned & read).any()))
         sheet.refuse(
-            ((zoned != (style == "True")) & filled)[codes],
+            ((zoned != (style == "True")) & read)[codes],
             name,
             "is among times with a UTC offset and times with no UTC offset. Give them all one, or "
             "say in the model's `data.time_zone` where those without one are.",
         )
-    texts = _year_first(sheet, name, texts, codes)
-    texts = texts.str.replace(r"(?i) ?(?:utc|gmt)$", "Z", regex=True)
-    moments = np.full(len(texts), np.nan)
-
-    def parse(rows: np.ndarray, layout: str) -> None:
-        for with_offset in (False, True):
-            if (part := rows & (zoned == with_offset) & np.isnan(moments)).any():
-                times = pd.to_datetime(texts[part], format=layout, utc=with_offset, errors="coerce")
-                moments[part] = _microseconds(times, zone)
-
-    for layout in _CLOCKS:
-        parse(texts.str.contains(_NUMERIC_DAY).to_numpy(bool), layout)
-    # The general parser takes month 13 for a day, and a bare clock for today, so it gets only
-    # whole dates that name their month.
-    parse((texts.str.contains(_MONTH) & texts.str.contains(_WHOLE_DATE)).to_numpy(bool), "mixed")
-    return moments
+    return _moments(written, timing.time_zone)
 
 
-def _year_first(sheet: Sheet, name: str, texts: pd.Series, codes: np.ndarray) -> pd.Series:
-    """Rewrites `31/03/26` and `03/31/2026` as `2026-03-31`."""
-    matches = pc.extract_regex(pa.array(texts, pa.string()), _YEAR_LAST)
-    found = np.asarray(matches.is_valid())
-    if not found.any():
-        return texts
-    a, b, year, clock = (field.to_pandas().astype(str) for field in matches.drop_null().flatten())
-    first, second = a.astype(int).to_numpy(), b.astype(int).to_numpy()
-    if (telling := np.maximum(first, second) > 12).any():
-        shown = "day_first" if first[telling.argmax()] > 12 else "month_first"
-        sheet.settled.setdefault(f"{name}: order", shown)
-    order = sheet.reading.date_order or sheet.settled.get(f"{name}: order")
-    if not order:
-        doubtful = found.copy()
-        doubtful[found] = first != second
-        sheet.refuse(
-            doubtful[codes],
-            name,
-            "could have the day or the month first, and no date in the column settles it. "
-            "Set `data.date_order` (for `record`, --date-order) to day_first or month_first.",
-            Doubtful,
+def _date_order(sheet: Sheet, name: str, times: Split, codes: np.ndarray) -> str | None:
+    """How to read `03/04/2026` and `26/03/31`. Each batch of a file may add to what is settled."""
+    unordered = {at: parts for at, parts in enumerate(times.dates) if needs_order(parts)}
+    if sheet.reading.date_order or not unordered:
+        return sheet.reading.date_order
+
+    def refuse(doubtful: list[int], problem: str) -> None:
+        sheet.refuse(np.isin(times.which, doubtful)[codes], name, problem, Doubtful)
+
+    if not _year_is_last(list(unordered.values()), sheet.settled, f"{name}: year"):
+        refuse(
+            [at for at, parts in unordered.items() if len(parts[2]) == 2 and parts[0] != parts[2]],
+            "could have the year first or last. Give its `time_format`, such as '%y/%m/%d'; or, "
+            "if the year is last, set `data.date_order` (for `record`, --date-order).",
         )
-    day, month = (b, a) if order == "month_first" else (a, b)
-    year = year.where(year.str.len() == 4, ("20" + year).where(year < "69", "19" + year))
-    dates = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + " " + clock
-    texts = texts.copy()
-    texts[found] = dates.str.rstrip().to_numpy()
-    return texts
+    for first, second, _ in unordered.values():
+        if max(int(first), int(second)) > 12:
+            shown = "day_first" if int(first) > 12 else "month_first"
+            sheet.settled.setdefault(f"{name}: order", shown)
+    if not (order := sheet.settled.get(f"{name}: order")):
+        refuse(
+            [at for at, parts in unordered.items() if int(parts[0]) != int(parts[1])],
+            "could have the day or the month first, and no date in the column settles it. Set "
+            "`data.date_order` (for `record`, --date-order) to day_first or month_first, or give "
+            "its `time_format`.",
+        )
+    return order or "day_first"
+
+
+def _year_is_last(dates: list[list[str]], settled: dict[str, str], key: str) -> bool:
+    """It is, if a date allows nothing else, or the first field varies far more than the last."""
+    if settled.get(key) == "last":
+        return True
+    seen = {tuple(text.split("/")) for text in settled.get(key, "").split()}
+    seen |= {tuple(parts) for parts in dates}
+    firsts, _, lasts = np.array(list(seen), int).T
+    is_last = np.ptp(firsts) - np.ptp(lasts) > _MOST_YEARS or any(
+        np.isnan(day_number(parts, "year_first"))
+        and not all(np.isnan(day_number(parts, order)) for order in ("day_first", "month_first"))
+        for parts in dates
+    )
+    settled[key] = "last" if is_last else " ".join(sorted(map("/".join, seen)))
+    return is_last

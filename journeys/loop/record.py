@@ -43,7 +43,7 @@ def record_file(ledger: Ledger, table: Table, reading: Reading, replace: bool) -
     sheet.refuse(np.isnan(reward), "reward", "is no reward. Write 0 where nothing was earned.")
     decisions, times = _ids(sheet, "decision_id"), [None] * sheet.rows
     if "time" in sheet.columns:
-        moments = read_moments(sheet, "time", data.time_unit, data.time_zone, blanks=True)
+        moments = read_moments(sheet, "time", data, blanks=True)
         times, dates = as_times(moments), at_midnight(moments, data.time_zone)
         if dates.sum() < max(SURELY_DATES, np.isfinite(moments).sum()):
             dates &= ~sheet.as_text("time").str.contains(":").to_numpy(bool)

@@ -16,12 +16,12 @@ from journeys.data.events.load import Loader
 from journeys.data.events.outcomes import order_times
 from journeys.data.events.timelines import Run, Timelines
 from journeys.data.files import Table
-from journeys.data.times import local
+from journeys.data.times import at_midnight, local
 from journeys.data.workplace import workplace
 from journeys.decide.ledger import Ledger, Outcome
 from journeys.decide.moments import NO_HOUR
 from journeys.errors import InputError, errors_in
-from journeys.loop.record import as_times, at_midnight, in_words, on_days_of_decisions
+from journeys.loop.record import as_times, in_words, on_days_of_decisions
 
 
 def record_events(ledger: Ledger, tables: Sequence[Table], path: Path, replace: bool) -> list[str]:
@@ -44,12 +44,13 @@ def record_events(ledger: Ledger, tables: Sequence[Table], path: Path, replace: 
         with errors_in(path):
             loader.kinds.refuse_slips()
         store = loader.sorted(rows_each=0)
-        for timelines in store.each(Run.timelines) if loader.file_of_dates else ():
-            moments = _counted(config, loader.kinds, timelines).counts_at.to_numpy(float)
-            dates = moments[at_midnight(moments, config.data.time_zone)]
-            if (doubtful := on_days_of_decisions(ledger, dates)).any():
-                day = local(dates[doubtful].astype(np.int64), config.data.time_zone)[0]
-                raise InputError(f"{loader.file_of_dates}: an event of {day:%Y-%m-%d} {NO_HOUR}.")
+        for timelines in store.each(Run.timelines) if loader.files_of_dates else ():
+            moments = _counted(config, loader.kinds, timelines).counts_at.to_numpy(np.int64)
+            for zone, file in loader.files_of_dates.items():
+                dates = moments[at_midnight(moments, zone)]
+                if (doubtful := on_days_of_decisions(ledger, dates)).any():
+                    day = local(dates[doubtful], zone)[0]
+                    raise InputError(f"{file}: an event of {day:%Y-%m-%d} {NO_HOUR}.")
         runs = (_outcomes(config, loader.kinds, each) for each in store.each(Run.timelines))
         return in_words(ledger.record(chain.from_iterable(runs), replace))
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from journeys import InputError
-from journeys.config import Features, Reading
+from journeys.config import Features, Reading, Timing
 from journeys.data.encoder import Encoder
 from journeys.data.names import Lookup, text_form
 from journeys.data.numbers import parse_number
@@ -107,12 +107,12 @@ def test_flags():
     ],
 )
 def test_times_as_people_write_them(values, hours):
-    times = read_times(sheet_of(values), "x").values
+    times = read_times(sheet_of(values), "x", Timing()).values
     assert ((times - times.min()) / HOUR).tolist() == hours
 
 
 def test_numbered_times_sort_as_numbers():
-    assert read_times(sheet_of(["10", "9", "1767225600"]), "x").values.tolist() == [
+    assert read_times(sheet_of(["10", "9", "1767225600"]), "x", Timing()).values.tolist() == [
         10,
         9,
         1767225600,
@@ -133,13 +133,13 @@ def test_numbered_times_sort_as_numbers():
 )
 def test_a_doubtful_time_is_refused(values, message):
     with pytest.raises(InputError, match=message):
-        read_times(sheet_of(values), "x")
+        read_times(sheet_of(values), "x", Timing())
 
 
 def test_a_key_settles_the_date_order():
     dates = ["03/04/2026", "04/03/2026"]
-    assert read_times(sheet_of(dates, date_order="day_first"), "x").values.argmin() == 1
-    assert read_times(sheet_of(dates, date_order="month_first"), "x").values.argmin() == 0
+    assert read_times(sheet_of(dates, date_order="day_first"), "x", Timing()).values.argmin() == 1
+    assert read_times(sheet_of(dates, date_order="month_first"), "x", Timing()).values.argmin() == 0
 
 
 def encoded(features, trained_on, values):

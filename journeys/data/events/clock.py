@@ -105,11 +105,6 @@ class Clock:
     def text(self, moment: int) -> str:
         return str(self.shown(np.array([moment]))[0]).removesuffix(" 00:00:00").removesuffix(".0")
 
-    def at_midnight(self, moments: np.ndarray) -> np.ndarray:
-        times = local(moments, self.zone)
-        wall = times.dt.tz_localize(None) if self.zone else times
-        return (wall == wall.dt.normalize()).to_numpy()
-
     def _moments(self, times: pd.Series) -> np.ndarray:
         return (
             in_zone(times, self.zone).dt.tz_convert(UTC).dt.as_unit("us").astype("int64").to_numpy()

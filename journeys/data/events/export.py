@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from journeys.config import Config
+from journeys.config import Config, Timing
 from journeys.config.events import EventSource
 from journeys.data.events.cast import EventBatch, cast
 from journeys.data.events.clock import LONG_AGO, NEVER, Clock
@@ -23,7 +23,7 @@ from journeys.data.ids import check_ids
 from journeys.data.names import text_form
 from journeys.data.sheet import Sheet, Wanted
 from journeys.data.shuffle import Pile
-from journeys.data.times import read_moments
+from journeys.data.times import at_midnight, read_moments
 
 
 class Cast(NamedTuple):
@@ -57,6 +57,10 @@ class Export:
     def titles(self) -> dict[str, str]:
         return {each.name: self.source.columns.get(each.name, each.name) for each in self.columns}
 
+    @cached_property
+    def timing(self) -> Timing:
+        return self.source.within(self.config.data)
+
     @property
     def action(self) -> str | None:
         return self.source.action or self.config.data.action
@@ -69,13 +73,12 @@ class Export:
         )
 
     def cast(self, whole: Sheet) -> Cast:
-        data, roles = self.config.data, self.roles
+        roles = self.roles
         ids = whole.ids(roles["customer"])
         anonymous, ignored = np.asarray(ids == ""), is_ignored(ids, self.config)
         sheet = whole.take(~anonymous & ~ignored)
         check_ids(sheet, roles["customer"])
-        unit = self.source.time_unit or data.time_unit
-        times = read_moments(sheet, roles["time"], unit, data.time_zone).astype(np.int64)
+        times = read_moments(sheet, roles["time"], self.timing).astype(np.int64)
         sheet, time = sheet.take(times < self.end), times[times < self.end]
         kind = self._kinds_of(sheet)
         batch = EventBatch(self.config, self.kinds, sheet, self.titles, self.action, kind)
@@ -99,7 +102,7 @@ class Export:
             int(times.min(initial=NEVER)),
             int(times.max(initial=LONG_AGO)),
             tally,
-            int(self.clock.at_midnight(time).sum()),
+            int(at_midnight(time, self.timing.time_zone).sum()),
         )
 
     def _kinds_of(self, sheet: Sheet) -> np.ndarray:

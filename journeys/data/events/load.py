@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from journeys.config import Config, Reading
-from journeys.config.events import EventSource, Source
+from journeys.config import DAY, Config
+from journeys.config.events import EventSource
 from journeys.data.events.cast import cast
 from journeys.data.events.clock import LONG_AGO, NEVER, Clock
 from journeys.data.events.columns import all_columns, holds_numbers
@@ -20,11 +20,12 @@ from journeys.data.files import Table, files_of, map_batches
 from journeys.data.ids import check_ids
 from journeys.data.sheet import Sheet, Wanted
 from journeys.data.shuffle import Pile
-from journeys.data.times import read_moments
+from journeys.data.times import at_midnight, read_moments
 from journeys.data.workplace import Workplace
 from journeys.errors import InputError, quoted, suggestion
 
 SURELY_DATES = 20  # events in a file, all of them at midnight
+_AN_AGE = 30 * 365 * DAY
 
 
 class Loader:
@@ -41,7 +42,7 @@ class Loader:
         self._titles: set[str] = set()
         self.tally: Counter[str] = Counter()
         self.earliest, self.latest = NEVER, LONG_AGO
-        self.file_of_dates: str | None = None  # one whose events have no time of day
+        self.files_of_dates: dict[str | None, str] = {}  # by zone: one with no times of day
 
     def load_events(self, tables: Sequence[Table]) -> None:
         sources = self._config.data.events
@@ -70,7 +71,7 @@ class Loader:
             return self.list_customers(
                 {"customer": pa.array([], pa.string()), "since": np.zeros(0)}
             )
-        source = data.customers
+        source, timing = data.customers, data.customers.within(data)
         customer = source.customer or str(data.customer)
         required = columns | {customer: "data.customers.customer"}
         required |= {source.since: "data.customers.since"} if source.since else {}
@@ -83,15 +84,14 @@ class Loader:
             check_ids(sheet, customer)
             since = np.full(sheet.rows, float(LONG_AGO))
             if source.since:
-                unit = source.time_unit or data.time_unit
-                since = read_moments(sheet, source.since, unit, data.time_zone, blanks=True)
+                since = read_moments(sheet, source.since, timing, blanks=True)
             listed = {"customer": cast(sheet, customer, is_number=False), "since": since}
             for position, name in enumerate(columns):
                 listed[f"attribute_{position}"] = cast(sheet, name, name in numbers)
             return deal_by_customer(folder, LISTED, listed)
 
         wanted = Wanted(required, numbers=numbers)
-        self._piles += map_batches(table, wanted, self._reading(source), as_listed, workers)
+        self._piles += map_batches(table, wanted, timing, as_listed, workers)
 
     def list_customers(self, columns: dict[str, pa.Array | np.ndarray]) -> None:
         self._piles.append(deal_by_customer(self._place.folder, LISTED, columns))
@@ -105,30 +105,39 @@ class Loader:
         export = Export(
             self._config, source, self.kinds, self.clock, columns, self._end, self._scoring, folder
         )
-        events = at_midnight = 0
-        wanted, reading = export.wanted(), self._reading(source)
-        for batch in map_batches(table, wanted, reading, export.cast, workers):
+        events, dates, earliest, latest = 0, 0, NEVER, LONG_AGO
+        for batch in map_batches(table, export.wanted(), export.timing, export.cast, workers):
             self._piles.append(batch.pile)
             codes = self.kinds.codes(batch.kinds).tolist()
             self.kinds.counts.update(dict(zip(codes, batch.kinds.values(), strict=True)))
             self._found |= batch.found
             self._titles |= batch.titles
-            self.earliest = min(self.earliest, batch.earliest)
-            self.latest = max(self.latest, batch.latest)
+            earliest, latest = min(earliest, batch.earliest), max(latest, batch.latest)
             self.tally.update(batch.tally)
-            events, at_midnight = events + batch.tally["events"], at_midnight + batch.at_midnight
-        if at_midnight == events >= SURELY_DATES and not self.clock.unit:
-            self.file_of_dates = source.file
+            events, dates = events + batch.tally["events"], dates + batch.at_midnight
+        self.earliest, self.latest = min(self.earliest, earliest), max(self.latest, latest)
+        if export.timing.time_unit:
+            self._refuse_another_age(source.file, earliest, latest)
+        if dates == events >= SURELY_DATES and not self.clock.unit:
+            self.files_of_dates[export.timing.time_zone] = source.file
 
-    def _reading(self, source: Source) -> Reading:
-        keys = set(Reading.model_fields)
-        own = source.model_dump(include=keys, exclude_none=True)
-        return Reading(**self._config.data.model_dump(include=keys) | own)
+    def _refuse_another_age(self, file: str, earliest: int, latest: int) -> None:
+        """Numbers read in the wrong unit, or from the wrong origin, would just earn nothing."""
+        if not self.clock.unit and earliest <= latest:
+            start = self._end if self._scoring else self.clock.start
+            if earliest > self._end + _AN_AGE or latest < start - _AN_AGE:
+                raise InputError(
+                    f"{file}: its events run from {self.clock.text(earliest)} to "
+                    f"{self.clock.text(latest)}, decades from the decisions. Check its "
+                    "`time_unit`, which counts from 1970; for Excel's dates, give "
+                    "`time_format: excel` in its place."
+                )
 
     def refuse_leaking_dates(self, decision_times: np.ndarray) -> None:
-        if self.file_of_dates and not self.clock.at_midnight(decision_times).all():
-            raise InputError(
-                f"{self.file_of_dates} has dates with no time of day, but decisions fall within "
-                "the day, so what happened later that day would leak into the state. Export the "
-                "times, or decide at midnight."
-            )
+        for zone, file in self.files_of_dates.items():
+            if not at_midnight(decision_times, zone).all():
+                raise InputError(
+                    f"{file} has dates with no time of day, but decisions fall within "
+                    "the day, so what happened later that day would leak into the state. Export the "
+                    "times, or decide at midnight."
+                )
