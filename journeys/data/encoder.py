@@ -54,7 +54,7 @@ class NumberCode(BaseModel):
         return 1 + self.flags_missing
 
     def read(self, sheet: Sheet) -> np.ndarray:
-        return sheet.numbers(self.name)
+        return sheet.numbers(self.name, are_amounts=self.low < 0 or self.high > 1)
 
     def unseen(self, values: np.ndarray) -> float:
         return float(np.count_nonzero((values < self.low) | (values > self.high)))

@@ -1,7 +1,7 @@
 """The one place that reads a table, whatever its format: whole, or in batches."""
 
-import glob
 import zipfile
+import zlib
 from collections import deque
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias, TypeVar
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -17,21 +16,24 @@ import pyarrow as pa
 
 from journeys.cluster import Workers, here
 from journeys.config import Reading
+from journeys.data.copies import Copies
 from journeys.data.delimited import read_delimited
-from journeys.data.formats import read_excel, read_frame, read_json_lines, read_parquet
+from journeys.data.formats import read_frame, read_parquet
+from journeys.data.json_lines import read_json_lines
+from journeys.data.listing import extension, files_of, format_of, partitions
 from journeys.data.sheet import Batch, Doubtful, Sheet, Wanted
+from journeys.data.workbook import read_excel
 from journeys.errors import InputError
 
 Table: TypeAlias = Path | pd.DataFrame
 """A file, a folder of files, a glob, or a DataFrame."""
 Result = TypeVar("Result")
 
-_PACKED = (".gz", ".bz2", ".zst", ".lz4")
 _READERS = {
-    **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
-    **dict.fromkeys((".parquet", ".pq"), read_parquet),
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json_lines),
-    ".xlsx": read_excel,
+    "delimited": read_delimited,
+    "parquet": read_parquet,
+    "json": read_json_lines,
+    "excel": read_excel,
 }
 
 
@@ -67,6 +69,7 @@ def joined(sheets: Sequence[Sheet], table: Table) -> Sheet:
         source=first.source if one_file else str(table),
         locate=locate,
         decimal_commas_likely=any(sheet.decimal_commas_likely for sheet in sheets),
+        is_delimited=any(sheet.is_delimited for sheet in sheets),
         unread_tabs=list(dict.fromkeys(tab for sheet in sheets for tab in sheet.unread_tabs)),
         empty_rows=sum(sheet.empty_rows for sheet in sheets),
     )
@@ -124,7 +127,7 @@ def read_batches(
     if isinstance(table, pd.DataFrame):
         batches = read_frame(table, wanted)
     else:
-        batches = (batch for path in files_of(table) for batch in _read(path, wanted, reading))
+        batches = _read_each_once(files_of(table), wanted, reading)
     for sheet, empty in batches:
         sheet = replace(sheet, reading=reading, number_columns=wanted.numbers)
         if not keep_empty or any(name in sheet.columns for name in wanted.optional):
@@ -132,35 +135,26 @@ def read_batches(
         yield sheet
 
 
-def files_of(table: Path) -> list[Path]:
-    if table.is_file():
-        return [table]
-    if table.is_dir():
-        # Spark and its like leave markers and half-written parts under such names.
-        found = [
-            path
-            for path in table.rglob("*")
-            if _kind(path) in _READERS
-            and not any(part[0] in "._~" for part in path.relative_to(table).parts)
-        ]
-    else:
-        base = next(parent for parent in (*table.parents, Path()) if parent.is_dir())
-        matches = glob.glob(str(table.relative_to(base)), root_dir=base, recursive=True)
-        found = [base / match for match in matches]
-    if files := sorted({path.resolve(): path for path in found if path.is_file()}.values()):
-        return files
-    raise InputError(
-        f"{table} is not a file, or a folder or glob of tables. Check the path; in a config it "
-        "starts at the config's folder."
-    )
+def copies_among(paths: Sequence[Path], reading: Reading) -> list[Path]:
+    """Those that hold the same rows as an earlier one."""
+    read = partial(_read, wanted=Wanted({}, everything=True), reading=reading)
+    copies, firsts = Copies(read), ((path, next(read(path))) for path in paths)
+    return [path for path, first in firsts if first.sheet.rows and copies.is_copy(path, first)]
 
 
-def _kind(path: Path) -> str:
-    return Path(path.stem if path.suffix.lower() in _PACKED else path.name).suffix.lower()
+def _read_each_once(paths: Sequence[Path], wanted: Wanted, reading: Reading) -> Iterator[Batch]:
+    copies = Copies(partial(_read, wanted=Wanted({}, everything=True), reading=reading))
+    for path in paths:
+        batches = _read(path, wanted, reading)
+        first = next(batches)
+        if len(paths) == 1 or not copies.is_copy(path, first):
+            yield first
+            del first
+            yield from batches
 
 
 def _read(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch]:
-    if (kind := _kind(path)) in (".xls", ".zip", ".ods", ".xz"):
+    if (kind := extension(path)) in (".xls", ".zip", ".ods", ".xz"):
         raise InputError(f"{path}: {kind} files are not read. Save it as CSV, Parquet or .xlsx.")
     in_path = _partitions(path, wanted)
     required = {name: key for name, key in wanted.required.items() if name not in in_path}
@@ -168,7 +162,7 @@ def _read(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch]:
     try:
         if path.stat().st_size == 0:
             raise InputError(f"{path} is empty. Export it again, with a header and its rows.")
-        for sheet, empty in _READERS.get(kind, read_delimited)(path, in_file, reading):
+        for sheet, empty in _READERS[format_of(path) or "delimited"](path, in_file, reading):
             fixed = {
                 name: pd.Series(text, range(sheet.rows), str) for name, text in in_path.items()
             }
@@ -178,15 +172,13 @@ def _read(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch]:
             f"{path} is not {reading.codec} text. Save it as UTF-8, or name its encoding, such "
             "as cp1252 or utf-16, in --encoding where the command has it, else in `data.encoding`."
         ) from None
-    except (OSError, pa.ArrowException, zipfile.BadZipFile) as error:
+    except (OSError, pa.ArrowException, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path} cannot be read ({error}). Export it again, with the extension of its format."
         ) from None
 
 
 def _partitions(path: Path, wanted: Wanted) -> dict[str, str]:
-    """The wanted columns that a partitioned export holds in its folders' names, as `day=5`."""
-    pairs = dict(part.split("=", 1) for part in path.parent.parts if "=" in part)
-    found = replace(wanted, required={}, optional=[*wanted.required, *wanted.optional])
-    values = [unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for value in pairs.values()]
+    pairs = partitions(path)
+    found, values = replace(wanted, required={}, optional=wanted.names), list(pairs.values())
     return {name: values[at] for name, at in found.positions(pairs, str(path)).items()}

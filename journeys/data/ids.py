@@ -1,5 +1,6 @@
 """Finds a column of ids, and refuses what spreadsheets do to one."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -15,7 +16,9 @@ RESPELT_CURE = (
     "A spreadsheet drops leading zeros: export the ids as text, the same way everywhere. If these "
     "are different customers, give one set a prefix."
 )
-_ROUNDED = r"^\s*[0-9](?:[.,][0-9]+)?e\+[0-9]+\s*$"
+_ROUNDED = r"^\s*[0-9](?:(?:[.,][0-9]+)?e\+|[.,][0-9]+e)[0-9]+\s*$"
+_DIGITS_KEPT = 15  # by a spreadsheet
+_LONG_NUMBER = rf"^\s*-?(?P<digits>[1-9][0-9]{{{_DIGITS_KEPT},40}})(?:[.,]0+)?\s*$"
 _TOTAL = r"^\s*(?:grand |sub-?)?totals?\s*(?::|\(.*\))?\s*$"
 
 
@@ -38,7 +41,34 @@ def refuse_rounded(sheet: Sheet, name: str) -> None:
     rounded = _matches(column, _ROUNDED)
     if column.dtype.kind == "f":
         rounded = np.spacing(np.abs(column.to_numpy(na_value=np.nan))) > 1
+    elif column.dtype == object:
+        rounded = rounded | [isinstance(c, float) and abs(c) >= 10**_DIGITS_KEPT for c in column]
     sheet.refuse(rounded, name, "is an id that was rounded as a number. Export the ids as text.")
+    if sheet.is_delimited:
+        sheet.refuse(
+            _padded_with_zeros(column),
+            name,
+            f"has only zeros after {_DIGITS_KEPT} digits, like an id that a spreadsheet has "
+            "rounded. Export the ids again as text; if they are right, as Parquet or JSON Lines.",
+        )
+
+
+def _padded_with_zeros(column: pd.Series) -> np.ndarray:
+    """The long ids that end in zeros, where chance cannot explain how many do."""
+    padded = np.zeros(len(column), bool)
+    texts = pa.array(column.astype(str), pa.large_string())
+    rows = np.flatnonzero(_matches(column, _LONG_NUMBER))
+    digits = pc.struct_field(pc.extract_regex(texts.take(rows), _LONG_NUMBER), 0).to_pandas()
+    for length, ids in digits.groupby(digits.str.len()):
+        zeros = length - _DIGITS_KEPT
+        ends_so = ids.str.endswith("0" * zeros).to_numpy(bool)
+        count, hits = ids.nunique(), ids[ends_so].nunique()
+        # The chance is at most C(count, hits) / 10 ** (zeros * hits), which is 10 ** -surprise.
+        ways = math.lgamma(count + 1) - math.lgamma(hits + 1) - math.lgamma(count - hits + 1)
+        surprise = zeros * hits - ways / math.log(10)
+        if surprise >= (3 if hits == count else 9):
+            padded[rows[ids.index[ends_so]]] = True
+    return padded
 
 
 def refuse_respelt(spellings: Mapping[str, str]) -> None:

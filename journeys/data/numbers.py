@@ -9,8 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n", "-"})
+from journeys.data.names import NULL_MARKS
+
+BLANKS = frozenset({"", "na", "n/a", "none", "-", *map(str.casefold, NULL_MARKS)})
 FLAGS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
+FLAG_AS_AMOUNT = "says true or false in a column of amounts. Write the amount, or leave it blank."
 CURRENCY = re.compile(r"[$€£¥₹]")
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}

@@ -1,21 +1,23 @@
 """Raw columns that know where they came from, and are cast only as the config declares."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from journeys.config import Reading
+from journeys.data.binary import BYTES, NOT_TEXT, decoded
 from journeys.data.categories import as_coded
-from journeys.data.names import LARGEST_NUMBER, Coded, id_form, loose_form
-from journeys.data.numbers import CURRENCY, parse_numbers
+from journeys.data.names import LARGEST_NUMBER, Coded, id_form
+from journeys.data.nested import flattened
+from journeys.data.numbers import CURRENCY, FLAG_AS_AMOUNT, parse_numbers
+from journeys.data.titles import likeliest_header, title_forms
 from journeys.errors import InputError, listed, quoted, suggestion
-
-_loose_title = lru_cache(4_096)(loose_form)
 
 
 class Doubtful(InputError):
@@ -30,40 +32,76 @@ class Wanted:
     optional: Sequence[str] = ()
     numbers: Sequence[str] = ()  # these may settle one another's decimal mark
     cures: Mapping[str, str] = field(default_factory=dict)  # for an absent column
-    everything: bool = False  # with no config yet, the header is the first line that is full
+    everything: bool = False  # for when there is no config yet
 
-    def matches(self, header: Iterable[object]) -> int:
+    @property
+    def names(self) -> list[str]:
+        return [*self.required, *self.optional]
+
+    @cached_property
+    def _lenient_names(self) -> list[str]:
+        return [title_forms(name)[-1] for name in self.names]
+
+    def matches(self, header: Iterable[str]) -> int:
         if self.everything:
-            return len({str(title).strip() for title in header} - {""})
-        present = {loose_form(str(title)) for title in header}
-        return sum(loose_form(name) in present for name in (*self.required, *self.optional))
+            return len({title.strip() for title in header} - {""})
+        present = {title_forms(title)[-1] for title in header}
+        return sum(name in present for name in self._lenient_names)
+
+    def header_among(self, rows: Sequence[Sequence[str]]) -> int:
+        """The first of those with most of the names."""
+        if self.everything:
+            return likeliest_header(rows)
+        return max(range(len(rows)), key=lambda at: self.matches(rows[at]))
 
     def positions(self, header: Iterable[object], source: str) -> dict[str, int]:
         """Where each wanted column is: under its own name, or else in another case or spacing."""
         titles = [str(title) for title in header]
-        loose_titles = list(map(_loose_title, titles))
         if self.everything:
             return {title.strip(): at for at, title in enumerate(titles) if title.strip()}
-        names = (*self.required, *self.optional)
-        found = {}
-        for name in names:
-            loose = _loose_title(name)
-            fits = [at for at, title in enumerate(titles) if title == name] or [
-                at
-                for at, title in enumerate(loose_titles)
-                if title == loose and titles[at] not in names
-            ]
-            if len(fits) > 1:
-                raise InputError(f"{source} has two columns called {quoted(name)}. Rename one.")
-            if fits:
-                found[name] = fits[0]
-            elif name in self.required:
-                cure = f"{suggestion(name, titles)} Add the column, or correct its name."
+        found: dict[str, int] = {}
+        for leniency in range(3):
+            if not (absent := [name for name in self.names if name not in found]):
+                break
+            taken, free = set(found.values()), defaultdict(list)
+            for at, title in enumerate(titles):
+                if at not in taken:
+                    free[title_forms(title)[leniency]].append(at)
+            for name in absent:
+                if len(fits := free[title_forms(name)[leniency]]) > 1:
+                    raise InputError(
+                        f"{source} has two columns called {quoted(name)}: "
+                        f"{listed(titles[at] for at in fits)}. Rename one."
+                    )
+                if fits:
+                    found[name] = fits[0]
+        for name, key in self.required.items():
+            if name not in found:
+                fields = [title for title in titles if f".{name}." in f".{title}."]
+                cure = f"{suggestion(name, fields or titles)} Add the column, or correct its name."
                 raise InputError(
-                    f"{source} has no column {quoted(name)}, which `{self.required[name]}` names. "
+                    f"{source} has no column {quoted(name)}, which `{key}` names. "
                     + self.cures.get(name, cure)
                 )
-        return found
+        return {name: found[name] for name in self.names if name in found}
+
+    def unnested(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With a column for each wanted path into a column of dicts."""
+        paths = [name for name in self.names if "." in name and name not in frame.columns]
+        if not paths:
+            return frame
+        tops = {title_forms(path.split(".")[0])[-1] for path in paths}
+        nested = frame.loc[:, [title_forms(str(title))[-1] in tops for title in frame.columns]]
+        records = [flattened(record) for record in nested.to_dict("records")]
+        inner = Wanted({}, paths)
+        keys = {key for record in records for key in record}.difference(frame.columns)
+        return frame.assign(
+            **{
+                key: pd.Series([record.get(key) for record in records], frame.index, object)
+                for key in sorted(map(str, keys))
+                if inner.matches([key])
+            }
+        )
 
 
 @dataclass(frozen=True)
@@ -74,6 +112,7 @@ class Sheet:
     locate: Callable[[int], str]  # a row's position -> "line 7"
     reading: Reading = field(default_factory=Reading)
     number_columns: Sequence[str] = ()
+    is_delimited: bool = False  # so a spreadsheet may have saved it, and it has no types
     decimal_commas_likely: bool = False  # the file is not comma-separated, so 1.234 may be 1234
     usual_decimal: str | None = None  # the mark of the log that a model learned from
     unused_columns: Sequence[str] = ()
@@ -82,19 +121,31 @@ class Sheet:
     settled: dict[str, str] = field(default_factory=dict)  # by column, shared by a file's batches
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, wanted: Wanted, source: str) -> "Sheet":
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        wanted: Wanted,
+        source: str,
+        locate: Callable[[int], str] = lambda row: f"row {row + 1}",
+    ) -> "Sheet":
+        frame = wanted.unnested(frame)
         titles = frame.columns.tolist()
         by_name = frame.columns.is_unique  # several times quicker than by position
-        return cls(
-            {
-                name: frame[titles[at]] if by_name else frame.iloc[:, at]
-                for name, at in wanted.positions(titles, source).items()
-            },
-            len(frame),
-            source,
-            lambda row: f"row {row + 1}",
-            number_columns=wanted.numbers,
-        )
+        columns = {
+            name: frame[titles[at]] if by_name else frame.iloc[:, at]
+            for name, at in wanted.positions(titles, source).items()
+        }
+        return cls(columns, len(frame), source, locate, number_columns=wanted.numbers).decoded()
+
+    def decoded(self) -> "Sheet":
+        """With bytes as the text that they stand for."""
+        texts = {}
+        for name, column in self.columns.items():
+            if _holds_bytes(column):
+                cells = decoded(column.tolist())
+                self.refuse(np.array([isinstance(cell, BYTES) for cell in cells]), name, NOT_TEXT)
+                texts[name] = pd.Series(cells, column.index, object)
+        return replace(self, columns={**self.columns, **texts}) if texts else self
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.locate(row)}"
@@ -134,9 +185,13 @@ class Sheet:
         return _categorical(as_coded(self.columns[name], id_form))
 
     def numbers(
-        self, name: str, largest: float = LARGEST_NUMBER, cure: str | None = None
+        self,
+        name: str,
+        largest: float = LARGEST_NUMBER,
+        cure: str | None = None,
+        are_amounts: bool = False,
     ) -> np.ndarray:
-        """NaN where missing."""
+        """NaN where missing. `are_amounts` is for a column that is known to hold no flags."""
         column = self.columns[name]
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
             values = column.values.astype(float, copy=False)
@@ -146,6 +201,7 @@ class Sheet:
             values = self._parse(name)
             if (native := _is_native_number(column)).any():
                 values = np.where(native, column.where(native).to_numpy(float), values)
+            self._refuse_flags_among_amounts(name, values, are_amounts)
         if len(values) and -largest <= np.fmin.reduce(values) <= np.fmax.reduce(values) <= largest:
             return values
         cure = cure or "Correct it, or leave it blank if unknown."
@@ -162,6 +218,22 @@ class Sheet:
     def as_text(self, name: str) -> pd.Series:
         column = self.columns[name]
         return column.astype(str).where(column.notna() & ~_is_native_number(column), "")
+
+    def _refuse_flags_among_amounts(self, name: str, values: np.ndarray, are_amounts: bool) -> None:
+        """`Y` is 1 only in a column of flags, whose other rows may lie in other batches."""
+        words = (values == 0) | (values == 1)
+        amounts = np.isfinite(values) & ~words
+        cells = self.columns[name][words]
+        words[words] = cells.astype(str).str.contains("[tfynTFYN]").to_numpy(bool)
+        key = f"{name}: holds"
+        if amounts.any() or words.any():
+            holds = self.settled.setdefault(key, "amounts" if amounts.any() else "flags")
+            self.refuse(words & (amounts.any() or holds == "amounts"), name, FLAG_AS_AMOUNT)
+            problem = "is an amount, and other rows say true or false. Give every row an amount."
+            self.refuse(amounts & (holds == "flags"), name, problem)
+        if are_amounts and words.any():
+            is_text = np.array([isinstance(cell, str) for cell in self.columns[name]])
+            self.refuse(words & is_text, name, FLAG_AS_AMOUNT)
 
     def _parse(self, name: str) -> np.ndarray:
         column = self.as_text(name)
@@ -226,6 +298,13 @@ def _better_mark(readings: Mapping[str, np.ndarray]) -> str | None:
     """The decimal mark under which more of a column is numbers."""
     point, comma = (np.isinf(readings[mark]).sum() for mark in ("point", "comma"))
     return None if point == comma else "point" if point < comma else "comma"
+
+
+def _holds_bytes(column: pd.Series) -> bool:
+    if (dtype := column.dtype).kind in "biufmM" or isinstance(dtype, pd.StringDtype):
+        return False
+    cells = dtype.categories if isinstance(dtype, pd.CategoricalDtype) else column
+    return any(issubclass(kind, BYTES) for kind in set(map(type, cells.to_numpy(object))))
 
 
 def _is_native_number(column: pd.Series) -> np.ndarray:

@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
 from journeys.config import Config
+from journeys.data.binary import BYTES, NOT_TEXT, decoded
 from journeys.data.categories import numbered
 from journeys.data.names import LARGEST_NUMBER, Coded, text_form
-from journeys.data.numbers import parse_number
+from journeys.data.nested import flattened
+from journeys.data.numbers import FLAG_AS_AMOUNT, FLAGS, parse_number
 from journeys.data.sheet import Sheet
 from journeys.errors import InputError, quoted
 
@@ -39,16 +42,14 @@ class Records(Sheet):
             try:
                 columns[name] = [record[name] for record in records]
             except KeyError:
-                row = next(row for row, record in enumerate(records) if name not in record)
-                raise InputError(
-                    f"{locate(row)}.{name}: this is absent, and `{key}` names it. Add it, as "
-                    "null if it is unknown."
-                ) from None
+                columns[name] = _nested(records, name, key, locate)
         if (limit := config.data.allowed) and any(limit in record for record in records):
             columns[limit] = [record.get(limit, "|".join(config.actions)) for record in records]
         sheet = cls(columns, len(records), "", locate, usual_decimal=config.data.decimal)
         for name, column in columns.items():
             if not all(map(_is_value, column)):
+                column[:] = [decoded([value])[0] for value in column]
+                sheet.refuse(np.array([isinstance(each, BYTES) for each in column]), name, NOT_TEXT)
                 odd = np.array([not _is_value(value) for value in column])
                 problem = f"is not a number, or a text of at most {LONGEST_TEXT:,} characters."
                 sheet.refuse(odd, name, f"{problem} Correct it.")
@@ -65,7 +66,11 @@ class Records(Sheet):
         return numbered(map(_cached_form, self.columns[name]))
 
     def numbers(
-        self, name: str, largest: float = LARGEST_NUMBER, cure: str | None = None
+        self,
+        name: str,
+        largest: float = LARGEST_NUMBER,
+        cure: str | None = None,
+        are_amounts: bool = False,
     ) -> np.ndarray:
         values = np.array([self._number(value) for value in self.columns[name]], float)
         self.refuse(
@@ -74,6 +79,11 @@ class Records(Sheet):
             f"is not plainly a number. {cure or 'Send a number, or null if it is unknown.'}",
         )
         self.refuse(np.abs(values) > largest, name, f"is beyond {largest:g}. Correct it.")
+        if are_amounts and str in map(type, self.columns[name]):
+            words = [
+                isinstance(c, str) and c.strip().casefold() in FLAGS for c in self.columns[name]
+            ]
+            self.refuse(np.array(words), name, FLAG_AS_AMOUNT)
         return values
 
     def flags(self, name: str) -> np.ndarray:
@@ -98,7 +108,22 @@ class Records(Sheet):
         return readings.get(self.usual_decimal or "", math.inf)
 
 
+def _nested(
+    records: Sequence[Mapping[str, Any]], path: str, key: str, locate: Callable[[int], str]
+) -> list[Any]:
+    flat = list(map(flattened, records))
+    for row, record in enumerate(flat):
+        if path not in record:
+            raise InputError(
+                f"{locate(row)}.{path}: this is absent, and `{key}` names it. Add it, as null if "
+                "it is unknown."
+            )
+    return [record[path] for record in flat]
+
+
 def _is_value(value: object) -> bool:
     if isinstance(value, str):
         return len(value) <= LONGEST_TEXT
-    return isinstance(value, _NUMBERS) or pd.api.types.is_scalar(value)
+    if isinstance(value, (*_NUMBERS, UUID)):
+        return True
+    return pd.api.types.is_scalar(value) and not isinstance(value, BYTES)

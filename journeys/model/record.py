@@ -63,7 +63,7 @@ class Shortcut:
                 else:
                     accepts = acceptance(column, rule, config)
                     self._lists.append(
-                        (position, column, _remembering(lambda v, f=accepts: f(text_form(v))))
+                        (position, column, _remembering(lambda v, f=accepts: f(_text(v))))
                     )
         self._may_list_actions = bool(config.data.allowed)
         self._is_whole &= config.data.allowed not in self._columns  # or no extra key would show it
@@ -134,10 +134,16 @@ class Shortcut:
 
 
 def _encoded(code: CategoryCode, value: object) -> list[float]:
-    position = code.lookup.find(text_form(value))
+    position = code.lookup.find(_text(value))
     if position < 0 and code.has_padded_levels:
         raise Unsure
     return code.by_level[:, position].tolist()
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes):
+        raise Unsure
+    return text_form(value)
 
 
 def _is_known(value: Any) -> bool:

@@ -110,23 +110,21 @@ def test_a_doubtful_decimal_mark_is_settled_by_a_key_or_another_column(tmp_path)
     assert read_sheet(tmp_path / "t.csv", both, Reading()).numbers("spend") == [1234]
 
 
-def test_text_that_a_spreadsheet_would_run_is_written_inert(tmp_path):
-    ids = [
-        "=1+1",
-        "+SUM(A1)",
-        "-2+3",
-        "@cmd|x",
-        "+447946",
-        "-Nx_3-a",
-        "@ann",
-        "a=b",
-        "+a/b+c=",
-        "+10% a/week",
-    ]
-    frame = pd.DataFrame({"=id": ids, "q": -1.5})
+@pytest.mark.parametrize("kind", [str, object, "category"])
+def test_text_that_a_spreadsheet_would_run_is_written_inert(tmp_path, kind):
+    formulas = ["=1+1", "+SUM(A1)", "-2+3", "@cmd|x", "+A1+B1", "-A1", "@A1", "@SUM(A1)", "\t=1"]
+    formulas += ["\nx", "+$A$1 * 2", "--a1", "+A1&B1", "+A1:B9", "+1-2+3", "\uff1d1", "-A1-B1"]
+    ids = ["+447946", "+44-20-7946", "+44 20 7946", "-Nx_3-a", "@ann", "@bob99", "a=b", "-1.5"]
+    ids += ["+a/b+c=", "+10% a/week", "-10%", "-"]
+    frame = pd.DataFrame({"=id": pd.Series(formulas + ids, dtype=kind), "q": -1.5})
     write_table([frame], tmp_path / "t.csv")
     written = pd.read_csv(tmp_path / "t.csv")
-    assert written["'=id"].tolist() == ["'" + text for text in ids[:4]] + ids[4:]
+    assert written["'=id"].tolist() == ["'" + text for text in formulas] + ids
     assert set(written.q) == {-1.5}
     write_table([frame], tmp_path / "t.parquet")
-    assert pd.read_parquet(tmp_path / "t.parquet")["=id"].tolist() == ids
+    assert pd.read_parquet(tmp_path / "t.parquet")["=id"].tolist() == formulas + ids
+
+
+def test_a_carriage_return_cannot_start_a_row(tmp_path):
+    write_table([pd.DataFrame({"id": ["\r=1", "a\r=1"], "q": 1})], tmp_path / "t.csv")
+    assert pd.read_csv(tmp_path / "t.csv").id.tolist() == ["'\n=1", "a\n=1"]

@@ -1,5 +1,6 @@
 """Numbers, names, flags and times."""
 
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 
@@ -14,6 +15,7 @@ from journeys.data.names import Lookup, text_form
 from journeys.data.numbers import parse_number
 from journeys.data.sheet import Sheet
 from journeys.data.times import read_times
+from journeys.decide.records import Records
 
 HOUR = 3_600_000_000
 
@@ -81,6 +83,35 @@ def test_a_name_matches_loosely_only_where_one_fits():
     lookup = Lookup(["No E-Mail", "aB", "Ab", "2.50", "02134"])
     found = [lookup.find(text) for text in ("no  e-mail", "Ab", "ab", "2.5", "2134")]
     assert found == [0, 2, -1, 3, -1]
+
+
+@pytest.mark.parametrize("values", [["12.5", "Y"], ["0", "n", "40"], [12.5, True], [" yes", -1]])
+def test_true_and_false_are_no_amounts(values):
+    with pytest.raises(InputError, match=r"row [12].*true or false in a column of amounts"):
+        sheet_of(values).numbers("x")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_nor_are_they_where_the_amounts_lie_in_another_batch(order):
+    first, second = [sheet_of(["Y", "N"]), sheet_of(["0", "40"])][::order]
+    first.numbers("x")
+    with pytest.raises(InputError, match="true or false"):
+        replace(second, settled=first.settled).numbers("x")
+
+
+def test_a_column_of_flags_is_numbers():
+    flags = sheet_of(["Y", "no", "1", True, r"\N", "NULL", "(null)"])
+    np.testing.assert_equal(flags.numbers("x"), [1, 0, 1, 1, np.nan, np.nan, np.nan])
+    assert flags.flags("x").tolist() == [1, 0, 1, 1, 0, 0, 0]
+
+
+def test_a_flag_is_refused_for_a_feature_that_was_an_amount_in_training():
+    features = Features(numbers=["x"])
+    lone = Records({"x": ["Y"]}, 1, "", str)
+    for sheet in (sheet_of(["Y"]), lone):
+        assert Encoder.fit(features, sheet_of([0, 1])).read(sheet) == [[1]]
+        with pytest.raises(InputError, match="true or false"):
+            Encoder.fit(features, sheet_of([0, 40])).read(sheet)
 
 
 def test_flags():
