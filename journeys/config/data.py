@@ -21,6 +21,11 @@ Propensity = Annotated[
     | Annotated[Name, Tag("<plain>")],
     Discriminator(shape),
 ]
+Currencies = Annotated[
+    Annotated[dict[Name, Annotated[float, Field(gt=0, le=1e15)]], Tag("<mapping>")]
+    | Annotated[Literal["converted"], Tag("<plain>")],
+    Discriminator(shape),
+]
 
 
 class Data(Timing):
@@ -37,6 +42,7 @@ class Data(Timing):
     allowed: Name | None = None
     last_rows: Literal["ended", "cut_off"] | None = None
     blank_rewards: Literal["zero", "unknown"] | None = None
+    currencies: Currencies | None = None
     outcome_window: Duration | None = None
 
     events: EventSources = ()

@@ -1,17 +1,17 @@
 """The decision table: where logs and simulations meet, and all that learners read."""
 
 import hashlib
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from journeys.config import Config, microseconds
+from journeys.data.currencies import currency_column, currency_titles, in_one_currency
 from journeys.data.eligibility import combined, read_allowed, read_limits, refuse_misspelt_rules
 from journeys.data.encoder import Encoder
-from journeys.data.files import read_sheet
+from journeys.data.files import Table, read_sheet
 from journeys.data.journeys import read_sequence
 from journeys.data.names import Lookup
 from journeys.data.sheet import Sheet, Wanted
@@ -92,11 +92,29 @@ def wanted_for_training(config: Config) -> Wanted:
     )
 
 
-def read_log(path: Path, config: Config) -> Sheet:
-    sheet = read_sheet(path, wanted_for_training(config), config.data)
+def read_log(table: Table, config: Config) -> Sheet:
+    """Its rewards are in one currency."""
+    data, name = config.data, config.data.roles["reward"]
+    titles = currency_titles(name)
+    sheet = read_sheet(table, replace(wanted_for_training(config), optional=titles), data)
     if not sheet.rows:
-        raise InputError(f"{path} has a header and no decisions. Export it again with its rows.")
-    return sheet
+        raise InputError(
+            f"{sheet.source} has a header and no decisions. Export it again with its rows."
+        )
+    column, has_rates = currency_column(sheet, titles), isinstance(data.currencies, dict)
+    if not column and has_rates:
+        raise InputError(
+            f"{sheet.source} has no column of currencies, which `data.currencies` needs. Call it "
+            "`currency`."
+        )
+    if not column:
+        return sheet
+    reward = sheet.numbers(name, LARGEST_REWARD)
+    if has_rates or not np.isin(np.nan_to_num(reward), (0, 1)).all():  # conversions are no money
+        reward = in_one_currency(sheet, name, reward, column, data)
+    return (
+        replace(sheet, columns={**sheet.columns, name: pd.Series(reward)}) if has_rates else sheet
+    )
 
 
 def read_decisions(sheet: Sheet, config: Config, encoder: Encoder) -> Decisions:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from journeys.config import Action, Config, Data, Reading, load_config, validated
 from journeys.config.data import PREPARED_COLUMNS
-from journeys.data.decisions import Decisions, read_decisions, wanted_for_training
+from journeys.data.decisions import Decisions, read_decisions, read_log, wanted_for_training
 from journeys.data.encoder import Encoder, LazyInputs
 from journeys.data.files import read_sheet
 from journeys.data.log import load_log
@@ -60,14 +60,13 @@ class Candidate:
             if data.world:
                 raise InputError(f"{log} names a world. Give a log, as `journeys simulate` writes.")
             config, sheet, _ = load_log(validated(dict(config) | {"data": data}, str(log)), log)
+        elif config.data.events:
+            wanted = wanted_for_training(config)
+            cure = "Give a table from `journeys prepare`, or a config that names the events."
+            wanted = replace(wanted, cures=dict.fromkeys(wanted.required, cure))
+            sheet = read_sheet(log, wanted, Reading())
         else:
-            wanted, reading = wanted_for_training(config), Reading()
-            if config.data.events:
-                cure = "Give a table from `journeys prepare`, or a config that names the events."
-                wanted = replace(wanted, cures=dict.fromkeys(wanted.required, cure))
-            else:
-                reading = config.data
-            sheet = read_sheet(log, wanted, reading)
+            sheet = read_log(log, config)
         if not sheet.rows:
             raise InputError(f"{sheet.source} has no decisions. Export it again with its rows.")
         decisions = read_decisions(sheet, config, self.model.encoder)

@@ -1,7 +1,6 @@
 """`journeys record --config`: outcomes from exports of events."""
 
 from collections.abc import Iterator, Sequence
-from hashlib import blake2b
 from itertools import chain
 from pathlib import Path
 
@@ -10,10 +9,10 @@ import pandas as pd
 
 from journeys.config import Config
 from journeys.config.file import load_event_roles
-from journeys.data.events.history import without_repeats
 from journeys.data.events.kinds import Kinds, kind_form
 from journeys.data.events.load import Loader
 from journeys.data.events.outcomes import order_times
+from journeys.data.events.repeats import refuse_unlike_repeats, without_repeats
 from journeys.data.events.timelines import Run, Timelines
 from journeys.data.files import Table
 from journeys.data.times import at_midnight, local
@@ -21,6 +20,7 @@ from journeys.data.workplace import workplace
 from journeys.decide.ledger import Ledger, Outcome
 from journeys.decide.moments import NO_HOUR
 from journeys.errors import InputError, errors_in
+from journeys.loop.event_ids import outcome_ids, recorded_events
 from journeys.loop.record import as_times, in_words, on_days_of_decisions
 
 
@@ -36,9 +36,14 @@ def record_events(ledger: Ledger, tables: Sequence[Table], path: Path, replace: 
             f"--replace: {path} has no `data.event_id`, so a corrected event would count as "
             "another. Correct its outcome in a table, by the id that `Ledger.outcomes` gives."
         )
+    if isinstance(config.data.currencies, dict) and not config.data.event_id:
+        raise InputError(
+            f"{path}: with rates in `data.currencies`, an event would count again once its rate "
+            "has changed. Name a column of ids in `data.event_id`."
+        )
     with workplace() as place:
         with errors_in(path):
-            loader = Loader(config, place)
+            loader = Loader(config, place, spellings=True)
         loader.load_events(tables)
         loader.load_customers(None, {})
         with errors_in(path):
@@ -51,38 +56,39 @@ def record_events(ledger: Ledger, tables: Sequence[Table], path: Path, replace: 
                 if (doubtful := on_days_of_decisions(ledger, dates)).any():
                     day = local(dates[doubtful], zone)[0]
                     raise InputError(f"{file}: an event of {day:%Y-%m-%d} {NO_HOUR}.")
-        runs = (_outcomes(config, loader.kinds, each) for each in store.each(Run.timelines))
+        needs_ledger = config.data.event_id or loader.tally["respelt"]
+        recorded = recorded_events(ledger) if needs_ledger else None
+        runs = (
+            _outcomes(_counted(config, loader.kinds, timelines), recorded, replace)
+            for timelines in store.each(Run.timelines)
+        )
         return in_words(ledger.record(chain.from_iterable(runs), replace))
 
 
 def _counted(config: Config, kinds: Kinds, timelines: Timelines) -> pd.DataFrame:
+    refuse_unlike_repeats(timelines)
     data, events = config.data, without_repeats(timelines.events)
     events = events.assign(
         reward=events.rewards - events.costs - events.refunds.abs(),
         ended=events.kind.isin(kinds.codes(data.endings)),
+        follows_order=events.kind.isin(kinds.codes(data.refunds)) & bool(data.order),
         counts_at=events.time,
     )
     if data.order:
-        refunds = events.kind.isin(kinds.codes(data.refunds))
+        refunds = events.follows_order
         events.loc[refunds, "counts_at"] = order_times(config, kinds, events, events[refunds])[0]
-    return events[(events.reward != 0) | events.ended]
-
-
-def _outcomes(config: Config, kinds: Kinds, timelines: Timelines) -> Iterator[Outcome]:
-    events = _counted(config, kinds, timelines)
-    content = pd.DataFrame(
-        {
-            "customer": timelines.people.customer.to_numpy()[events.who],
-            "kind": np.array(list(map(kind_form, kinds.names)), object)[events.kind],
-            "what": events.time.astype(str) + " " + events.reward.round(6).astype(str),
-        }
+    events = events[(events.reward != 0) | events.ended]
+    return events.assign(
+        customer=timelines.people.customer.array[events.who.to_numpy()],
+        kind=np.array(list(map(kind_form, kinds.names)), object)[events.kind],
     )
-    content["what"] += " " + content.groupby(list(content)).cumcount().astype(str)
-    if config.data.event_id:
-        content["what"] = events.event_id.fillna(content.what)
-    times = as_times(events.counts_at.to_numpy(float))
-    for row, reward, time, ended in zip(
-        content.to_numpy(), events.reward, times, events.ended, strict=True
+
+
+def _outcomes(
+    events: pd.DataFrame, recorded: pd.DataFrame | None, replace: bool
+) -> Iterator[Outcome]:
+    ids, times = outcome_ids(events, recorded, replace), as_times(events.counts_at.to_numpy(float))
+    for outcome_id, reward, customer, time, ended in zip(
+        ids, events.reward, events.customer.tolist(), times, events.ended, strict=True
     ):
-        digest = blake2b("\0".join(row).encode(), digest_size=16).hexdigest()
-        yield Outcome(f"event-{digest}", reward, None, row[0], time, ended)
+        yield Outcome(outcome_id, reward, None, customer, time, ended)

@@ -58,6 +58,7 @@ class Account:
         sentences = {
             "anonymous": "Events with no customer, left out",
             "ignored": "Events of ignored customers, left out",
+            "kindless": "Rows with no kind of event, left out",
             "after_until": "Events from `until` on, left out",
             "repeats": "Events with a repeated id, counted once",
             "unlisted": "Customers who are not in the customers' file, with attributes missing",

@@ -12,11 +12,12 @@ import pyarrow as pa
 
 from journeys.config import DAY, Config
 from journeys.data.events.clock import Clock
-from journeys.data.events.history import derive, without_repeats
+from journeys.data.events.history import derive
 from journeys.data.events.kinds import Kinds
 from journeys.data.events.load import Loader
 from journeys.data.events.periods import ending_times
 from journeys.data.events.prepare import Events, as_tables
+from journeys.data.events.repeats import without_repeats
 from journeys.data.events.timelines import Run
 from journeys.data.shuffle import KEY, Pile, in_order, pile_up
 from journeys.data.workplace import Workplace

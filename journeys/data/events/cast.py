@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from journeys.config import Config
 from journeys.config.events import Money
+from journeys.data.currencies import in_one_currency
 from journeys.data.decisions import LARGEST_REWARD, read_actions, read_chances
 from journeys.data.events.columns import MONEY, Column, all_columns, value_columns
 from journeys.data.events.kinds import Kinds
@@ -23,7 +25,10 @@ def cast(sheet: Sheet, name: str, is_number: bool, cure: str | None = None) -> p
     """Null where blank."""
     if is_number:
         return pa.array(sheet.numbers(name, cure=cure), from_pandas=True)
-    texts = sheet.texts(name)
+    return as_strings(sheet.texts(name))
+
+
+def as_strings(texts: pd.Categorical) -> pa.Array:
     distinct = pa.array(texts.categories.to_numpy(object), pa.string(), mask=texts.categories == "")
     return distinct.take(texts.codes)
 
@@ -37,6 +42,7 @@ class EventBatch:
     sheet: Sheet
     titles: dict[str, str]  # the config's name for a column -> this file's
     action_title: str | None
+    currencies: dict[str, str | None]  # the config's name for an amount -> its column of currencies
     kind: np.ndarray
 
     def values(self, scoring: bool) -> dict[str, pa.Array]:
@@ -102,7 +108,11 @@ class EventBatch:
         if not self.config.data.blank_rewards:
             cure = "Fill it in, or add `blank_rewards: zero` under `data`."
             sheet.refuse(np.isnan(amounts), title, f"is no amount. {cure}")
-        return np.nan_to_num(amounts)
+        return self._converted(sheet, money.amount, np.nan_to_num(amounts))
+
+    def _converted(self, sheet: Sheet, name: str, amounts: np.ndarray) -> np.ndarray:
+        title, currency = self.titles[name], self.currencies[name]
+        return in_one_currency(sheet, title, amounts, currency, self.config.data)
 
     def _spread(self, column: Column) -> pa.Array:
         title = self.titles[column.name]
@@ -112,7 +122,12 @@ class EventBatch:
         positions = pa.array(np.cumsum(rows) - 1, mask=~rows)
         history = (self.config.features.history or {}).values()
         cure = _TEXT_CURE if any(feature.last == column.name for feature in history) else None
-        return cast(self.sheet.take(rows), title, column.is_number, cure).take(positions)
+        sheet = self.sheet.take(rows)
+        values = cast(sheet, title, column.is_number, cure)
+        if column.is_number and column.name in self.currencies:
+            amounts = self._converted(sheet, column.name, values.to_numpy(zero_copy_only=False))
+            values = pa.array(amounts, from_pandas=True)
+        return values.take(positions)
 
     def _of(self, kinds: tuple[str, ...]) -> np.ndarray:
         return np.isin(self.kind, self.kinds.codes(kinds))

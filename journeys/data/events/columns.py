@@ -57,6 +57,12 @@ def value_columns(config: Config, scoring: bool) -> dict[Column, str]:
     return history | dict.fromkeys(context, "data.schedule.context")
 
 
+def amount_columns(config: Config) -> set[str]:
+    """Those that hold money."""
+    worths = (money for key in MONEY for money in getattr(config.data, key).values())
+    return {money.amount for money in worths if isinstance(money.amount, str)}
+
+
 def all_columns(config: Config, scoring: bool) -> Iterator[tuple[Column, str]]:
     data = config.data
     yield from value_columns(config, scoring).items()

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,17 +14,19 @@ import pyarrow as pa
 
 from journeys.config import Config, Timing
 from journeys.config.events import EventSource
-from journeys.data.events.cast import EventBatch, cast
+from journeys.data.currencies import CURRENCY, currency_column, currency_titles
+from journeys.data.events.cast import EventBatch, as_strings
 from journeys.data.events.clock import LONG_AGO, NEVER, Clock
-from journeys.data.events.columns import Column
+from journeys.data.events.columns import Column, amount_columns
 from journeys.data.events.kinds import Kinds
 from journeys.data.events.store import deal_by_customer
 from journeys.data.events.timelines import EVENTS
 from journeys.data.ids import check_ids
-from journeys.data.names import text_form
+from journeys.data.names import NULL_MARKS, id_form
 from journeys.data.sheet import Sheet, Wanted
 from journeys.data.shuffle import Pile
 from journeys.data.times import at_midnight, read_moments
+from journeys.errors import quoted
 
 
 class Cast(NamedTuple):
@@ -35,6 +38,7 @@ class Cast(NamedTuple):
     latest: int
     tally: Counter[str]
     at_midnight: int
+    currency: str | None
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Export:
     end: int  # events from then on are left out
     scoring: bool
     folder: Path
+    currency: str | None  # that of the files before it
+    spellings: bool  # whether to keep each customer's id as it was written, too
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -65,33 +71,61 @@ class Export:
     def action(self) -> str | None:
         return self.source.action or self.config.data.action
 
+    @cached_property
+    def currency_titles(self) -> dict[str, list[str]]:
+        """For each amount. A model that was given no rates has no use for them."""
+        if self.scoring and not self.config.data.currencies:
+            return {}
+        named = self.source.columns.get(CURRENCY)
+        return {
+            name: [named] if named else currency_titles(self.titles[name])
+            for name in sorted(amount_columns(self.config) & self.titles.keys())
+        }
+
     def wanted(self) -> Wanted:
+        required = {title: f"data.{key}" for key, title in self.roles.items()}
+        if named := self.source.columns.get(CURRENCY):
+            required[named] = f"columns.{CURRENCY}"
+        others = chain(self.titles.values(), [self.action], *self.currency_titles.values())
         return Wanted(
-            {title: f"data.{key}" for key, title in self.roles.items()},
-            optional=[*self.titles.values(), *filter(None, [self.action])],
+            required,
+            optional=list(dict.fromkeys(filter(None, others))),
             numbers=[self.titles[column.name] for column in self.columns if column.is_number],
         )
 
     def cast(self, whole: Sheet) -> Cast:
         roles = self.roles
+        if self.currency:
+            whole.settled.setdefault(CURRENCY, self.currency)
         ids = whole.ids(roles["customer"])
         anonymous, ignored = np.asarray(ids == ""), is_ignored(ids, self.config)
-        sheet = whole.take(~anonymous & ~ignored)
+        known = whole.take(~anonymous & ~ignored)
+        sheet = self._with_kinds(known)
         check_ids(sheet, roles["customer"])
         times = read_moments(sheet, roles["time"], self.timing).astype(np.int64)
         sheet, time = sheet.take(times < self.end), times[times < self.end]
+        currencies = {
+            name: currency_column(sheet, titles) for name, titles in self.currency_titles.items()
+        }
         kind = self._kinds_of(sheet)
-        batch = EventBatch(self.config, self.kinds, sheet, self.titles, self.action, kind)
+        batch = EventBatch(
+            self.config, self.kinds, sheet, self.titles, self.action, currencies, kind
+        )
         deciding = (time >= self.clock.start) & (not self.scoring)
-        columns = {"customer": cast(sheet, roles["customer"], is_number=False)}
+        columns = {"customer": as_strings(sheet.ids(roles["customer"]))}
         names = pa.array(self.kinds.names, pa.string())  # each worker has codes of its own
         columns |= {"time": time, "kind": names.take(kind)} | batch.values(self.scoring)
         columns |= {"action": batch.actions(deciding)}
         columns |= {} if self.scoring else batch.money(deciding)
+        if self.spellings:
+            columns["written_as"] = as_strings(sheet.texts(roles["customer"]))
         tally = Counter(
             events=len(time),
             anonymous=int(anonymous.sum()),
             ignored=int(ignored.sum()),
+            kindless=known.rows - len(times),
+            respelt=not columns["customer"].equals(columns.get("written_as", columns["customer"])),
+            with_currencies=any(currencies.values()),
             after_until=len(times) - len(time),
         )
         return Cast(
@@ -103,15 +137,30 @@ class Export:
             int(times.max(initial=LONG_AGO)),
             tally,
             int(at_midnight(time, self.timing.time_zone).sum()),
+            sheet.settled.get(CURRENCY),
         )
+
+    def _with_kinds(self, sheet: Sheet) -> Sheet:
+        """A tracker also logs rows that are no events, such as changes to a profile."""
+        if self.source.kind:
+            return sheet
+        blank = _is_blank(sheet, name := self.roles["event"])
+        kindless, amounts = sheet.take(blank), amount_columns(self.config) & self.titles.keys()
+        for title in sorted({self.action, *map(self.titles.get, amounts)} & sheet.columns.keys()):
+            problem = f"is no kind of event, but the row has {quoted(title)}. Fill it in."
+            kindless.refuse(~_is_blank(kindless, title), name, problem)
+        return sheet.take(~blank)
 
     def _kinds_of(self, sheet: Sheet) -> np.ndarray:
         if self.source.kind:
             return self.kinds.codes([self.source.kind]).repeat(sheet.rows)
-        texts = sheet.texts(name := self.roles["event"])
-        sheet.refuse(np.asarray(texts == ""), name, "is no kind of event. Fill it in.")
+        texts = sheet.texts(self.roles["event"])
         return self.kinds.codes(texts.categories)[texts.codes]
 
 
+def _is_blank(sheet: Sheet, name: str) -> np.ndarray:
+    return np.asarray(sheet.texts(name).isin(["", *NULL_MARKS]))
+
+
 def is_ignored(ids: pd.Categorical, config: Config) -> np.ndarray:
-    return np.asarray(ids.isin([text_form(name) for name in config.data.ignore_customers]))
+    return np.asarray(ids.isin([id_form(name) for name in config.data.ignore_customers]))

@@ -35,13 +35,6 @@ class Ordered:
         return np.where(np.append(self.who, -1)[found] == who, found, -1)
 
 
-def without_repeats(events: pd.DataFrame) -> pd.DataFrame:
-    """Equal rows may be separate events, so only a repeated `event_id` marks a copy."""
-    if "event_id" not in events:
-        return events
-    return events[events.event_id.isna() | ~events.duplicated(["who", "kind", "event_id"])]
-
-
 def derive(
     config: Config, kinds: Kinds, events: pd.DataFrame, who: np.ndarray, time: np.ndarray
 ) -> dict[str, np.ndarray]:

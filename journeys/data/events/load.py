@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from journeys.config import DAY, Config
 from journeys.config.events import EventSource
-from journeys.data.events.cast import cast
+from journeys.data.events.cast import as_strings, cast
 from journeys.data.events.clock import LONG_AGO, NEVER, Clock
 from journeys.data.events.columns import all_columns, holds_numbers
 from journeys.data.events.export import Export, is_ignored
@@ -31,13 +31,21 @@ _AN_AGE = 30 * 365 * DAY
 class Loader:
     """With `scoring_at`, it reads only what features need, from before that moment."""
 
-    def __init__(self, config: Config, place: Workplace, scoring_at: int | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        place: Workplace,
+        scoring_at: int | None = None,
+        spellings: bool = False,
+    ) -> None:
         place.check_shared()
         self._config, self._place, self._scoring = config, place, scoring_at is not None
         self._piles: list[Pile] = []
         self.kinds, self.clock = Kinds(config), Clock.of(config.data)
         self._end = self.clock.until if scoring_at is None else scoring_at
         self._columns = list(all_columns(config, self._scoring))
+        self._spellings = spellings
+        self._currency: str | None = None
         self._found: set[str] = set()
         self._titles: set[str] = set()
         self.tally: Counter[str] = Counter()
@@ -64,6 +72,12 @@ class Loader:
                     f"{key}: no file of events has the column {quoted(column.name)}. "
                     + suggestion(column.name, sorted(self._titles))
                 )
+        has_rates = isinstance(self._config.data.currencies, dict) and not self._scoring
+        if has_rates and not self.tally["with_currencies"]:
+            raise InputError(
+                "data.currencies: no file of events has a column of currencies beside its amounts. "
+                "Name it beside the file, as in `columns: {currency: COLUMN}`."
+            )
 
     def load_customers(self, table: Table | None, columns: dict[str, str]) -> None:
         config, data, (folder, workers) = self._config, self._config.data, self._place
@@ -85,7 +99,7 @@ class Loader:
             since = np.full(sheet.rows, float(LONG_AGO))
             if source.since:
                 since = read_moments(sheet, source.since, timing, blanks=True)
-            listed = {"customer": cast(sheet, customer, is_number=False), "since": since}
+            listed = {"customer": as_strings(sheet.ids(customer)), "since": since}
             for position, name in enumerate(columns):
                 listed[f"attribute_{position}"] = cast(sheet, name, name in numbers)
             return deal_by_customer(folder, LISTED, listed)
@@ -103,13 +117,23 @@ class Loader:
     def _load_source(self, source: EventSource, table: Table) -> None:
         columns, (folder, workers) = [column for column, _ in self._columns], self._place
         export = Export(
-            self._config, source, self.kinds, self.clock, columns, self._end, self._scoring, folder
+            self._config,
+            source,
+            self.kinds,
+            self.clock,
+            columns,
+            self._end,
+            self._scoring,
+            folder,
+            self._currency,
+            self._spellings,
         )
         events, dates, earliest, latest = 0, 0, NEVER, LONG_AGO
         for batch in map_batches(table, export.wanted(), export.timing, export.cast, workers):
             self._piles.append(batch.pile)
             codes = self.kinds.codes(batch.kinds).tolist()
             self.kinds.counts.update(dict(zip(codes, batch.kinds.values(), strict=True)))
+            self._currency = self._currency or batch.currency
             self._found |= batch.found
             self._titles |= batch.titles
             earliest, latest = min(earliest, batch.earliest), max(latest, batch.latest)
@@ -137,7 +161,7 @@ class Loader:
         for zone, file in self.files_of_dates.items():
             if not at_midnight(decision_times, zone).all():
                 raise InputError(
-                    f"{file} has dates with no time of day, but decisions fall within "
-                    "the day, so what happened later that day would leak into the state. Export the "
-                    "times, or decide at midnight."
+                    f"{file} has dates with no time of day, but decisions fall within the day, so "
+                    "what happened later that day would leak into the state. Export the times, or "
+                    "decide at midnight in its time zone."
                 )

@@ -12,6 +12,7 @@ from journeys.data.events.clock import LONG_AGO, Clock
 from journeys.data.events.history import measure
 from journeys.data.events.kinds import Kinds
 from journeys.data.events.periods import Periods
+from journeys.data.events.repeats import ZERO, is_placeholder
 from journeys.data.sheet import Sheet, Wanted
 
 
@@ -93,6 +94,10 @@ def order_times(
     """A refund undoes its own order. Those with none in the log stay put, and are counted."""
     keys = ["who", "order_id"]
     orders = events.loc[events.kind.isin(kinds.codes(config.data.rewards)), [*keys, "time"]]
+    # A placeholder links nothing. Nor does 0, if it is on several orders.
+    zeros = orders[orders.order_id == ZERO]
+    is_one = zeros.time.groupby(zeros.who).transform("nunique") == 1
+    orders = pd.concat([orders[~is_placeholder(orders.order_id)], zeros[is_one]])
     orders = orders.dropna().drop_duplicates(keys).astype({"time": "Int64"})
     found = refunds[keys].merge(orders, "left", on=keys).time
     times = np.where(found.isna(), refunds.time, found.fillna(0).to_numpy(np.int64))

@@ -16,11 +16,12 @@ from journeys.data.events.account import Account
 from journeys.data.events.clock import Clock
 from journeys.data.events.columns import context_columns
 from journeys.data.events.defaults import for_reading, with_history
-from journeys.data.events.history import derive, without_repeats
+from journeys.data.events.history import derive
 from journeys.data.events.kinds import Kinds
 from journeys.data.events.load import Loader
 from journeys.data.events.outcomes import find_rewards, find_sends
 from journeys.data.events.periods import find_periods
+from journeys.data.events.repeats import refuse_unlike_repeats, without_repeats
 from journeys.data.events.store import Store
 from journeys.data.events.timelines import Run
 from journeys.data.files import Table
@@ -73,6 +74,7 @@ def _tabulate(
 ) -> tuple[pd.DataFrame, Counter[str], np.ndarray]:
     """These customers' decisions, counts for the account, and the distinct times of decisions."""
     timelines = run.timelines()
+    refuse_unlike_repeats(timelines)
     people, events = timelines.people, without_repeats(timelines.events)
     tally = Counter(repeats=len(timelines.events) - len(events))
     periods = find_periods(config, clock, kinds, replace(timelines, events=events))
