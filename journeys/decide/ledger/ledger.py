@@ -16,7 +16,7 @@ from pydantic_core import from_json
 
 from journeys.data.ids import refuse_respelt
 from journeys.decide.identity import checked_id
-from journeys.decide.ledger.database import Database
+from journeys.decide.ledger.database import Database, LedgerBusy
 from journeys.decide.ledger.entries import Outcome
 from journeys.decide.ledger.outcomes import Receipt
 from journeys.decide.ledger.schema import bring_up_to_date
@@ -77,12 +77,18 @@ class Ledger:
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
         """Nobody else writes meanwhile. All of it is on disk on leaving, or none of it."""
-        with self._turn, self._database.writing():
-            yield Transaction(self._database)
+        if not self._turn.acquire(timeout=min(self._database.patience, threading.TIMEOUT_MAX)):
+            raise LedgerBusy(self.name)
+        try:
+            with self._database.writing():
+                yield Transaction(self._database)
+        finally:
+            self._turn.release()
 
     def check(self) -> None:
-        """Raises LedgerUnavailable unless it can be read now."""
-        list(self._database.stream("SELECT version FROM journeys_schema", [], 1))
+        """Raises LedgerUnavailable unless it can be written now."""
+        with self.writing():
+            self._database.probe()
 
     def add_outcomes(self, outcomes: Iterable[Outcome], *, replace: bool = False) -> int:
         """Returns how many were new. If one is bad, none is added."""

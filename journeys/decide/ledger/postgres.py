@@ -1,22 +1,38 @@
 """The ledger in PostgreSQL, for servers on several machines."""
 
 import re
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from itertools import islice
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import InsufficientPrivilege, LockNotAvailable
 
-from journeys.decide.ledger.database import LedgerUnavailable, Row
+from journeys.decide.ledger.database import LedgerBusy, LedgerUnavailable, Row, write_and_delete
+from journeys.decide.ledger.postgres_session import Session
 from journeys.errors import InputError
 
+FROZEN_CLIENT = 15.0  # seconds of silence after which a writer loses the lock
+FROZEN_SERVER = 7.0  # seconds beyond a writer's patience that one statement may take
+_LONGEST_READ = 3_600.0  # seconds; a large ledger is sorted before its first row comes
+_ROWS_A_COPY = 5_000  # so that no honest COPY lasts as long as FROZEN_CLIENT
 _LOCK = 0x6A726E79
-_PLAN_SECONDS = 1.0
+# The server has no timeout for a client that stops within a statement, such as a COPY.
+_END_FROZEN_HOLDER = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND datname = current_database()
+    AND classid = {_LOCK} AND objid = CAST(hashtext(current_schema()) AS oid)
+    AND state = 'active' AND wait_event_type = 'Client'
+    AND state_change < clock_timestamp() - make_interval(secs => %s)"""
 
 
 class Postgres:
+    """Keeps no state in the session between transactions, so that a pooler may stand between."""
+
     serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     key = 'TEXT COLLATE "C"'
     among = "= ANY(ARRAY(SELECT json_array_elements_text(CAST(? AS json))))"
@@ -26,44 +42,50 @@ class Postgres:
         self._settings |= _parse(url)
         self.name = f"postgresql://{self._settings.get('host', '')}"
         self.name += f"/{self._settings.get('dbname', '')}"
+        self.patience, self._guard = patience, threading.Lock()
+        self._is_closed = self._has_failed = False
         # Whatever the server's defaults, a writer must see what the last holder of the lock wrote.
         self._begin = (
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; "
             "SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "
-            f"SET LOCAL lock_timeout = {max(round(patience * 1000), 1)}; "
-            f"SELECT pg_advisory_xact_lock({_LOCK}, hashtext(current_schema()))"
+            f"SET LOCAL idle_in_transaction_session_timeout = {_milliseconds(FROZEN_CLIENT)}; "
+            f"SET LOCAL lock_timeout = {_milliseconds(min(patience, FROZEN_CLIENT / 3))}; "
+            f"SELECT pg_advisory_xact_lock({_LOCK}, hashtext(current_schema())); "
+            f"SET LOCAL lock_timeout = {_milliseconds(patience)}"
         )
-        self._planned_at = time.monotonic()
         with self._explained():
-            self._connection = self._connect()
+            self._connect_to_write()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         try:
-            with self._explained():
-                self._start()
-                yield
+            with self._explained(), self._guard:
+                self._take_lock()
+            yield
+            with self._explained(), self._guard:
                 self._connection.commit()
-        except BaseException:
-            with suppress(psycopg.Error):
+        except BaseException as error:
+            self._has_failed |= type(error) is LedgerUnavailable
+            with suppress(psycopg.Error), self._guard:
                 self._connection.rollback()
             raise
 
     def run(self, statement: str, values: Sequence[object] = ()) -> list[Row]:
-        with self._explained():
+        with self._explained(), self._guard:
             cursor = self._connection.execute(statement.replace("?", "%b"), values or None)
             return cursor.fetchall() if cursor.rownumber is not None else []
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Row]) -> None:
-        statement = f"COPY {table} ({', '.join(columns)}) FROM STDIN"
-        with self._explained(), self._connection.cursor().copy(statement) as copy:
-            for row in rows:
-                copy.write_row(row)
+        statement, rows = f"COPY {table} ({', '.join(columns)}) FROM STDIN", iter(rows)
+        while some := list(islice(rows, _ROWS_A_COPY)):
+            with self._explained(), self._guard, self._connection.cursor().copy(statement) as copy:
+                for row in some:
+                    copy.write_row(row)
 
     def stream(self, query: str, values: Sequence[object], size: int) -> Iterator[list[Row]]:
         with (
             self._explained(),
-            self._connect() as connection,
+            closing(self._connect(_LONGEST_READ)) as connection,
             connection.transaction(),
             connection.cursor("journeys") as cursor,
         ):
@@ -75,27 +97,48 @@ class Postgres:
         query = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?"
         return bool(self.run(query, [name]))
 
+    def probe(self) -> None:
+        write_and_delete(self, self._has_failed)
+        self._has_failed = False
+
     def purge(self) -> None:
         """The server's own vacuum reclaims deleted rows."""
 
     def close(self) -> None:
-        self._connection.close()
+        with self._guard:
+            self._is_closed = True
+            self._connection.close()
 
-    def _connect(self) -> psycopg.Connection[Any]:
-        return psycopg.connect(autocommit=True, **self._settings)
+    def _connect(self, longest_wait: float) -> Session:
+        session = Session.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        session.longest_wait = longest_wait
+        return session
+
+    def _connect_to_write(self) -> None:
+        self._connection = self._connect(self.patience + FROZEN_SERVER)
+        self._connection.send_heartbeats(FROZEN_CLIENT / 10, self._guard)
+
+    def _take_lock(self) -> None:
+        deadline = time.monotonic() + self.patience
+        while True:
+            with suppress(LockNotAvailable):
+                return self._start()
+            self._connection.rollback()
+            with suppress(InsufficientPrivilege):
+                self._connection.execute(_END_FROZEN_HOLDER, [FROZEN_CLIENT])
+            if time.monotonic() > deadline:
+                raise LedgerBusy(self.name)
 
     def _start(self) -> None:
-        begin = self._begin
-        # A query plan made while the tables were small would scan them once they are not.
-        if time.monotonic() > self._planned_at + _PLAN_SECONDS:
-            begin, self._planned_at = f"{begin}; DISCARD PLANS", time.monotonic()
+        if self._connection.closed and not self._is_closed:
+            self._connect_to_write()
         try:
-            self._connection.execute(begin, prepare=False)
+            self._connection.execute(self._begin)
         except psycopg.Error:
             if not self._connection.broken:
                 raise
-            self._connection = self._connect()  # the server has restarted since the last write
-            self._connection.execute(self._begin, prepare=False)
+            self._connect_to_write()  # the server has restarted since the last write
+            self._connection.execute(self._begin)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -109,6 +152,10 @@ class Postgres:
                 f"The ledger {self.name} cannot be used ({reason}). Check the URL, the server "
                 "and your rights there, and that no long run holds the ledger; try again."
             ) from None
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(min(max(seconds * 1000, 1), 2**31 - 1))  # 0 would mean for ever
 
 
 def _parse(url: str) -> dict[str, Any]:
