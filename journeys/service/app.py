@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response, Security
@@ -28,7 +28,9 @@ from journeys.service.metrics import Metrics
 from journeys.version import VERSION
 
 WATCH_SECONDS = 0.5
+HEALTH_PATIENCE = 7.0  # seconds; two attempts
 LONGEST_KEY = 256
+_RETRY = {"Retry-After": "1"}
 _KEY = {
     "name": "Idempotency-Key",
     "in": "header",
@@ -43,7 +45,7 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
     desk = Desk(decider, metrics)
     decisions, outcomes = Batcher(desk.decide_each), Batcher(desk.record)
     rankings = Batcher(desk.rank_each)
-    one_batch = asyncio.Lock()  # more would only wait for the ledger, and tie up every thread
+    batches, checks = Batcher(desk.decide_batches, together=1), Batcher(desk.check)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -92,8 +94,7 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
         check_access(request, token)
         body, key = await bodies.parse(request, bodies.BatchRequest), _key(request)
         requests = [live.Request(each.customer, each.features, key) for each in body.decisions]
-        async with one_batch:
-            made = await asyncio.to_thread(desk.decide_batch, requests)
+        made = await batches.submit(requests)
         return _json({"decisions": [decision._asdict() for decision in made]})
 
     @app.post(
@@ -129,8 +130,8 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
 
     @app.get("/health", response_model=bodies.Health, responses={503: {"model": bodies.Problem}})
     async def health() -> Response:
-        """200 while there is a model and the ledger can be read. It needs no token."""
-        await asyncio.to_thread(decider.ledger.check)
+        """200 while there is a model and the ledger can be written. It needs no token."""
+        await checks.submit(None, HEALTH_PATIENCE)
         status = "stale" if decider.watch.problem else "ok"
         return _json({"status": status, "model_version": decider.watch.programme.model.version})
 
@@ -158,7 +159,17 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
             response = await refuse(request, error)
         return await response(scope, receive, send)
 
-    return with_shortcut
+    async def until_stopped(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await with_shortcut(scope, receive, send)
+        except asyncio.CancelledError:  # by uvicorn, which would log a traceback and answer 500
+            if scope["type"] != "http":
+                raise
+            detail = "The service is stopping. Try again with the same key or id."
+            with suppress(RuntimeError):  # part of another answer was sent
+                await JSONResponse({"detail": detail}, 503, _RETRY)(scope, receive, send)
+
+    return until_stopped
 
 
 def _as_refusal(error: Exception) -> HTTPException:
@@ -167,7 +178,7 @@ def _as_refusal(error: Exception) -> HTTPException:
     if isinstance(error, LedgerUnavailable):
         log.error("%s", error)  # where the ledger lives is no business of the caller's
         message = "The ledger is busy or out of reach. Try again with the same key or id."
-        return HTTPException(503, message, {"Retry-After": "1"})
+        return HTTPException(503, message, _RETRY)
     return HTTPException(404 if isinstance(error, UnknownDecision) else 422, str(error))
 
 

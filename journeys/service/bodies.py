@@ -1,5 +1,6 @@
 """What the service takes and answers."""
 
+import asyncio
 from typing import Annotated, Any, TypeVar
 
 from fastapi import HTTPException, Request
@@ -9,6 +10,7 @@ from journeys.decide.identity import checked_id
 from journeys.errors import InputError, quoted
 
 MAX_BODY_BYTES = 1_000_000
+UPLOAD_SECONDS = 30.0
 MAX_BATCH = 1_000
 MAX_CANDIDATES = 10_000
 
@@ -101,16 +103,28 @@ Parsed = TypeVar("Parsed", bound=Body)
 
 
 async def parse(request: Request, kind: type[Parsed]) -> Parsed:
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            content = await _read(request)
+    except TimeoutError:
+        message = f"body: it had not all come after {UPLOAD_SECONDS:.0f} seconds. Send it again."
+        raise HTTPException(408, message, {"Connection": "close"}) from None
+    try:
+        return kind.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError as error:
+        raise InputError(_explain(error, kind)) from None
+
+
+async def _read(request: Request) -> bytes:
     """Stops reading at the limit, whether or not the body declared its length."""
     content, declared = b"", int(request.headers.get("content-length", 0))
     while max(len(content), declared) <= MAX_BODY_BYTES:
         message = await request.receive()
+        if message["type"] == "http.disconnect":
+            raise InputError("body: the caller left before it had all come.")
         content += message.get("body", b"")
         if not message.get("more_body") and len(content) <= MAX_BODY_BYTES:
-            try:
-                return kind.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
-            except ValidationError as error:
-                raise InputError(_explain(error, kind)) from None
+            return content
     raise HTTPException(413, f"body: it is over {MAX_BODY_BYTES:,} bytes. Send less at a time.")
 
 

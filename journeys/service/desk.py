@@ -46,8 +46,13 @@ class Desk:
         decisions = iter(self._decide(good, "features") if good else ())
         return [error or next(decisions) for error in errors]
 
-    def decide_batch(self, requests: list[Request]) -> list[Decision]:
-        return self._decide(requests, "decisions.{}.features")
+    def decide_batches(self, batches: list[list[Request]]) -> list[list[Decision]]:
+        return [self._decide(requests, "decisions.{}.features") for requests in batches]
+
+    def check(self, callers: list[None]) -> list[None]:
+        """One write to the ledger answers all who have asked meanwhile."""
+        self._served.ledger.check()
+        return callers
 
     def record(self, outcomes: list[Outcome]) -> Sequence[bool | InputError]:
         """Whether each is new."""

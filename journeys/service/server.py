@@ -4,6 +4,7 @@ import gc
 import logging
 import re
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
@@ -17,15 +18,16 @@ from journeys.model.ranker import RANKER
 from journeys.model.saved import kind_of
 from journeys.service.access import is_loopback
 from journeys.service.app import log, make_app
+from journeys.service.batcher import ATTEMPT
 
 SHORTEST_TOKEN = 16
-PATIENCE = 30.0  # seconds that a request waits for the ledger
+GRACE = 5  # seconds that requests get to finish, once it is told to stop
 
 
 def serve(
     model: Path, ledger: str, config: Path | None, host: str, port: int, token: str | None
 ) -> None:
-    """Returns once it is told to stop, and has answered the requests that it had."""
+    """Returns once it is told to stop, and has answered its requests and closed the ledger."""
     if token is None and not is_loopback(host):
         raise InputError(
             f"--host: {quoted(host)} is not loopback, so others could spend your budgets. Set "
@@ -38,7 +40,7 @@ def serve(
         )
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     kind = Rankings if kind_of(model) == RANKER else Decider
-    with kind(model, ledger, config, patience=PATIENCE) as decider, listen(host, port) as bound:
+    with kind(model, ledger, config, patience=ATTEMPT) as decider, listen(host, port) as bound:
         address = f"http://{f'[{host}]' if ':' in host else host}:{bound.getsockname()[1]}"
         log.info("Serving model %s on %s", decider.watch.programme.model.version, address)
         run(make_app(decider, token), bound)
@@ -59,8 +61,15 @@ def listen(host: str, port: int) -> socket.socket:
 
 def run(app: ASGIApp, bound: socket.socket) -> None:
     settings = uvicorn.Config(
-        app, ws="none", log_level="warning", access_log=False, proxy_headers=False, workers=1
+        app,
+        ws="none",
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        workers=1,
+        timeout_graceful_shutdown=GRACE,
     )
     gc.freeze()  # or a full collection would stall requests to walk every imported module
-    with threadpool_limits(1):  # batches are small, and idle BLAS threads spin
+    # Once it has stopped, uvicorn raises the signal again. The command makes both an interrupt.
+    with suppress(KeyboardInterrupt), threadpool_limits(1):  # idle BLAS threads spin
         uvicorn.Server(settings).run([bound])
