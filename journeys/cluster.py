@@ -29,7 +29,7 @@ _SETTINGS = {
 
 
 class Workers(Protocol):
-    """Like `map`: lazy, and in order."""
+    """Like `map`: lazy, and in order. A function that fails raises, or gives None."""
 
     def __call__(
         self, function: Callable[[Item], Result], items: Iterable[Item], /
@@ -135,9 +135,17 @@ class _Cluster:
 
     def _result(self, task: bytes, future: "Future") -> Any:
         self._unread.remove(future)
-        result = self._awaited(future)
+        content, failure = self._awaited(future)
+        if (result := pickle.loads(content)) is not None:
+            return result
         # Only this process is sure to see the user's file, and so can name a bad row's line.
-        return pickle.loads(result) if result else _call(task)
+        if _call(task) is None:
+            return None
+        raise InputError(
+            f"--cluster: a worker failed at a task that this process can do ({failure}). Give the "
+            "workers the same releases of Python and of the libraries, and room on their disks; "
+            "or leave out --cluster."
+        )
 
     def _awaited(self, future: "Future") -> Any:
         with self._explained():
@@ -176,11 +184,11 @@ def _call(task: bytes) -> Any:
     return function(item)
 
 
-def _run(task: bytes, release: str) -> bytes | None:
-    """None where it fails. Here the user's path may lead nowhere, or to some other file."""
+def _run(task: bytes, release: str) -> tuple[bytes, str]:
+    """The result, and why if that is None. The user's path may lead nowhere here, or elsewhere."""
     if release != VERSION:
         raise _needs(release)
     try:
-        return pickle.dumps(_call(task), pickle.HIGHEST_PROTOCOL)
-    except Exception:
-        return None
+        return pickle.dumps(_call(task), pickle.HIGHEST_PROTOCOL), "it refused the rows"
+    except Exception as error:
+        return pickle.dumps(None), f"{type(error).__name__}: {error}"

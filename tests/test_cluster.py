@@ -16,6 +16,9 @@ import yaml
 from distributed import Client
 
 from journeys import InputError, Scorer, cluster
+from journeys.config import Reading
+from journeys.data.files import map_batches
+from journeys.data.sheet import Wanted
 from journeys.data.workplace import Workplace
 from tests.live import people, write_model
 from tests.test_docs import block
@@ -142,6 +145,7 @@ def test_tasks_under_way_finish_before_an_error_leaves(dask, tmp_path):
     def work(number):
         time.sleep(0.3 * number)
         (tmp_path / str(number)).touch()
+        return number
 
     def fail_after_the_first():
         with cluster.workers_at(dask.scheduler.address) as workers:
@@ -158,6 +162,23 @@ def test_workers_of_another_release_are_refused(dask):
         workers._version = "9.9"
         with pytest.raises(InputError, match=r"install journeys 9\.9 on every worker"):
             list(workers(abs, [1]))
+
+
+@pytest.mark.parametrize("error", [ImportError("no pyarrow here"), InputError("no such zone")])
+def test_workers_that_fail_where_this_process_does_not_are_refused(dask, error):
+    parent = os.getpid()
+
+    def cast(sheet):
+        if os.getpid() != parent:
+            raise error
+        return sheet.rows
+
+    reason = "refused the rows" if isinstance(error, InputError) else "ImportError: no pyarrow"
+    with (
+        cluster.workers_at(dask.scheduler.address) as workers,
+        pytest.raises(InputError, match=f"--cluster: a worker failed .*{reason}"),
+    ):
+        list(map_batches(people(3), Wanted({"id": "data.customer"}), Reading(), cast, workers))
 
 
 def test_a_folder_that_the_workers_cannot_see(dask, tmp_path):
