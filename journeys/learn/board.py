@@ -1,14 +1,17 @@
 """What TensorBoard shows of a run."""
 
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import matplotlib
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard import summary
 
 from journeys.config import Config
 from journeys.model.estimate import Choice
@@ -20,13 +23,26 @@ if TYPE_CHECKING:
 _HEAT_MAP_STATES = 60
 
 
-class Board(SummaryWriter):
+class Board:
+    """Not torch's SummaryWriter, whose thread prints a traceback and may hang on a full disk."""
+
     def __init__(self, folder: Path, actions: Sequence[str], resume_at: int | None = None) -> None:
-        super().__init__(str(folder), purge_step=resume_at)
-        self._actions = actions
+        folder.mkdir(parents=True, exist_ok=True)
+        # TensorBoard reads a folder's files in the order of their names.
+        path = folder / f"events.out.tfevents.{time.time():.6f}"
+        self._actions, self._records = actions, RecordWriter(path.open("ab"))
+        self._write(file_version="brain.Event:2")
+        if resume_at is not None:  # TensorBoard then drops what it has from that step on
+            self._write(step=resume_at, session_log=SessionLog(status=SessionLog.START))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._records.close()
 
     def scalar(self, tag: str, value: float, step: int) -> None:
-        self.add_scalar(tag, value, step)
+        self._write(step=int(step), summary=summary.scalar(tag, value))
 
     def sweep(self, number: int, change: float) -> None:
         if number < 1_000:
@@ -66,12 +82,20 @@ class Board(SummaryWriter):
                     axes.set_xticks(range(len(labels)), labels, rotation=90)
             canvas = FigureCanvasAgg(figure)
             canvas.draw()
-        self.add_image("table/heat_map", np.asarray(canvas.buffer_rgba()), dataformats="HWC")
+        pixels = np.asarray(canvas.buffer_rgba())
+        self._write(summary=summary.image("table/heat_map", pixels, dataformats="HWC"))
 
     def settings(self, config: Config, seed: int, metrics: Mapping[str, float]) -> None:
         flat = _flattened(config.model_dump(mode="json", exclude_none=True)) | {"seed": seed}
         finals = {f"final/{name}": value for name, value in metrics.items()}
-        self.add_hparams(flat, finals, run_name=".")
+        for part in summary.hparams(flat, finals):
+            self._write(summary=part)
+        for tag, value in finals.items():
+            self.scalar(tag, value, 0)
+
+    def _write(self, **fields: Any) -> None:
+        self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
+        self._records.flush()  # so that a run can be watched
 
 
 def _flattened(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -25,9 +25,24 @@ _WATCHED_STATES = 1_000
 
 
 def pick_accelerator(config: Config) -> str:
-    if config.dqn.device == "gpu" and not torch.cuda.is_available():
-        raise InputError("dqn.device is gpu, but torch finds no CUDA device. Set it to auto.")
-    return "cuda" if config.dqn.device != "cpu" and torch.cuda.is_available() else "cpu"
+    if config.dqn.device == "cpu":
+        return "cpu"
+    if (problem := _why_no_gpu()) and config.dqn.device == "gpu":
+        raise InputError(f"dqn.device is gpu, but {problem}. Set it to auto.")
+    return "cpu" if problem else "cuda"
+
+
+def _why_no_gpu() -> str | None:
+    """torch calls a GPU available even if it was built with no kernels for it, so one is run."""
+    if not torch.cuda.is_available():
+        return "torch finds no CUDA device"
+    try:
+        ones = torch.ones(2, 2, device="cuda")
+        (ones @ ones).sum().item()
+    except Exception as error:  # its type depends on the build and on the driver
+        reason = str(error).strip().partition("\n")[0]
+        return f"this build of torch cannot run on the GPU ({reason})"
+    return None
 
 
 def fit(
@@ -93,7 +108,6 @@ class _Watcher(lightning.Callback):
             estimate = module.export().estimate(self._inputs)
             self._board.choices("dqn", choose(estimate, self._allowed, self._default), step)
         if not is_last and done % _ROUNDS_A_CHECKPOINT == 0:
-            self._board.flush()
             trainer.save_checkpoint(self._checkpoint, weights_only=False)
         trainer.should_stop = is_last
         self._progress("Training the DQN", done, module.rounds)

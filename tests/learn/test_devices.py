@@ -9,7 +9,9 @@ from lightning.pytorch.accelerators import CPUAccelerator
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from tests.jobs import MIXED, mixed_log
+from journeys import InputError
+from journeys.learn.fit import pick_accelerator
+from tests.jobs import MIXED, mixed_log, steady_log
 
 AWAY, CPU = torch.device("meta"), torch.device("cpu")
 DQNS = {
@@ -104,6 +106,27 @@ def test_the_stand_in_refuses_what_a_gpu_would():
             away + torch.ones(2)
         with pytest.raises(AssertionError):
             away.numpy()
+
+
+@pytest.mark.parametrize(
+    ("gpu", "auto", "refusal"),
+    [("works", "cuda", None), ("none", "cpu", "no CUDA device"), ("old", "cpu", "no kernel image")],
+)
+def test_a_gpu_is_picked_only_if_torch_can_run_on_it(jobs, monkeypatch, gpu, auto, refusal):
+    def ones(*shape, device, make=torch.ones):
+        if gpu == "old":
+            raise RuntimeError("CUDA error: no kernel image is available for execution\nMore")
+        return make(*shape)
+
+    def picked(device):
+        return pick_accelerator(jobs.read(steady_log(2, 2), dqn={"device": device})[1])
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu != "none")
+    monkeypatch.setattr(torch, "ones", ones)
+    assert (picked("auto"), picked("cpu")) == (auto, "cpu")
+    if refusal:
+        with pytest.raises(InputError, match=refusal):
+            picked("gpu")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

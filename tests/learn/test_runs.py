@@ -8,12 +8,10 @@ import time
 
 import numpy as np
 import pytest
-import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 from journeys import InputError, Scorer
-from journeys.learn.fit import pick_accelerator
 from journeys.learn.workspace import workspace_for
 from journeys.training import train
 from tests.jobs import MIXED, QUICK, mixed_log, steady_log
@@ -98,20 +96,6 @@ def report_first_round(stage, done, total):
 def test_two_runs_cannot_write_one_folder(config, jobs):
     with workspace_for(jobs.model), pytest.raises(InputError, match="Another run"):
         train(config, jobs.model)
-
-
-def test_the_device_is_picked_by_what_is_there(jobs, monkeypatch):
-    def picked(device, has_gpu):
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: has_gpu)
-        return pick_accelerator(jobs.read(steady_log(2, 2), dqn={"device": device})[1])
-
-    assert [picked("auto", True), picked("auto", False), picked("cpu", True)] == [
-        "cuda",
-        "cpu",
-        "cpu",
-    ]
-    with pytest.raises(InputError, match="no CUDA device"):
-        picked("gpu", False)
 
 
 def events(folder):
