@@ -2,7 +2,7 @@
 FROM python:3.11-slim
 WORKDIR /source
 COPY requirements-serve.txt .
-RUN pip install --no-cache-dir -r requirements-serve.txt "psycopg[binary]>=3.2"
+RUN pip install --no-cache-dir -r requirements-serve.txt "psycopg[binary]>=3.3.6"
 COPY . .
 RUN pip install --no-cache-dir --no-deps . \
     && useradd --system --uid 10001 journeys \

@@ -3,10 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import lightgbm
 import numpy as np
 
+from journeys.errors import InputError
 from journeys.model.forest import Forest
+
+try:
+    import lightgbm
+except OSError as error:  # its wheels leave out the OpenMP runtime
+    raise InputError(
+        f"LightGBM cannot be loaded ({str(error).splitlines()[0]}). It needs OpenMP: on macOS run "
+        "`brew install libomp`, and on Debian `apt install libgomp1`."
+    ) from None
 
 _MOST_TREES = 300
 _PATIENCE = 15

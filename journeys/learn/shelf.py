@@ -28,11 +28,15 @@ class Shelf:
         self.is_mapped = 4 * len(inputs) * self.width > room
         if self.is_mapped:
             with tempfile.TemporaryFile(dir=folder) as file:  # gone with its last mapping
-                encoded: np.ndarray = np.memmap(file, np.float32, "w+", shape=shape)
+                # Not through the mapping, where a full disk would kill the process with SIGBUS.
+                for rows in blocks(len(inputs)):
+                    file.write(inputs[rows].astype(np.float32).tobytes())
+                file.flush()
+                encoded: np.ndarray = np.memmap(file, np.float32, "r+", shape=shape)
         else:
             encoded = np.empty(shape, np.float32)
-        for rows in blocks(len(inputs)):
-            encoded[rows] = inputs[rows]
+            for rows in blocks(len(inputs)):
+                encoded[rows] = inputs[rows]
         self._inputs = torch.from_numpy(encoded)
 
     def take(self, rows: Tensor) -> Tensor:

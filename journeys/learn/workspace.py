@@ -10,6 +10,7 @@ import filelock
 
 from journeys.errors import InputError
 from journeys.model.folder import LOGS, PROMOTIONS, check_replaceable, finish_swap
+from journeys.os_errors import os_errors_at
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def workspace_for(out: Path) -> Iterator[Workspace]:
             f"{out} is the live model. Choose another --out, then run `journeys promote`."
         )
     workspace = Workspace(out.with_name(f".{out.name}.training"))
-    with ExitStack() as stack:
+    with os_errors_at(out), ExitStack() as stack:
         try:
             workspace.folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(filelock.FileLock(workspace.folder / "lock", timeout=0))
