@@ -26,7 +26,7 @@ def explain_os_error(error: BaseException, place: object = None) -> str | None:
     """None where it is no such error. `place` stands in where the error names no file."""
     if not (found := _os_error_in(error)):
         return None
-    reason = os.strerror(found.errno) if found.errno in errno.errorcode else str(found)
+    reason = os.strerror(found.errno) if found.errno and found.errno > 0 else str(found)
     where = f"{place}: " if (place := found.filename or place) else ""
     cure = _CURES.get(found.errno or 0, "Check the path and its disk, and run it again.")
     return f"{where}{reason}. {cure}"
