@@ -169,8 +169,9 @@ def _read(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch]:
             yield Batch(replace(sheet, columns=fixed | dict(sheet.columns)), empty)
     except UnicodeError:
         raise InputError(
-            f"{path} is not {reading.codec} text. Save it as UTF-8, or name its encoding, such "
-            "as cp1252 or utf-16, in --encoding where the command has it, else in `data.encoding`."
+            f"{path} is not {reading.codec} text, or holds NUL characters. Save it as UTF-8, or "
+            "name its encoding, such as cp1252 or utf-16, in --encoding where the command has it, "
+            "else in `data.encoding`."
         ) from None
     except (OSError, pa.ArrowException, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(

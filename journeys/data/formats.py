@@ -86,7 +86,7 @@ def _as_series(column: pa.Array, stored_as: tuple[str, ...]) -> pd.Series:
 def _check_unpacked_size(path: Path, file: ParquetFile, titles: set[str]) -> None:
     if path.stat().st_size >= SMALL_FILE:
         return
-    allowance = Allowance(path, "If that is right, export it as CSV.")
+    allowance = Allowance(path, "If that is right, export it as CSV.", always=256_000_000)
     allowance.spend(8 * file.metadata.num_rows)
     texts, deltas = set(), set()
     for group in map(file.metadata.row_group, range(file.num_row_groups)):

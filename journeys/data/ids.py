@@ -42,7 +42,8 @@ def refuse_rounded(sheet: Sheet, name: str) -> None:
     if column.dtype.kind == "f":
         rounded = np.spacing(np.abs(column.to_numpy(na_value=np.nan))) > 1
     elif column.dtype == object:
-        rounded = rounded | [isinstance(c, float) and abs(c) >= 10**_DIGITS_KEPT for c in column]
+        floats = np.array([cell if isinstance(cell, float) else 0 for cell in column])
+        rounded = rounded | (np.abs(floats) >= 10**_DIGITS_KEPT)
     sheet.refuse(rounded, name, "is an id that was rounded as a number. Export the ids as text.")
     if sheet.is_delimited:
         sheet.refuse(

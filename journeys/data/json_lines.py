@@ -1,19 +1,23 @@
 """JSON Lines, with nested objects as dotted titles."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from journeys.config import Reading
 from journeys.data.cells import Row, batches_of
 from journeys.data.limits import MOST_COLUMNS, check_width
 from journeys.data.nested import flattened
-from journeys.data.sheet import Batch, Wanted
+from journeys.data.sheet import Batch, Sheet, Wanted
 from journeys.data.text import BOM, check_unpacked_size, read_lines
 from journeys.errors import InputError
 
 _BLANK = (None, "")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_json_lines(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch]:
@@ -25,7 +29,18 @@ def read_json_lines(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Ba
         Row(line, [*map(record.get, keys)], all(cell in _BLANK for cell in record.values()))
         for line, record in _records(path, reading)
     )
-    return batches_of(rows, path, header, found, "line")
+    for batch in batches_of(rows, path, header, found, "line"):
+        _refuse_half_characters(batch.sheet)
+        yield batch
+
+
+def _refuse_half_characters(sheet: Sheet) -> None:
+    """JSON can spell them, as where an emoji was cut in two, and no text can hold them."""
+    for name, column in sheet.columns.items():
+        texts = [cell if isinstance(cell, str) else "" for cell in column.tolist()]
+        if _SURROGATE.search("".join(texts)):
+            halved = np.array([bool(_SURROGATE.search(text)) for text in texts])
+            sheet.refuse(halved, name, "holds half a character. Export the value whole.")
 
 
 def _header(path: Path, wanted: Wanted, reading: Reading) -> list[str]:

@@ -16,6 +16,7 @@ FLAGS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "n
 FLAG_AS_AMOUNT = "says true or false in a column of amounts. Write the amount, or leave it blank."
 CURRENCY = re.compile(r"[$€£¥₹]")
 
+_AS_ASCII = {0x2212: "-"} | {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)}  # full width
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 _NUMBER = {
     decimal: re.compile(
@@ -29,7 +30,7 @@ _NUMBER = {
 
 def parse_number(text: str, decimal: str) -> float:
     """NaN for a blank, and infinity for text that is not a number with this decimal mark."""
-    text = " ".join(text.split()).casefold().replace("\u2212", "-")
+    text = " ".join(text.split()).translate(_AS_ASCII).casefold()
     if text in BLANKS:
         return math.nan
     if text in FLAGS:
@@ -39,6 +40,8 @@ def parse_number(text: str, decimal: str) -> float:
         return 0.0
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1].strip()
+    elif text.endswith("-"):  # as SAP writes it
+        text = "-" + text[:-1].strip()
     percent = text.endswith("%")
     text = text.removesuffix("%").rstrip()
     if not _NUMBER[decimal].fullmatch(text):

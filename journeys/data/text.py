@@ -10,6 +10,7 @@ from journeys.data.limits import MAX_ROW_BYTES, SMALL_FILE, Allowance
 from journeys.errors import InputError
 
 BOM = "\ufeff"
+_LINE_BYTES = 50  # what a line costs to read, however short it is
 PACKINGS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 
 
@@ -22,7 +23,8 @@ def check_unpacked_size(path: Path) -> None:
         allowance = Allowance(path, "If that is right, unpack it first.")
         with open_bytes(path) as stream:
             while block := stream.read(2**20):
-                allowance.spend(len(block))
+                lines = max(block.count(b"\n"), block.count(b"\r"))
+                allowance.spend(len(block) + _LINE_BYTES * lines)
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:

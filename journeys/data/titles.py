@@ -15,7 +15,9 @@ _NUMBER_OR_DATE = re.compile(r"[\W\d]*\d(?:[\W\d]|T\d|Z$)*")
 
 @lru_cache(4_096)
 def _forms(title: str) -> tuple[str, str]:
-    loose = loose_form("".join(c for c in title if unicodedata.category(c) != "Cf"))
+    if not title.isascii():
+        title = "".join(c for c in title if unicodedata.category(c) != "Cf")
+    loose = loose_form(title)
     return loose, _GAPS.sub("", loose) or loose
 
 

@@ -17,7 +17,6 @@ from journeys.data.titles import HEADER_WITHIN, title_forms
 from journeys.errors import InputError, quoted
 
 _TOO_LARGE = "Copy the table alone into a new workbook, or save it as CSV."
-_ERRORS = frozenset({"#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#N/A"})
 
 
 class _Tab(NamedTuple):
@@ -74,7 +73,7 @@ def _filled_rows(worksheet: Any, allowance: Allowance) -> Iterator[tuple[int, Se
     worksheet.reset_dimensions()  # or one stray cell would pad every row out to it
     for number, row in enumerate(worksheet.iter_rows(values_only=True), 1):
         allowance.spend(4 + len(row) // 4)  # gaps take no room in the file, but they take time
-        if row and row.count(None) + row.count("") < len(row):
+        if any(cell not in (None, "") for cell in reversed(row)):
             yield number, row
 
 
@@ -140,7 +139,7 @@ def _body(
 
 
 def _value(cell: object) -> object:
-    if cell is None or cell in _ERRORS:
+    if cell in (None, "#N/A"):
         return ""
     if isinstance(cell, bool) or not isinstance(cell, int | float):
         return cell

@@ -160,6 +160,13 @@ def test_exports_that_were_joined_badly_are_refused(save, content, message):
 TAB = [["id", "spend", "note"], ["c1", 5, "first"], ["c2", 7.5, None]]
 
 
+def test_a_workbook_with_errors_or_no_rows_reads_as_its_csv(save):
+    sheet = read(save("t.xlsx", {"Rows": [["id"], ["#N/A"], ["#DIV/0!"]]}))
+    with pytest.raises(InputError, match=r"row 3.*'#DIV/0!' is not a number"):
+        sheet.numbers("id")
+    refuse_rounded(read(save("t.xlsx", {"Rows": [["id"]]})), "id")
+
+
 def test_a_workbook_names_the_tabs_that_were_not_read(save):
     tabs = {"Notes": [["Made on 5 May"]], "Rows": TAB + TAB, "Blank": [], "Sums": [["all", 12.5]]}
     sheet = read(save("t.xlsx", tabs), "id", "spend")
@@ -316,7 +323,8 @@ def test_keys_without_number_are_passed_over(save):
         ("t.jsonl", lambda: json.dumps({"id": "x" * 4_000_000}), "line 1 is over 4 MB"),
         ("t.csv", lambda: "id\n" + "a\n" * 60 + "x" * 9_000_000, "line 62 is over 4 MB"),
         ("t.csv", lambda: "id" + "," * 20_000, "over 20,000 columns"),
-        ("t.parquet", lambda: {"id": pa.nulls(5_000_000, pa.int8())}, "200 times"),
+        ("t.csv.gz", lambda: gzip.compress(b"id,n\n" + b" \n" * 10**6), "200 times"),
+        ("t.parquet", lambda: {"id": pa.nulls(33_000_000)}, "200 times"),
         (
             "t.parquet",
             lambda: {"id": pa.DictionaryArray.from_arrays([0] * 9_000, ["x" * 500_000])},

@@ -86,6 +86,7 @@ def test_another_encoding_must_be_named(tmp_path, encoding, rows_before):
         (gzip.compress(CLEAN.encode() * 99, mtime=0)[:-20], "t.csv.gz", "cannot be read"),
         (CLEAN, "t.parquet", "cannot be read"),
         (CLEAN, "t.xlsx", "cannot be read"),
+        ('{"zip": "a\\ud83d", "spend": 2}', "t.jsonl", "line 1.*half a character"),
         ('{"zip": 1, "spend": 2}\n{"zip', "t.jsonl", "line 2 is not a JSON object"),
     ],
 )
