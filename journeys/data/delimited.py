@@ -13,9 +13,10 @@ import pyarrow.csv
 
 from journeys.config import Reading
 from journeys.data.limits import MAX_ROW_BYTES, MOST_COLUMNS, check_width
-from journeys.data.sheet import Batch, Sheet, Wanted
+from journeys.data.sheet import Batch, Sheet
 from journeys.data.text import BOM, check_unpacked_size, open_bytes, read_lines
 from journeys.data.titles import HEADER_WITHIN
+from journeys.data.wanted import Wanted
 from journeys.errors import InputError
 
 _SEPARATORS = ",;\t|"

@@ -21,7 +21,8 @@ from journeys.data.delimited import read_delimited
 from journeys.data.formats import read_frame, read_parquet
 from journeys.data.json_lines import read_json_lines
 from journeys.data.listing import extension, files_of, format_of, partitions
-from journeys.data.sheet import Batch, Doubtful, Sheet, Wanted
+from journeys.data.sheet import Batch, Doubtful, Sheet
+from journeys.data.wanted import Wanted
 from journeys.data.workbook import read_excel
 from journeys.errors import InputError
 
@@ -138,16 +139,20 @@ def read_batches(
 def copies_among(paths: Sequence[Path], reading: Reading) -> list[Path]:
     """Those that hold the same rows as an earlier one."""
     read = partial(_read, wanted=Wanted({}, everything=True), reading=reading)
-    copies, firsts = Copies(read), ((path, next(read(path))) for path in paths)
-    return [path for path, first in firsts if first.sheet.rows and copies.is_copy(path, first)]
+    copies, found = Copies(paths, read), []
+    for path in paths:
+        with suppress(InputError):  # if the fault matters, reading the file will tell
+            if (first := next(read(path))).sheet.rows and copies.is_copy(path, first):
+                found.append(path)
+    return found
 
 
 def _read_each_once(paths: Sequence[Path], wanted: Wanted, reading: Reading) -> Iterator[Batch]:
-    copies = Copies(partial(_read, wanted=Wanted({}, everything=True), reading=reading))
+    copies = Copies(paths, partial(_read, wanted=Wanted({}, everything=True), reading=reading))
     for path in paths:
         batches = _read(path, wanted, reading)
         first = next(batches)
-        if len(paths) == 1 or not copies.is_copy(path, first):
+        if not copies.is_copy(path, first):
             yield first
             del first
             yield from batches

@@ -13,7 +13,8 @@ from pyarrow.parquet import ParquetFile
 from journeys.config import Reading
 from journeys.data.binary import decoded
 from journeys.data.limits import SMALL_FILE, Allowance, check_width
-from journeys.data.sheet import Batch, Sheet, Wanted
+from journeys.data.sheet import Batch, Sheet
+from journeys.data.wanted import Wanted
 
 BATCH_ROWS = 200_000
 _CELLS = 20_000_000  # in a batch
@@ -56,7 +57,7 @@ def read_parquet(path: Path, wanted: Wanted, reading: Reading) -> Iterator[Batch
                 for name, at in found.items()
             }
             sheet = Sheet(columns, len(part), str(path), _rows_from(start), unused_columns=unused)
-            yield Batch(sheet.decoded(), np.zeros(len(part), bool))
+            yield Batch(sheet.decoded(wanted), np.zeros(len(part), bool))
             start += len(part)
 
 

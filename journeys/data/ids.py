@@ -56,20 +56,20 @@ def refuse_rounded(sheet: Sheet, name: str) -> None:
 
 def _padded_with_zeros(column: pd.Series) -> np.ndarray:
     """The long ids that end in zeros, where chance cannot explain how many do."""
-    padded = np.zeros(len(column), bool)
+    padded, surprise = np.zeros(len(column), bool), 0.0
     texts = pa.array(column.astype(str), pa.large_string())
     rows = np.flatnonzero(_matches(column, _LONG_NUMBER))
     digits = pc.struct_field(pc.extract_regex(texts.take(rows), _LONG_NUMBER), 0).to_pandas()
     for length, ids in digits.groupby(digits.str.len()):
         zeros = length - _DIGITS_KEPT
         ends_so = ids.str.endswith("0" * zeros).to_numpy(bool)
-        count, hits = ids.nunique(), ids[ends_so].nunique()
+        padded[rows[ids.index[ends_so]]] = True
         # The chance is at most C(count, hits) / 10 ** (zeros * hits), which is 10 ** -surprise.
+        count, hits = ids.nunique(), ids[ends_so].nunique()
         ways = math.lgamma(count + 1) - math.lgamma(hits + 1) - math.lgamma(count - hits + 1)
-        surprise = zeros * hits - ways / math.log(10)
-        if surprise >= (3 if hits == count else 9):
-            padded[rows[ids.index[ends_so]]] = True
-    return padded
+        surprise += max(zeros * hits - ways / math.log(10), 0)
+    # Beside ids that are plainly exact, only a list pasted together could be rounded.
+    return padded & (surprise >= (3 if padded[rows].all() else 9))
 
 
 def refuse_respelt(spellings: Mapping[str, str]) -> None:

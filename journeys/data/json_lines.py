@@ -12,8 +12,9 @@ from journeys.config import Reading
 from journeys.data.cells import Row, batches_of
 from journeys.data.limits import MOST_COLUMNS, check_width
 from journeys.data.nested import flattened
-from journeys.data.sheet import Batch, Sheet, Wanted
+from journeys.data.sheet import Batch, Sheet
 from journeys.data.text import BOM, check_unpacked_size, read_lines
+from journeys.data.wanted import Wanted
 from journeys.errors import InputError
 
 _BLANK = (None, "")

@@ -26,6 +26,6 @@ class Allowance:
         self._left -= size
         if self._left < 0:
             raise InputError(
-                f"{self._path} would take over {self._most / 1e6:,.0f} MB to read, which is more than "
-                f"{_MOST_PACKING} times its size. {self._cure}"
+                f"{self._path} would take over {self._most / 1e6:,.0f} MB to read, which is more "
+                f"than {_MOST_PACKING} times its size. {self._cure}"
             )

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from journeys.config import Config, Reading
 from journeys.data.files import Table, joined, read_batches
-from journeys.data.sheet import Sheet, Wanted
+from journeys.data.sheet import Sheet
+from journeys.data.wanted import Wanted
 from journeys.errors import InputError
 
 _CELLS = 4_000_000  # features and actions, in a batch

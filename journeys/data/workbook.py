@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from journeys.config import Reading
 from journeys.data.cells import Row, batches_of
 from journeys.data.limits import Allowance
-from journeys.data.sheet import Batch, Wanted
+from journeys.data.sheet import Batch
 from journeys.data.titles import HEADER_WITHIN, title_forms
+from journeys.data.wanted import Wanted
 from journeys.errors import InputError, quoted
 
 _TOO_LARGE = "Copy the table alone into a new workbook, or save it as CSV."

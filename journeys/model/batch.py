@@ -35,6 +35,10 @@ def score_into(
     id_required: str | None = None,
 ) -> tuple[int, list[str]]:
     """Returns the number of rows, and notes on what the input may have got wrong."""
+    if not id_required:  # `customer` may have been exported as `Customer Id`
+        longer = [f"{name}_id" for name in scorer.ids]
+        unused = [name for name in longer if name not in scorer.model.config.state_columns]
+        scorer = Scorer(scorer.model, list(dict.fromkeys([*scorer.ids, *unused])))
     config, wanted = scorer.model.config, scorer.wanted(events, at)
     if id_required:
         wanted = replace(wanted, required={**wanted.required, id_required: "--customer"})

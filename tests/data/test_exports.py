@@ -4,6 +4,7 @@ import datetime as dt
 import gzip
 import json
 import uuid
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -16,8 +17,9 @@ from journeys import InputError
 from journeys.config import Reading, Timing
 from journeys.data.files import read_sheet
 from journeys.data.ids import refuse_rounded
-from journeys.data.sheet import Wanted
 from journeys.data.times import read_times
+from journeys.data.wanted import Wanted
+from journeys.decide.records import Records
 
 UUIDS = ["6f1c2b9e-3d4a-4c5b-9e8f-0a1b2c3d4e5f", "41414141-4141-4141-4141-414141414141"]
 RAW = [uuid.UUID(each).bytes for each in UUIDS]
@@ -86,7 +88,8 @@ def test_a_frame_may_mix_uuids_text_and_bytes():
 @pytest.mark.parametrize("odd", [b"\0\0\0\x07", "müller@gmail.com".encode("cp1252")])
 def test_bytes_that_are_no_text_are_refused(save, odd):
     with pytest.raises(InputError, match=r"row 2, column 'id'.*Export the column as text"):
-        read(save("t.parquet", {"id": [b"c1", odd]}))
+        read(path := save("t.parquet", {"id": [b"c1", odd]}))
+    assert read_sheet(path, EVERYTHING, Reading()).rows == 2
 
 
 def test_sparks_times_are_utc(save):
@@ -116,7 +119,13 @@ def test_ids_that_a_spreadsheet_rounded_are_refused(save, ids, line):
 
 
 def test_long_ids_that_may_be_exact_are_kept(save):
-    for ids in (EXACT, [4000123412341230], range(10**18, 10**18 + 99), [10**14, 2 * 10**14]):
+    for ids in (
+        EXACT,
+        [4000123412341230],
+        [*EXACT, 912345678901234000],
+        range(10**18, 10**18 + 99),
+        [10**14, 2 * 10**14],
+    ):
         refuse_rounded(read(save("t.csv", "\n".join(map(str, ["id", *ids])))), "id")
     refuse_rounded(read(save("t.jsonl", '{"id": 912345678901234000}')), "id")
 
@@ -278,6 +287,14 @@ def test_a_dotted_path_reaches_into_objects(save):
         assert sorted(seen) == ["cart.n", "cart.to.city", "cart.total", "id"]
         with pytest.raises(InputError, match=r"'cart\.total'"):
             read(table, "total")
+
+
+def test_a_single_record_may_hold_objects_bytes_and_uuids():
+    config = SimpleNamespace(data=SimpleNamespace(allowed=None, decimal=None))
+    records = [{"to": {"id": each}} for each in (b"c1", RAW[0], uuid.UUID(UUIDS[1]))]
+    assert list(Records.read(records, {"to.id": ""}, config, str).texts("to.id")) == ["c1", *UUIDS]
+    with pytest.raises(InputError, match=r"0\.to\.city: this is absent"):
+        Records.read(records, {"to.city": ""}, config, str)
 
 
 @pytest.mark.parametrize(

@@ -89,3 +89,13 @@ def test_ids_may_have_any_name_and_are_checked(live, command, who, words):
     )
     people(2, id=["a", who]).to_csv(table, index=False)
     assert words in command("score", live.model, table, "--out", out).err
+
+
+@pytest.mark.parametrize("name", ["customer", "customer_id"])
+def test_ids_are_kept_under_a_title_that_is_spaced_in_another_way(live, command, name):
+    data = {"decisions": "log.csv", "customer": name, "action": "sent", "reward": "paid"}
+    write_model(live.model, data=data)
+    table, out = live.folder / "customers.csv", live.folder / "scores.csv"
+    people(2, **{"Customer Id": ["a", "b"]}).to_csv(table, index=False)
+    assert command("score", live.model, table, "--out", out).code == 0
+    assert pd.read_csv(out).customer_id.tolist() == ["a", "b"]
