@@ -1,89 +1,108 @@
-"""`journeys init`: a commented config, drafted from a file."""
+"""`journeys init`: a commented config, drafted from a decision table or from exports of events."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import yaml
 
-from journeys.advise import guess
-from journeys.advise.leaks import gives_reward_away
-from journeys.config import DAY, Reading, Timing
+from journeys.advise import guess, vocabulary
+from journeys.advise.draft_events import draft_events
+from journeys.advise.draft_features import features, follows_the_decision
+from journeys.advise.draft_file import File, joined_by_ids
+from journeys.advise.draft_source import kind_of_file
+from journeys.advise.draft_times import read_with_keys
+from journeys.advise.yaml_text import MEANINGS, TODO, catalogue, currency_rates, keyed, text
+from journeys.config import Reading
+from journeys.config.data import PREPARED_COLUMNS
 from journeys.config.schema import DEFAULT_DISCOUNT
-from journeys.data.files import read_batches, read_sheet
-from journeys.data.names import Lookup
-from journeys.data.sheet import Doubtful, Sheet, Wanted
-from journeys.data.times import local, read_moments, read_times
-from journeys.errors import InputError, listed
+from journeys.data.currencies import currencies_of, currency_column, currency_titles
+from journeys.data.files import copies_among
+from journeys.data.sheet import Sheet
+from journeys.errors import InputError
 from journeys.learn.propensity import too_common, too_high
 
-_TODO = "TODO"
-_MEANINGS = {
-    "customer": "the id that joins rows into journeys",
-    "time": "a date, a time or a number",
-    "event": "the kind of event",
-    "action": "what was sent",
-    "reward": "what followed until the next decision, before the action's cost",
-    "propensity": "the chance that the action had",
-    "ended": "true where the journey really finished",
-    "allowed": "the actions that the rules left open, as a|b",
-}
 
-
-def draft_config(file: Path, folder: Path, reading: Reading) -> str:
-    """`folder` is where the config will lie. Types are guessed from the file's first batch."""
-    sample = next(read_batches(file, Wanted({}, everything=True), reading))
-    sample = replace(sample, number_columns=list(sample.columns))
-    if not sample.rows:
-        raise InputError(f"{file} has a header and no rows. Export it again with its rows.")
-    roles = guess.role_columns(sample)
-    is_events = guess.is_event_log(sample, roles)
-    roles = roles if is_events else {key: name for key, name in roles.items() if key != "event"}
-    if is_events:
-        # Several columns may name a campaign; the action is the one that sends fill in.
-        sends = guess.kinds_by_key(guess.as_names(sample, roles["event"]).categories)["sends"]
-        roles.pop("action", None)
-        if action := guess.pick(guess.ROLES["action"], _filled(sample, roles, sends)):
-            roles["action"] = action
-    whole = [roles[key] for key in ("action", "event", "time", "propensity") if key in roles]
-    sheet = read_sheet(file, Wanted(dict.fromkeys(whole, "the draft")), reading)
+def draft_config(paths: Sequence[Path], folder: Path, reading: Reading) -> str:
+    """`folder` is where the config will lie."""
+    files = [File.read(path, reading) for path in paths]
+    if len(files) == 1 and not {"event", "time"} <= files[0].roles.keys():
+        body = _decisions(files[0], folder)
+    else:
+        _refuse_misfits(files, reading)
+        body = draft_events(joined_by_ids(files), folder)
     lines = [
-        "# Drafted from the file's column names and values. These are guesses: read every line.",
+        "# Drafted from column names and values. These are guesses: read every line.",
         "data:",
-        f"  {'events' if is_events else 'decisions'}: {_text(os.path.relpath(file, folder))}",
         *([f"  encoding: {reading.codec}"] if reading.codec != "utf-8" else []),
-        *(_events if is_events else _decisions)(sample, sheet, roles),
+        *body,
         f"discount: {DEFAULT_DISCOUNT}  # a decision; 0 looks at the next step alone",
     ]
     return "\n".join(lines) + "\n"
 
 
-def _decisions(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[str]:
-    for key in ("customer", "time", "action", "reward", "propensity", "ended", "allowed"):
+def _refuse_misfits(files: list[File], reading: Reading) -> None:
+    for copy in copies_among([file.path for file in files if file.path.is_file()], reading):
+        raise InputError(f"{copy} has the same rows as another of the files. Leave it out.")
+    for file in files:
+        roles = file.roles
+        is_table = {"action", "reward"} <= roles.keys() and "event" not in roles
+        if (
+            is_table
+            and kind_of_file(file) not in ("purchase", "sent")
+            and _default(file, file.sample)
+        ):
+            raise InputError(
+                f"{file.path} looks like a decision table, which goes with no other file. Give it "
+                "alone; if it is in parts, give their folder or a quoted glob."
+            )
+
+
+def _decisions(file: File, folder: Path) -> Iterator[str]:
+    sample, roles = file.sample, {k: name for k, name in file.roles.items() if k != "event"}
+    reward = roles.get("reward")
+    currency = reward and currency_column(sample, currency_titles(reward))
+    sheet = file.whole(*map(roles.get, ("action", "time", "reward", "propensity")), currency)
+    yield f"  decisions: {text(file.seen_from(folder))}"
+    for key in PREPARED_COLUMNS:
         if key == "propensity" and _belie_the_actions(sheet, roles):
-            yield f"  # propensity: {_text(roles[key])}  # seems not to be each row's own chance"
+            yield f"  # propensity: {text(roles[key])}  # seems not to be each row's own chance"
+        elif key in roles or key in ("action", "reward"):
+            yield from keyed({key: roles.get(key, TODO)}, sample.columns)
         else:
-            yield from _role(key, roles, sample, required=key in ("action", "reward"))
+            yield f"  # {key}: COLUMN  # {MEANINGS[key]}"
+    if "time" in roles and guess.as_numbers(sample, roles["time"]) is None:
+        yield from keyed(read_with_keys(sheet, roles["time"])[0], ())
     if "customer" in roles and "ended" not in roles:
         yield "  # last_rows: cut_off  # or ended, if last rows finish their journeys"
-    reward = guess.as_numbers(sample, roles["reward"]) if "reward" in roles else None
-    found: dict[str, list[str]] = {"numbers": [], "categories": []}
-    notes = []
-    for name in (name for name in sample.columns if name not in roles.values()):
-        kind, reason = _feature_kind(sample, name, reward)
-        if reason:
-            notes.append(f"  # Left out, as it looks like {reason}: {_text(name)}")
-        else:
-            found[kind].append(name)
-    yield "features:  # only what was known before the decision"
-    yield from (f"  {kind}: {_list(names)}" for kind, names in found.items())
-    yield from notes
-    actions = guess.as_names(sheet, roles["action"]) if "action" in roles else pd.Categorical([])
-    yield from _catalogue(actions, needs_nothing=False)
+    if reward and not guess.is_filled(sheet, reward).all():
+        yield "  blank_rewards: zero  # some are blank; `unknown` would leave those rows out"
+    if reward and currency:
+        yield from currency_rates(set(currencies_of(sheet, reward, currency)) - {""})
+
+    actions, default = pd.Series([], dtype=str), _default(file, sheet)
+    if "action" in roles:
+        actions = pd.Series(guess.as_names(sheet, roles["action"]))
+    untreated = actions.reindex(range(sample.rows)).isin([default, ""]).to_numpy()
+    earned = guess.as_numbers(sample, reward) if reward else None
+    others = (name for name in sample.columns if name not in roles.values())
+    yield from features(sample, others, partial(follows_the_decision, sample, earned, untreated))
+    if (actions == "").any():
+        yield f"# {TODO}: where the action is blank, write {default or 'none'!r} in the log."
+    elif not default:
+        yield "# No logged action seems to send nothing. If one does, make it the default."
+    yield from catalogue(actions, default)
+
+
+def _default(file: File, sheet: Sheet) -> str | None:
+    """The logged action that sends nothing."""
+    if not (title := file.roles.get("action")):
+        return None
+    names = list(guess.as_names(sheet, title).categories)
+    is_dose = not re.search(vocabulary.NUMBERED_ACTIONS, vocabulary.words(title))
+    zero = ["0"] if is_dose or set(names) == {"0", "1"} else []
+    return vocabulary.pick([*vocabulary.NOTHING, *vocabulary.UNTREATED, *zero], names)
 
 
 def _belie_the_actions(sheet: Sheet, roles: dict[str, str]) -> bool:
@@ -92,130 +111,3 @@ def _belie_the_actions(sheet: Sheet, roles: dict[str, str]) -> bool:
     action, chance = sheet.texts(roles["action"]).codes, sheet.numbers(roles["propensity"])
     action, chance = action[chance > 0], chance[chance > 0]
     return too_common(action, chance) is not None or too_high(action, chance)
-
-
-def _feature_kind(sample: Sheet, name: str, reward: np.ndarray | None) -> tuple[str, str | None]:
-    numbers, texts, title = guess.as_numbers(sample, name), sample.texts(name), guess.words(name)
-    is_code = re.search(r"\b(id|zip|code|postcode|type|region|segment)\b", title)
-    kind = "categories" if numbers is None or is_code else "numbers"
-    values = texts.codes.astype(float) if numbers is None else numbers
-    if len(texts.categories) < 2:
-        return kind, "a constant"
-    if numbers is None and guess.holds_dates(sample, name):
-        return kind, "a date"
-    if kind == "categories" and len(texts.categories) > max(sample.rows / 2, 20):
-        return kind, "an id or free text"
-    named_so = re.search(guess.OUTCOME, title) and not re.search(
-        r"last|past|prev|before|\d+ ?d\b", title
-    )
-    if named_so or (
-        reward is not None and gives_reward_away(values, np.nan_to_num(reward), numbers is None)
-    ):
-        return kind, "an outcome"
-    return kind, None
-
-
-def _events(sample: Sheet, sheet: Sheet, roles: dict[str, str]) -> Iterator[str]:
-    kinds = guess.as_names(sheet, roles["event"])
-    by_key = guess.kinds_by_key(kinds.categories)
-    sent = np.asarray(kinds.isin(by_key["sends"]))
-    for key in ("customer", "time", "event", "action"):
-        yield from _role(key, roles, sample, required=False)
-    counts = kinds.value_counts().sort_values(ascending=False)
-    yield f"  # The kinds of event: {listed(counts.index, 30)}"
-    yield f"  sends: {_list(by_key['sends'] or [_TODO])}  # the kinds that are your own actions"
-    for key, meaning in (
-        ("rewards", "a column or a fixed amount, by kind"),
-        ("refunds", "taken off"),
-    ):
-        amounts = [f"{_text(kind)}: {_amount(sample, roles, kind)}" for kind in by_key[key]]
-        if amounts or key == "rewards":
-            yield f"  {key}: {{{', '.join(amounts) or _TODO + ': 1'}}}  # {meaning}"
-    yield "  # costs: {redeemed: discount, unsubscribed: 20}  # likewise, taken off the reward"
-    yield f"  endings: {_list(by_key['endings'])}  # the kinds after which a customer gets nothing"
-    yield "  # customers: customers.csv  # who exists, with their attributes"
-    yield "  # time_zone: Europe/Paris  # of the schedule and of times with no offset; else UTC"
-    yield from _schedule(sheet, roles["time"], sent)
-    yield "# With no `features.history`, recency, frequency, money and contacts are derived."
-    yield from _catalogue(
-        guess.as_names(sheet, roles.get("action", roles["event"]))[sent], needs_nothing=True
-    )
-
-
-def _filled(sample: Sheet, roles: dict[str, str], kinds: list[str]) -> list[str]:
-    """The columns that events of these kinds fill in; all, if the sample has no such event."""
-    theirs = Lookup(kinds).find_all(sample.texts(roles["event"])) >= 0
-    others = [
-        name
-        for name in sample.columns
-        if name not in (roles["event"], roles["customer"], roles["time"])
-    ]
-    return [name for name in others if not theirs.any() or (sample.texts(name)[theirs] != "").any()]
-
-
-def _amount(sample: Sheet, roles: dict[str, str], kind: str) -> str:
-    return _text(guess.pick(guess.ROLES["reward"], _filled(sample, roles, [kind])) or "1")
-
-
-def _schedule(sheet: Sheet, name: str, sent: np.ndarray) -> Iterator[str]:
-    """On the days that most sends go out: their own rhythm if they have one."""
-    numbered = False
-    try:
-        moments = read_moments(sheet, name, Timing(time_zone="UTC"))
-    except Doubtful:
-        yield "  date_order: TODO  # day_first or month_first: the dates do not say"
-        yield "  schedule: {every: 7d, from: TODO, until: TODO}"
-        return
-    except InputError:
-        moments, numbered = read_times(sheet, name, Timing(time_zone="UTC")).values * DAY, True
-        yield "  time_unit: 1d  # how long 1 is in the time column"
-
-    def shown(day: int) -> str:
-        return str(day) if numbered else str(local(np.array([day * DAY]), None)[0].date())
-
-    day = (moments // DAY).astype(np.int64)
-    days, sends = np.unique(day[sent] if sent.any() else day, return_counts=True)
-    days = days[sends >= sends.max() / 20]
-    step = int(np.gcd.reduce(np.diff(days))) if len(days) > 1 else 7
-    until = max(int(day.max()), int(days[-1]) + 1)
-    yield "  schedule:"
-    if len(days) == 1 or (len(days) <= 60 and np.diff(days).max() > step):
-        yield f"    at: [{', '.join(map(shown, days))}]"
-    else:
-        yield from (f"    every: {step}d", f"    from: {shown(days[0])}")
-    yield f"    until: {shown(until)}  # you vouch that the log is complete up to here"
-
-
-def _catalogue(actions: pd.Categorical, needs_nothing: bool) -> Iterator[str]:
-    counts = pd.Series(actions).astype(str).value_counts().drop("", errors="ignore")
-    counts = counts.sort_index().sort_values(ascending=False, kind="stable")
-    default = guess.pick([guess.NOTHING], counts.index)
-    yield "actions:  # add costs and rules, as in {cost: 0.05, eligible: {age: {min: 18}}}"
-    if not default and (needs_nothing or counts.empty):
-        yield f"  {(default := 'none')}: {{}}"
-    yield from (f"  {_text(name)}: {{}}  # {count:,} in the file" for name, count in counts.items())
-    yield f"default_action: {_text(default or counts.index[0])}  # always allowed"
-
-
-def _role(key: str, roles: dict[str, str], sample: Sheet, required: bool) -> Iterator[str]:
-    comment = f"  # {_MEANINGS[key]}"
-    if key in roles:
-        yield f"  {key}: {_text(roles[key])}{comment}"
-    elif required:
-        yield f"  {key}: {_TODO}{comment}; one of {listed(sample.columns, 30)}"
-    else:
-        yield f"  # {key}: COLUMN{comment}"
-
-
-def _text(name: str) -> str:
-    """Quoted unless it is plainly a name, so that a user's text never becomes YAML."""
-    plain = re.fullmatch(r"[\w./][\w./ -]*(?<! )", name) and name != "null"
-    return (
-        name
-        if plain
-        else yaml.safe_dump(name, default_style='"', allow_unicode=True, width=10**9).strip()
-    )
-
-
-def _list(names: Iterable[str]) -> str:
-    return f"[{', '.join(map(_text, names))}]"

@@ -1,68 +1,20 @@
 """Guesses at what a file's columns are, for a draft that its user will read."""
 
 import re
-from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
+from journeys.advise.vocabulary import PAST, ROLES, kinds_by_key, pick, ranked, words
 from journeys.config import Timing
-from journeys.data.names import plain_form
+from journeys.data.names import NULL_MARKS, plain_form
 from journeys.data.sheet import Doubtful, Sheet
 from journeys.data.times import read_times
 from journeys.errors import InputError
 
-# Patterns for a whole name, in order of preference, after `words` has tidied it.
-ROLES = {
-    "propensity": [
-        r"propensity( score)?|p ?score",
-        r".*\b(propensity|chance|probability|prob)\b.*",
-    ],
-    "customer": [
-        r"(customer|user|client|account|member|person|visitor|contact|cust) ?(id|no|number)?",
-        r"u?id",
-    ],
-    "event": [r"(event|activity)( (type|name|kind))?", r"kind|type"],
-    "time": [
-        r"time ?(stamp)?|ts|date ?(time)?",
-        r".*\b(time|timestamp|date|at)\b.*",
-        r"week|day|step|period|t",
-    ],
-    "action": [
-        r"action|treatment|arm|variant",
-        r".*\b(action|offer|campaign|creative|promotion|message|template)\b.*",
-        r"sent|segment|group|item( id)?",
-    ],
-    "reward": [
-        r"reward|profit|margin|revenue",
-        r"amount|spend|sales|total|value|price",
-        r"(converted|conversion|purchased|bought|click(ed)?)",
-        r".*\b(revenue|amount|outcome)\b.*",
-    ],
-    "ended": [r"ended|done|terminal|churned|left|finished"],
-    "allowed": [r"allowed( actions)?"],
-}
-_SALE = r"purchase|order|transaction|bought|payment|booking"
-KINDS = {
-    "endings": r"unsubscrib|opt(ed)? ?out|churn|closed|deleted|cancel+ed (account|subscription)",
-    "refunds": r"refund|\breturn(s|ed)?\b",
-    "sends": rf"^(?!.*({_SALE})).*\b(sent|sends?|received|delivered|impression|mailed|shown)\b",
-    "rewards": rf"^(?!.*(ship|deliver|cancel|fail|\bsent)).*({_SALE}|conver|sale)",
-}
-NOTHING = r"none|no|nothing|control|hold ?out|wait|no .*|0"
-OUTCOME = (
-    r"\b(opened|clicked|click|converted|conversion|purchased|outcome|redeemed|revenue|visit)\b"
-)
-
-
-def words(name: str) -> str:
-    return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().split())
-
-
-def pick(patterns: Iterable[str], names: Iterable[str]) -> str | None:
-    names = list(names)
-    fits = (name for pattern in patterns for name in names if re.fullmatch(pattern, words(name)))
-    return next(fits, None)
+UTC = Timing(time_zone="UTC")
+_NULLS = NULL_MARKS - {"null"}  # which may be the name of an action
+_MOST_NAMES = 1_000  # of actions, or kinds of event
 
 
 def as_names(sheet: Sheet, name: str) -> pd.Categorical:
@@ -71,16 +23,12 @@ def as_names(sheet: Sheet, name: str) -> pd.Categorical:
     usual: dict[str, str] = {}
     for text in texts.value_counts().sort_values(ascending=False, kind="stable").index:
         usual.setdefault(plain_form(text), text)
-    names = pd.Categorical([usual[plain_form(text)] for text in texts.categories])
-    return names[texts.codes]
+    names = [usual[plain_form(text)] for text in texts.categories]
+    return pd.Categorical(["" if name in _NULLS else name for name in names])[texts.codes]
 
 
-def kinds_by_key(kinds: Iterable[str]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {key: [] for key in KINDS}
-    for kind in kinds:
-        if key := next((key for key in KINDS if re.search(KINDS[key], words(kind))), None):
-            found[key].append(kind)
-    return found
+def is_filled(sheet: Sheet, name: str) -> np.ndarray:
+    return ~np.asarray(sheet.texts(name).isin(["", *NULL_MARKS]))
 
 
 def as_numbers(sheet: Sheet, name: str) -> np.ndarray | None:
@@ -99,35 +47,62 @@ def as_numbers(sheet: Sheet, name: str) -> np.ndarray | None:
 
 def holds_dates(sheet: Sheet, name: str) -> bool:
     try:
-        times = read_times(sheet, name, Timing(time_zone="UTC"), blanks=True)
+        times = read_times(sheet, name, UTC, blanks=True)
     except InputError as error:
         return isinstance(error, Doubtful)
-    return times.are_dates
+    return times.are_dates and not np.isnan(times.values).all()
 
 
-def role_columns(sheet: Sheet) -> dict[str, str]:
-    free = list(sheet.columns)
-    roles: dict[str, str] = {}
-    for role, patterns in ROLES.items():
-        fitting = [name for name in free if _fits(sheet, role, name)]
-        name = pick(patterns, fitting)
+def customer_columns(sheet: Sheet) -> list[str]:
+    """Those that may hold customers' ids, most likely first."""
+
+    def holds_ids(name: str) -> bool:
+        ids = sheet.texts(name).categories
+        if re.search(r"mail( address)?$", words(name)):
+            return bool(ids.str.contains("@").any())
+        if not pick([r"customer|user|(u|uu|user|customer) ?id|id"], [name]):
+            return len(ids) > min(20, sheet.rows / 10)  # `household` may be its size
+        return True
+
+    found = [name for name in ranked(ROLES["customer"], sheet.columns) if holds_ids(name)]
+    return sorted(found, key=lambda name: is_filled(sheet, name).mean() < 0.1)
+
+
+def role_columns(sheet: Sheet, customer: str | None) -> dict[str, str]:
+    roles = {"customer": customer} if customer else {}
+    for role in (role for role in ROLES if role != "customer"):
+        free = [name for name in sheet.columns if name not in roles.values()]
+        name = role_among(sheet, role, free)
+        if role == "event":
+            name = next((n for n in (name, *free) if n and _holds_kinds(sheet, n)), None)
         if role == "time" and not name:
-            name = next((name for name in fitting if holds_dates(sheet, name)), None)
-        if role == "time" and not name and "customer" in roles:
-            name = next(
-                (name for name in fitting if _counts_steps(sheet, roles["customer"], name)), None
-            )
+            name = _unnamed_time(sheet, free, customer)
         if name:
             roles[role] = name
-            free.remove(name)
     return roles
 
 
-def is_event_log(sheet: Sheet, roles: dict[str, str]) -> bool:
-    if not {"event", "customer", "time"} <= roles.keys():
+def role_among(sheet: Sheet, role: str, names: list[str]) -> str | None:
+    return next((name for name in ranked(ROLES[role], names) if fits(sheet, role, name)), None)
+
+
+def _holds_kinds(sheet: Sheet, name: str) -> bool:
+    texts = sheet.texts(name).categories
+    if len(texts) > _MOST_NAMES or re.search(PAST, words(name)):
         return False
-    kinds = kinds_by_key(sheet.texts(roles["event"]).categories)
-    return "event" in words(roles["event"]) or bool(kinds["sends"] and kinds["rewards"])
+    kinds, is_named_so = kinds_by_key(texts), bool(pick(ROLES["event"][:1], [name]))
+    if is_named_so or not (kinds["sends"] and kinds["rewards"]):
+        return is_named_so
+    # A table's actions may be called `mail` and `order_reminder`.
+    is_sale = any(re.fullmatch(r"purchased?|order(ed)?|sale", words(kind)) for kind in texts)
+    return is_sale or bool(pick([*ROLES["event"], "name"], [name]))
+
+
+def _unnamed_time(sheet: Sheet, free: list[str], customer: str | None) -> str | None:
+    free = [name for name in free if not re.search(f"{PAST}|birth|dob|sign|join", words(name))]
+    dates = (name for name in free if holds_dates(sheet, name))
+    steps = (name for name in free if customer and _counts_steps(sheet, customer, name))
+    return next(dates, None) or next(steps, None)
 
 
 def _counts_steps(sheet: Sheet, customer: str, name: str) -> bool:
@@ -140,12 +115,17 @@ def _counts_steps(sheet: Sheet, customer: str, name: str) -> bool:
     )
 
 
-def _fits(sheet: Sheet, role: str, name: str) -> bool:
+def fits(sheet: Sheet, role: str, name: str) -> bool:
     if role in ("event", "action"):
-        return 1 <= len(sheet.texts(name).categories) <= 1_000
+        return 1 <= len(sheet.texts(name).categories) <= _MOST_NAMES
     if role == "propensity":
         values = as_numbers(sheet, name)
         return values is not None and not ((values <= 0) | (values > 1)).any()
     if role == "time":
-        return as_numbers(sheet, name) is not None or holds_dates(sheet, name)
-    return True
+        values, texts = as_numbers(sheet, name), sheet.texts(name).categories
+        if values is not None:  # `time_on_site` is a number too, and `sent` a flag
+            return bool(pick(ROLES["time"][::2], [name])) or np.nanmin(values) > 30_000
+        return (
+            holds_dates(sheet, name) or texts.str.contains(r"\d{4}|\d[-/.]\d+[-/.]\d").mean() > 0.5
+        )
+    return role != "reward" or not holds_dates(sheet, name)

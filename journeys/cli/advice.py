@@ -15,16 +15,18 @@ app = typer.Typer()
 
 @app.command()
 def init(
-    file: Annotated[Path, Argument(help="A decision table or an event log.")],
+    files: Annotated[
+        list[Path], Argument(help="A decision table, or exports of events and of customers.")
+    ],
     out: Annotated[Path | None, Option(help="A new file; by default the draft is printed.")] = None,
     encoding: Encoding = "utf-8",
 ) -> None:
-    """Draft a commented config from a file."""
+    """Draft a commented config from one file or several."""
     from journeys.advise.draft import draft_config
 
     if out and out.exists():
         raise InputError(f"{out} would be overwritten. Remove it, or choose another --out.")
-    text = draft_config(file, out.parent if out else Path(), reading(encoding, None))
+    text = draft_config(files, out.parent if out else Path(), reading(encoding, None))
     if out:
         write_text(out, text)
     print(f"Drafted {out}. Read its comments, then run `journeys check` on it." if out else text)

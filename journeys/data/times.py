@@ -78,16 +78,15 @@ def read_moments(sheet: Sheet, name: str, timing: Timing, blanks: bool = False) 
         return moments
     given = ~np.isnan(values)
     if layout := format_of_numbers(values[given]):
-        if layout not in _DIGITS:
+        cure = f"add `time_format: {layout if layout == 'excel' else repr(layout)}` under `data`"
+        if layout == "excel":
             problem = (
-                "is a number. If it is one of Excel's dates, add `time_format: excel`"
-                if layout == "excel"
-                else "could be seconds since 1970, or a date. For a date, add "
-                f"`time_format: {layout!r}`"
+                f"is a number. If it is one of Excel's dates, {cure}; else write it as a date."
             )
-            unit = "1d" if layout == "excel" else "1s"
-            cure = f"under `data` or beside the file; if it counts from 1970, `time_unit: {unit}`."
-            sheet.refuse(given, name, f"{problem} {cure}")
+            sheet.refuse(given, name, problem)
+        if layout in _LIKE_EPOCHS:
+            problem = f"could be a date or seconds since 1970. For a date, {cure}"
+            sheet.refuse(given, name, f"{problem}; for seconds, `time_unit: 1s`.")
         values = _moments(in_format(_digits(values), layout), timing.time_zone)
         given &= np.isnan(values)
     elif size := _epoch_unit(values[given]):

@@ -146,7 +146,8 @@ class Export:
             return sheet
         blank = _is_blank(sheet, name := self.roles["event"])
         kindless, amounts = sheet.take(blank), amount_columns(self.config) & self.titles.keys()
-        for title in sorted({self.action, *map(self.titles.get, amounts)} & sheet.columns.keys()):
+        titles = {self.action or "", *(self.titles[amount] for amount in amounts)}
+        for title in sorted(titles & sheet.columns.keys()):
             problem = f"is no kind of event, but the row has {quoted(title)}. Fill it in."
             kindless.refuse(~_is_blank(kindless, title), name, problem)
         return sheet.take(~blank)

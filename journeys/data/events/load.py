@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from journeys.config import DAY, Config
@@ -16,7 +15,8 @@ from journeys.data.events.export import Export, is_ignored
 from journeys.data.events.kinds import Kinds
 from journeys.data.events.store import Store, deal_by_customer
 from journeys.data.events.timelines import LISTED
-from journeys.data.files import Table, files_of, map_batches
+from journeys.data.events.twice import refuse_exports_given_twice
+from journeys.data.files import Table, map_batches
 from journeys.data.ids import check_ids
 from journeys.data.sheet import Sheet, Wanted
 from journeys.data.shuffle import Pile
@@ -59,12 +59,8 @@ class Loader:
                 f"The config has {len(sources)} files of events, and {len(tables)} were given. "
                 f"Give one for each, in this order: {', '.join(each.file for each in sources)}."
             )
-        read: set[tuple[object, ...]] = set()
+        refuse_exports_given_twice(self._config.data, tables)
         for source, table in zip(sources, tables, strict=True):
-            for path in () if isinstance(table, pd.DataFrame) else files_of(table):
-                if (reading := (path.resolve(), source.kind, source.time)) in read:
-                    raise InputError(f"data.events: {path} would count twice. List it once.")
-                read.add(reading)
             self._load_source(source, table)
         for column, key in self._columns:
             if column.name not in self._found and not column.kinds:

@@ -100,7 +100,7 @@ def test_rows_that_are_no_event_are_left_out(jobs):
 
 def test_mixed_currencies_are_refused_until_the_config_settles_them(jobs):
     log = orders((8, 10), (9, 2000), (15, 0), Currency=["eur", "HUF", "gbp"])
-    with pytest.raises(InputError, match=r"line 4, column 'currency'.*\{EUR: 1, HUF: RATE\}"):
+    with pytest.raises(InputError, match=r"line 4, column 'Currency'.*\{EUR: 1, HUF: RATE\}"):
         prepared(jobs, log)
     assert outcome(jobs, log, currencies={"EUR": 1, "huf": 0.0025}) == ([15, 0, 0], 3, 15)
     assert outcome(jobs, log, currencies="converted")[0] == [2010, 0, 0]
@@ -173,3 +173,28 @@ def test_batches_of_one_day_each_settle_a_short_year_together(jobs, monkeypatch)
     days = np.repeat([f"{day:02}/03/26" for day in range(1, 16)], 4)
     table = prepared(jobs, orders(*[(day, 1) for day in days]).drop(0), schedule=DATED)
     assert table.reward.tolist() == [28, 28]
+
+
+def test_an_export_that_is_given_twice_is_refused(jobs):
+    log, both = orders((8, 10), key="k"), {"events": ["events.csv", "events (1).csv"]}
+    log.to_csv(jobs.folder / "events (1).csv", index=False, sep=";")
+    with pytest.raises(InputError, match=r"events \(1\)\.csv would count twice"):
+        prepared(jobs, log, data=both)
+    with pytest.raises(InputError, match="a DataFrame would count twice"):
+        journeys.prepare(write(jobs, data=both), events=[log, log.copy()])
+    assert prepared(jobs, data=both | {"event_id": "key"}).reward.sum() == 10
+    kinds = [{"file": "clicks.csv", "kind": "click"}, {"file": "views.csv", "kind": "view"}]
+    with pytest.raises(InputError, match=r"both for clicks\.csv and for views\.csv"):
+        journeys.prepare(write(jobs, data={"events": kinds}), [jobs.folder / "events.csv"] * 2)
+
+
+def test_a_trackers_nested_json(jobs):
+    (jobs.folder / "e.jsonl").write_text(
+        '{"id": "a", "day": 1, "event": "click"}\n{"id": "a", "day": 2, "traits": {"age": 3}}\n'
+        '{"id": "a", "day": 7, "event": "sent", "of": {"offer": "mail"}}\n'
+        '{"id": "a", "day": 8, "event": "purchase", "of": {"total": 4, "currency": "eur"}}\n'
+        '{"id": "a", "day": 9, "event": "purchase", "of": {"total": 800, "currency": "huf"}}\n'
+    )
+    data = {"events": "e.jsonl", "action": "of.offer", "rewards": {"purchase": "of.total"}}
+    table = prepared(jobs, data=data | {"currencies": {"eur": 1, "huf": 0.0025}})
+    assert (table.action[0], table.reward[0]) == ("mail", 6)
