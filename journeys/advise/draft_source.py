@@ -86,9 +86,10 @@ def read_source(file: File) -> Source:
 
 
 def _holds_amounts(sample: Sheet, kinds: pd.Series, kind: str, name: str) -> bool:
-    """Other kinds may use the column for text."""
+    """Other kinds may use the column for text. A few bad cells are for `check` to name."""
     rows = (kinds[: sample.rows] == kind).to_numpy()
-    return not rows.any() or guess.as_numbers(sample.take(rows), name) is not None
+    texts = pd.Series(sample.texts(name)[rows & guess.is_filled(sample, name)]).astype(str)
+    return not rows.any() or (texts.str.fullmatch(r"[\W\d]*\d[\W\d]*").mean() > 0.5)
 
 
 def _status_column(file: File) -> str | None:

@@ -81,6 +81,11 @@ def test_lines_with_amounts_of_their_own_all_count(draft):
     assert journeys.prepare(path).reward.sum() == 420
 
 
+def test_a_bad_cell_does_not_turn_amounts_into_counts(draft):
+    path = draft(sends=sends(), orders=orders().assign(total=["#DIV/0!"] + ["$40.00"] * 10))
+    assert load_config(path).data.rewards["purchase"].amount == "total"
+
+
 def test_files_of_sends_with_no_column_of_actions_are_each_an_action(draft):
     plain = sends()[["Email Address", "Sent At"]]
     path = draft(sms_sends=plain[::2], email=plain[1::2], orders=orders())

@@ -1,6 +1,7 @@
 """The kinds of event: those that the config names, and the others that the log holds."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -17,6 +18,10 @@ _SURE_OF_ABSENCE = 100  # events
 def kind_form(name: str) -> str:
     """What all spellings of a kind share."""
     return loose_form(text_form(name))
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]+(?!\d)", "", kind_form(name))
 
 
 def _is_slip(typed: str, logged: str) -> bool:
@@ -90,6 +95,13 @@ class Kinds:
                 raise InputError(
                     f"{self._named[kind]}: no event is of the kind {quoted(kind)}. Did you mean "
                     f"{quoted(near)}? If not, remove it from the config."
+                )
+        respelt = {_bare(other): other for other in others}
+        for kind, key in self._named.items():
+            if key.startswith("data.") and (other := respelt.get(_bare(kind))):
+                raise InputError(
+                    f"{key}: the log has both {quoted(kind)} and {quoted(other)}, and only the "
+                    "first would count. Name the second too, or correct the log."
                 )
         for kinds in map(list, essential):
             if (

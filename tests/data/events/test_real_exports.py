@@ -98,6 +98,12 @@ def test_rows_that_are_no_event_are_left_out(jobs):
         prepared(jobs, log_of(SEEN, ("a", 8, None, 5)))
 
 
+def test_a_kind_in_two_spellings_is_refused(jobs):
+    log = log_of(SEEN, ("a", 8, "Order Paid", 5), ("a", 9, "order_paid", 6))
+    with pytest.raises(InputError, match="both 'Order Paid' and 'order_paid'"):
+        prepared(jobs, log, data={"rewards": {"Order Paid": "amount"}})
+
+
 def test_mixed_currencies_are_refused_until_the_config_settles_them(jobs):
     log = orders((8, 10), (9, 2000), (15, 0), Currency=["eur", "HUF", "gbp"])
     with pytest.raises(InputError, match=r"line 4, column 'Currency'.*\{EUR: 1, HUF: RATE\}"):
