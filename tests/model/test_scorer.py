@@ -123,7 +123,7 @@ def test_best_agrees_with_score_on_any_record(jobs):
     features = MIXED | {"numbers": ["age", "spend", "noise"]}
     scorer = jobs.train(log, **features, actions=actions, dqn={"steps": 100})
     choices = {
-        "age": [None, np.nan, 45, 45.0, np.int64(70), np.float32(30.5), -5, 1e9, " 52 ", True],
+        "age": [None, np.nan, 45, 45.0, np.int64(70), np.float32(30.5), -5, 1e9, " 52 ", 1],
         "spend": [None, 20, 19.99, 300, 55.5, "1,200.5"],
         "noise": [None, 0, 2.5],
         "device": ["ios", " IOS", "android", "fridge", "", None, np.nan, 1],
@@ -134,7 +134,8 @@ def test_best_agrees_with_score_on_any_record(jobs):
     expected = scorer.score(pd.DataFrame(records, dtype=object)).action.tolist()
     assert [scorer.best(record) for record in records] == expected
     assert set(expected) == {"none", "mail", "twin"}
-    for bad in ({"age": np.inf}, {"noise": "many"}, {"noise": 1e31}, {"age": 10**400}):
+    odd = {"age": [np.inf, 10**400, "Y"], "noise": ["many", 1e31]}
+    for bad in ({name: value} for name, values in odd.items() for value in values):
         with pytest.raises(InputError):
             scorer.best(records[-1] | bad)
 
