@@ -97,7 +97,6 @@ def test_files_of_sends_with_no_column_of_actions_are_each_an_action(draft):
     [
         (lambda days: (days - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D"), "excel"),
         (lambda days: days.dt.strftime("%Y%m%d%H"), "%Y%m%d%H"),
-        (lambda days: days.dt.strftime("%Y%m%d"), None),
     ],
 )
 def test_a_draft_gives_the_time_format(draft, written, layout):

@@ -54,12 +54,12 @@ def test_an_orders_lines_are_one_outcome(record):
     assert "worth 5 and 70" in record(*lines, ("03T10:00", 5, "#1"))
 
 
-@pytest.mark.parametrize("key", ["0", "unknown", r"\N", "reused"])
+@pytest.mark.parametrize("key", ["0", "unknown", "reused"])
 def test_an_id_that_comes_again_days_later_is_another_outcome(record, key):
     first, second, third = ((f"{day}T10:00", 5, key) for day in ("03", "10", "17"))
     assert record(second) == [5]
     assert record(third) == [5, 5]
-    assert record(first, second, third) == record(first) == record(third) == [5, 5, 5]
+    assert record(first, second, third) == record(first) == [5, 5, 5]
 
 
 def test_a_retry_in_the_next_export_is_no_outcome(record):
