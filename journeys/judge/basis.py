@@ -23,15 +23,17 @@ _BINS = 8
 _TRACED_ACTIONS = 12
 _STRANGER = 4  # decisions' worth of the average customer, in a customer's own average
 _FADES = (0.6, 0.9)  # what a trace keeps at each decision
+_PATTERN = 4  # decisions, among which each pattern of contacts is told apart
 _ROWS_A_DATE = 2_000  # for its means
-_STEP, _SEASON, _DISTANT = 0, 1, 5  # places among the groups of columns
+_STEP, _SEASON, _DISTANT, _CONTACTS = 0, 1, 5, 8  # places among the groups of columns
 
 
 class Basis:
     """The step, the season, the model's own view, the features, and traces of the journey so far.
 
     The traces stand in for what the features miss of the past, such as being tired of mail.
-    Columns come in order of use, and a small sample gets only the first.
+    Columns come in order of use, and a small sample gets only the first. The last are patterns of
+    recent contacts, which may show fatigue, or only whom the log's rule favoured.
     """
 
     def __init__(self, sample: Sample, guide: Estimator | None) -> None:
@@ -53,7 +55,9 @@ class Basis:
         self._distant = np.hstack([self._distant, _own_averages(decisions.reward, position)])
         taken = decisions.action[:, None] == self._common
         recent, distant = _traces(taken, position)
-        if not _tells_more(np.hstack([recent[some], distant[some]]), taken[some], self._raw(some)):
+        self._pattern = _patterns(decisions.action != sample.config.default_index, position)
+        known = np.hstack(list(self._groups(some))[:_CONTACTS], dtype=float)
+        if not _tells_more(np.hstack([recent[some], distant[some]]), taken[some], known):
             self._recent = np.hstack([self._recent, recent])
             self._distant = np.hstack([self._distant, distant])
 
@@ -62,14 +66,17 @@ class Basis:
         kinds = np.repeat(np.arange(len(groups)), [group.shape[1] for group in groups])
         varies = columns.std(0) > 1e-9 * (np.abs(columns.mean(0)) + 1e-30)
         common = (columns != np.median(columns, 0)).sum(0) >= 5
-        room = len(self._knots) + min(_MOST_COLUMNS, len(sample) // _ROWS_A_COLUMN)
-        self._kept = np.flatnonzero(varies & common)[:room]
+        usable = np.flatnonzero(varies & common)
+        main = usable[kinds[usable] != _CONTACTS][: len(self._knots) + _MOST_COLUMNS]
+        room = len(self._knots) + len(sample) // _ROWS_A_COLUMN
+        self._kept = np.append(main, usable[kinds[usable] == _CONTACTS])[:room]
         kinds, columns = kinds[self._kept], columns[:, self._kept]
         # A standard deviation would make a rare column huge, and so free it from the ridge.
         self._spread = np.array([telling_size(each) for each in (columns - columns.mean(0)).T])
         self._centres = np.where(kinds > _SEASON, self._means_by_date(), columns.mean(0))
         self.ridge = np.append(0, np.where(kinds == _STEP, 0.1, _RIDGE))
-        self.of_customer = np.append(False, kinds > _SEASON)
+        self.is_pattern = np.append(False, kinds == _CONTACTS)
+        self.of_customer = np.append(False, kinds > _SEASON) & ~self.is_pattern
         self.is_distant = np.append(False, kinds == _DISTANT)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
@@ -102,22 +109,35 @@ class Basis:
         peaks = [np.interp(steps, self._knots, peak) for peak in np.eye(len(self._knots))]
         yield np.column_stack(peaks)[step]
         yield self._seasons[self._date[rows]]
-        yield self._guides_view(inputs, rows) if self._guide else inputs[:, :0]
+        view, contacts = self._guides_view(inputs, rows) if self._guide else (inputs[:, :0],) * 2
+        yield view
         yield inputs[:, self._moving_inputs[: _MOST_COLUMNS // 4]]
         yield self._recent[rows]
         yield self._distant[rows]
         bins = [sample.decisions.values[rows, f, None] > edges for f, edges in self._edges.items()]
         yield np.hstack([inputs[:, :0], *bins])[:, : _MOST_COLUMNS // 3]
         yield np.delete(inputs, self._moving_inputs, axis=1)[:, :_MOST_COLUMNS]
+        yield contacts
 
-    def _guides_view(self, inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def _guides_view(self, inputs: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Its values and its choice; and the pattern of contacts, alone and where it adds one."""
         estimate = cast(Estimator, self._guide).estimate(inputs)
         action = choose(
             estimate, self._sample.allowed[rows], self._sample.config.default_index
         ).action
         q = np.nan_to_num(estimate.q)
         value = q[np.arange(len(rows)), action, None]
-        return np.hstack([value, q[:, self._common] - value, action[:, None] == self._common])
+        pattern = self._pattern[rows, None] == np.arange(1, 2**_PATTERN)
+        sends = action[:, None] != self._sample.config.default_index
+        view = np.hstack([value, q[:, self._common] - value, action[:, None] == self._common])
+        return view, np.hstack([pattern, pattern & sends])
+
+
+def _patterns(contact: np.ndarray, position: np.ndarray) -> np.ndarray:
+    """Which of the last few decisions were contacts, as the bits of a number."""
+    return np.packbits(
+        [np.roll(contact, lag + 1) & (position > lag) for lag in range(_PATTERN)], 0, "little"
+    )[0]
 
 
 def _traces(events: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

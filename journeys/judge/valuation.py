@@ -31,6 +31,7 @@ class Valuation:
     terms: dict[str, np.ndarray]  # by estimator: one for each journey, and their mean is its value
     # Two estimates of the error by state that comes of what the state forgets. [2, journeys]
     forgotten: np.ndarray
+    by_contacts: np.ndarray  # what the value by state gains if patterns of contacts are state too
     widening: float  # of the standard error by state
     effective_decisions: float
     largest_weights: list[float]  # as multiples of the mean weight
@@ -45,7 +46,7 @@ def value_policies(
     asked = [each for policy in policies for each in (policy, policy.own) if each]
     everyone = [the_logs(sample), *(policy for policy in asked if policy.name != LOG)]
     readings = [
-        _Reading(policy, sample, *fits)
+        _Reading(policy, sample, fits)
         for policy, fits in zip(everyone, _fits(everyone, sample, basis, fold), strict=True)
     ]
     for part, rows, columns in _blocks(sample, basis, fold):
@@ -82,8 +83,11 @@ def _moves(policy: Policy, sample: Sample, rows: np.ndarray, columns: np.ndarray
 
 def _fits(
     policies: Sequence[Policy], sample: Sample, basis: Basis, fold: np.ndarray
-) -> list[tuple[Fits, Fits]]:
-    """Each policy's fits with and without the distant past. The first policy is the log's."""
+) -> list[list[Fits]]:
+    """Each policy's fits: the usual, without the distant past, and with patterns of contacts.
+
+    The first policy is the log's.
+    """
     starts = np.zeros((_FOLDS, len(basis.ridge)))
     sums: list[dict[int, marginal.Sums]] = [{} for _ in policies]
     for part, rows, columns in _blocks(sample, basis, fold):
@@ -110,12 +114,13 @@ def _fits(
             for part, own in by_fold.items()
         }
 
-    ridges = basis.ridge, basis.ridge + _LEFT_OUT * basis.is_distant
-    full, short = (fitted(sums[0], ridge, {}, 0 * ridge) for ridge in ridges)
-    fits, baseline = [(full, short)], np.mean([fit.values for fit in full.values()], 0)
+    usual = basis.ridge + _LEFT_OUT * basis.is_pattern
+    ridges = usual, usual + _LEFT_OUT * basis.is_distant, basis.ridge
+    fits = [[fitted(sums[0], ridge, {}, 0 * ridge) for ridge in ridges]]
+    baseline = np.mean([fit.values for fit in fits[0][0].values()], 0)
     for own in sums[1:]:
-        share = marginal.best_shrinkage([*own.values()], basis.ridge, baseline, basis.of_customer)
-        fits.append((fitted(own, ridges[0], full, share), fitted(own, ridges[1], short, share)))
+        share = marginal.best_shrinkage([*own.values()], usual, baseline, basis.of_customer)
+        fits.append([fitted(own, *each, share) for each in zip(ridges, fits[0], strict=True)])
         own.clear()
     return fits
 
@@ -134,9 +139,9 @@ def _later_surprises(sample: Sample, value: np.ndarray) -> np.ndarray:
 class _Reading:
     """One policy's fits, read at rows that they never saw."""
 
-    def __init__(self, policy: Policy, sample: Sample, full: Fits, short: Fits) -> None:
-        self._policy, self._sample, self._fits = policy, sample, (full, short)
-        self._terms = np.zeros((2, sample.paths.first.sum()))  # by state: of the full and the short
+    def __init__(self, policy: Policy, sample: Sample, fits: Sequence[Fits]) -> None:
+        self._policy, self._sample, self._fits = policy, sample, fits
+        self._terms = np.zeros((len(fits), sample.paths.first.sum()))  # by state
         self._values: list[tuple[np.ndarray, np.ndarray]] = []
         self._weights: list[np.ndarray] = []
 
@@ -161,7 +166,7 @@ class _Reading:
         return value
 
     def valuation(self, later_surprise: np.ndarray) -> Valuation:
-        sample, value, (full, short) = self._sample, self.values(), self._terms
+        sample, value, (full, short, by_contacts) = self._sample, self.values(), self._terms
         paths, ratio = sample.paths, self._policy.ratio
         terms = {
             PER_DECISION: importance.per_decision(paths, ratio),
@@ -177,6 +182,7 @@ class _Reading:
             support_of(self._policy, sample),
             terms,
             np.array([full - short, paths.totals(paths.worth * (ratio - 1) * later_surprise)]),
+            by_contacts - full,
             float(np.mean([fit.widening for fit in self._fits[0].values()])),
             effective_size(weights),
             largest_weights=(np.sort(weights)[:-6:-1] / mean_weight).tolist(),

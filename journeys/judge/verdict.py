@@ -91,7 +91,7 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
     intervals = {name: _interval(ours, theirs, name, sample, evidence) for name in ours.terms}
     lift, notes = intervals[headline], [*verdict.notes]
     if headline == MARGINAL:
-        lift, forgets = _allowing_for_bias(lift, ours.forgotten - theirs.forgotten, sample)
+        lift, forgets = _allowing_for_bias(lift, ours, theirs, sample)
         if forgets:
             return _withheld(verdict, "forgetful", sample)
         if not sample.look_ahead and _paths_disagree(ours, theirs, sample):
@@ -205,19 +205,25 @@ def _within_bounds(lift: Interval, theirs: np.ndarray, sample: Sample) -> Interv
     return Interval._make(np.clip(lift, min(least, 0), max(most, 0)).tolist())
 
 
-def _allowing_for_bias(lift: Interval, signs: np.ndarray, sample: Sample) -> tuple[Interval, bool]:
-    """The interval, stretched toward each sign of bias; and whether one is sure and large.
-
-    A sign shows only a part of the bias, so what is beyond its own noise counts twice.
-    """
-    low, high, too_much = lift.low, lift.high, False
+def _allowing_for_bias(
+    sampled: Interval, ours: Valuation, theirs: Valuation, sample: Sample
+) -> tuple[Interval, bool]:
+    """The interval by state, widened for what the state forgets; and whether that is too much."""
+    signs, estimate = ours.forgotten - theirs.forgotten, sampled.estimate
+    # A bias within the noise of the check for it goes unseen, and is taken to be of that order.
+    margin = math.hypot(sampled.high - estimate, Z * _error(signs[1], sample))
+    ends, too_much = [], False
     for terms in signs:
+        # A sign shows only a part of the bias, so what is beyond its own noise counts twice.
         bias, error = float(terms.mean()), _error(terms, sample)
         allowance = math.copysign(2 * max(abs(bias) - _NOISE * error, 0), bias)
-        low, high = min(low, lift.low + allowance), max(high, lift.high + allowance)
-        material = max(_MATERIAL * abs(lift.estimate), (lift.high - lift.estimate) / Z)
+        ends += [estimate + allowance - margin, estimate + allowance + margin]
+        material = max(_MATERIAL * abs(estimate), margin / Z)
         too_much |= abs(bias) > _DISAGREEMENT * error and abs(allowance) > material
-    return lift.holding(low, high), too_much
+    # The log cannot tell whether past contacts tire customers, or only mark its rule's favourites.
+    shift = float(((ours.own or ours).by_contacts - (theirs.own or theirs).by_contacts).mean())
+    ends += [sampled.low + shift, sampled.high + shift]
+    return sampled.holding(estimate - margin, estimate + margin, *ends), too_much
 
 
 def _allowing_for_refit(
@@ -263,9 +269,7 @@ def _interval(
         1 + ours.policy.instability + theirs.policy.instability
     )
     if estimator == MARGINAL:
-        # A bias within the noise of the check for it goes unseen, and is taken to be of that order.
-        unseen = _error(ours.forgotten[1] - theirs.forgotten[1], sample) / math.sqrt(2)
-        error = math.hypot(error * max(ours.widening, theirs.widening), unseen)
+        error *= max(ours.widening, theirs.widening)
     if not ours.policy.is_like(theirs.policy):
         # Rows that happened to earn nothing look precise, so one more rare reward is allowed for.
         error = math.hypot(error, ours.one_more_reward, theirs.one_more_reward)
