@@ -14,7 +14,6 @@ from journeys.config import DAY
 from journeys.loop.start import start
 from journeys.monitor.groups import lifts
 from journeys.monitor.matured import read_matured
-from journeys.monitor.status import configs_in
 from journeys.worlds.placebo import Placebo
 from journeys.worlds.simulate import as_frame
 
@@ -43,7 +42,7 @@ def looks(seed, customers, weeks, folder):
             )
             here &= ~left
         matured = read_matured(decider.ledger, 2**61 // 1000, 7 * DAY)
-        policies = {key: each.policy for key, each in configs_in(decider.ledger).items()}
+        policies = {key: each.policy for key, each in decider.ledger.configs().items()}
     return [
         lifts(replace(matured, rows=matured.rows[matured.period <= week]), policies)["holdout"]
         for week in range(weeks)

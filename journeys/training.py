@@ -28,6 +28,7 @@ from journeys.learn.summary import TRIAL_CUSTOMERS, Summary, summarise
 from journeys.learn.workspace import workspace_for
 from journeys.maths.intervals import Interval, word_for
 from journeys.model.folder import REPORT, Model, publish, save_model
+from journeys.model.origin import refuse_learned
 from journeys.ranker_training import RankerSummary, train_ranker
 from journeys.report.page import render
 from journeys.report.review import ONE_STEP, review
@@ -47,6 +48,7 @@ def train(
     path = Path(config_path)
     config, world = _load(path)
     folder = Path(out) if out else _default_folder(path)
+    refuse_learned(folder)
     if config.learner == "ranker":
         return train_ranker(config, path, folder, seed, progress)
     rng = np.random.default_rng(seed)

@@ -96,8 +96,9 @@ def score(
     cluster: Cluster = None,
 ) -> None:
     """Write each customer's action values and best action."""
-    check_destination(out, [customers, *(events or ())])
     scorer = Scorer(load_model(model), [customer] if customer else ())
+    inputs = [customers, *(events or ()), *scorer.model.config.policy.files]
+    check_destination(out, ["action", "cautious"], inputs)
     how = reading(encoding, decimal)
     rows, notes = score_into(out, scorer, customers, how, events or None, at, cluster, customer)
     print(f"Scored {counted(rows, 'row')} into {out}.")
@@ -111,7 +112,10 @@ def prepare(config: ConfigFile, out: OutTable, cluster: Cluster = None) -> None:
 
     settings = load_config(config)
     sources = filter(None, [*settings.data.events, settings.data.customers])
-    check_destination(out, [config.parent / source.file for source in sources])
+    inputs = [config.parent / source.file for source in sources]
+    check_destination(
+        out, ["customer", "time", "action", "reward", "ended"], [*inputs, *settings.policy.files]
+    )
     with workplace(out, cluster) as place:
         preparation = prepare(settings, config, place)
         write_table(preparation.tables(), out)
@@ -134,7 +138,7 @@ def simulate(
     from journeys.worlds.catalogue import find_world, log_config
     from journeys.worlds.simulate import simulate
 
-    check_destination(out)
+    check_destination(out, ["customer", "time", "action", "propensity", "reward", "ended"])
     if config and (config.exists() or config == out):
         raise InputError(f"{config} would be overwritten. Remove it, or choose another --config.")
     folder = Path.cwd()

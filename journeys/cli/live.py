@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -23,9 +23,15 @@ from journeys.cli.terminal import say, say_notes
 from journeys.data.output import check_destination
 from journeys.decide.decider import Decider
 from journeys.decide.identity import checked_id
-from journeys.decide.ledger.ledger import Ledger, file_of
-from journeys.decide.plan import Summary
+from journeys.decide.ledger.ledger import PATIENCE, Ledger, file_of
+from journeys.decide.plan import ADDED, Summary, moment_for
+from journeys.decide.programme import Programme
+from journeys.decide.rankings import Shelf
+from journeys.decide.watch import Watch
 from journeys.errors import amount, between, counted, listed, over, quoted
+from journeys.model.folder import load_model
+from journeys.model.ranker import RANKER, Ranker
+from journeys.model.saved import kind_of
 
 app = typer.Typer()
 
@@ -45,7 +51,7 @@ def plan(
     cluster: Cluster = None,
 ) -> None:
     """Decide for every customer, within the rules and budgets, and record it in the ledger."""
-    check_destination(out, [customers, *(events or ()), *filter(None, [file_of(ledger)])])
+    check_destination(out, ADDED, [customers, *(events or ()), *filter(None, [file_of(ledger)])])
     how = reading(encoding, decimal)
     with Decider(model, ledger, config, customer_column=customer) as decider:
         made = decider.plan_into(out, customers, at, events or None, how, cluster)
@@ -70,13 +76,40 @@ def serve(
 
 
 @app.command()
-def erase(
-    customers: Annotated[list[str], Argument(help="The customers' ids.")], ledger: LedgerPlace
-) -> None:
-    """Delete customers' decisions and outcomes from the ledger, for good."""
+def cancel(ledger: LedgerPlace, at: Annotated[str, Option(help="The plan's own --at.")]) -> None:
+    """Take back a plan that was never sent. It counts nowhere, and can be planned again."""
     with Ledger(ledger, create=False) as opened:
+        decisions, outcomes = opened.cancel(moment_for(opened.last_config(), at))
+    print(f"Cancelled {counted(decisions, 'decision')}.")
+    if outcomes:
+        say_notes([f"Kept, by customer and time: {counted(outcomes, 'outcome')} that named them."])
+
+
+@app.command()
+def approve(model: ModelFolder, ledger: LedgerPlace, config: PolicyFile = None) -> None:
+    """Confirm what was refused as a likely slip: fewer rules, a shorter list, or another ledger."""
+    load, with_rules = (Ranker.load, Shelf) if kind_of(model) == RANKER else (load_model, Programme)
+    watch = Watch[Any](model, config, load, with_rules, ledger, PATIENCE, approve=True)
+    watch.ledger.close()
+    say(f"{watch.ledger.name} now accepts {model}, with its rules and lists as they are.")
+
+
+@app.command()
+def erase(
+    customers: Annotated[list[str], Argument(help="The customers' ids.")],
+    ledger: LedgerPlace,
+    readmit: Annotated[
+        bool, Option("--readmit", help="Instead, let erased ids be used again, as new customers.")
+    ] = False,
+) -> None:
+    """Delete customers' decisions and outcomes from the ledger, and keep them out of it."""
+    with Ledger(ledger, create=False) as opened:
+        if readmit:
+            opened.readmit(*customers)
+            return print(f"Readmitted {counted(len(customers), 'id')}.")
+        ids = opened.spelt([checked_id(customer) for customer in customers])
         with opened.writing() as transaction:
-            known = transaction.known(ids := [checked_id(customer) for customer in customers])
+            known = transaction.known(ids)
         decisions, outcomes = opened.erase(*customers)
     print(f"Erased {counted(decisions, 'decision')} and {counted(outcomes, 'outcome')}.")
     if strangers := [each for each in ids if each not in known]:

@@ -23,7 +23,7 @@ from journeys.decide.moments import Moment
 from journeys.decide.ranking_table import plan_rankings, rank_table
 from journeys.decide.rankings import Rankings
 from journeys.errors import InputError, counted
-from journeys.model.ranker import Ranker
+from journeys.model.ranker import SCORE, Ranker
 
 app = typer.Typer()
 
@@ -45,12 +45,13 @@ def rank(
     decimal: Decimal = None,
 ) -> None:
     """Write each customer's best k candidates, best first."""
-    check_destination(out, [candidates, *filter(None, [file_of(ledger) if ledger else None])])
+    inputs = [candidates, *filter(None, [file_of(ledger) if ledger else None])]
+    titles = ["position", "pathway", "decision_id"] if ledger else ["position", SCORE]
+    check_destination(out, titles, inputs)
     how = reading(encoding, decimal)
     if ledger and at:
         with Rankings(model, ledger, config) as rankings:
-            lists = rankings.watch.programme.config.policy.suppress
-            check_destination(out, [Path(rule.file) for rule in lists])
+            check_destination(out, titles, rankings.watch.programme.config.policy.files)
             ranked = plan_rankings(rankings, candidates, k, at, customer, how)
     elif ledger or at or config:
         raise InputError("Live rankings need both --ledger and --at. Give both.")

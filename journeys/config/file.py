@@ -37,9 +37,9 @@ def load_config(path: Path) -> Config:
     return _anchored(validated(_read_keys(path), str(path)), path)
 
 
-def with_policy(trained: Config, path: Path) -> Config:
+def with_policy(trained: Config, path: Path, text: str) -> Config:
     """A model's config with the `policy` of a file, which may hold that alone or a whole config."""
-    content = _read_keys(path)
+    content = _keys_in(text, path)
     if "data" in content:
         given = validated(content, str(path))
         if given.actions and (
@@ -94,15 +94,24 @@ def _anchored(config: Config, path: Path) -> Config:
     return config.model_copy(update={"policy": config.policy.anchored(path.parent)})
 
 
-def _read_keys(path: Path) -> dict[str, Any]:
+def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over 1 MB, too large for a config. Pass the YAML file.")
-        content = yaml.load(path.read_text(encoding="utf-8-sig"), _TextLoader)
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a YAML config.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save the config as UTF-8.") from None
+
+
+def _read_keys(path: Path) -> dict[str, Any]:
+    return _keys_in(read_text(path), path)
+
+
+def _keys_in(text: str, path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(

@@ -18,7 +18,17 @@ from pydantic import (
     model_validator,
 )
 
-from journeys.config.section import Chance, Duration, Name, Names, Reading, Rule, Section, shape
+from journeys.config.section import (
+    Chance,
+    Duration,
+    Name,
+    Names,
+    Reading,
+    Rule,
+    Section,
+    microseconds,
+    shape,
+)
 from journeys.errors import quoted, suggestion
 
 MAX_BUDGETS = 32
@@ -105,6 +115,7 @@ class Consent(ActionRule):
 class Suppression(ActionRule, Reading):
     file: Name
     customer: Name | None = None
+    temporary: bool | None = None  # customers leave it in the ordinary course of things
 
 
 class Cap(ActionRule):
@@ -164,6 +175,8 @@ class Policy(Section):
     pilot: Chance = 1.0
     usual_action: UsualAction | None = None
     salt: str = Field(default="", max_length=200)
+    plans_apart: Duration | None = None
+    restart_after: Duration | None = None
 
     eligible: dict[Name, dict[Name, Rule]] = {}
     consent: tuple[Consent, ...] = Field(default=(), max_length=MAX_RULES)
@@ -185,6 +198,23 @@ class Policy(Section):
             | {rule.column: "policy.consent" for rule in self.consent}
             | {each.column: key for key, each in sources.items() if isinstance(each, Column)}
         )
+
+    @property
+    def rules(self) -> dict[str, list[Any]]:
+        """By key, each as plain data."""
+        dumped = self.model_dump(mode="json", exclude_none=True)
+        rules = {key: each for key, each in dumped.items() if isinstance(each, list)}
+        return rules | {"eligible": [{key: each} for key, each in dumped["eligible"].items()]}
+
+    @property
+    def files(self) -> list[Path]:
+        return [Path(rule.file) for rule in self.suppress]
+
+    @property
+    def reach(self) -> int:
+        """How far back caps and cool-downs look, in microseconds."""
+        spans = [cap.per for cap in self.caps] + [rule.wait for rule in self.cooldowns]
+        return max(map(microseconds, spans), default=0)
 
     @property
     def named_actions(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -15,8 +16,11 @@ from journeys.errors import InputError
 _FORMATS = (".csv", ".csv.gz", ".parquet")
 
 
-def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Called before the work, so that a slip in --out costs no time and no input."""
+def check_destination(path: Path, titles: Iterable[str], inputs: Iterable[Path] = ()) -> None:
+    """Called before the work, so that a slip in --out costs no time and no input.
+
+    Only the command's own earlier output is replaced, which has these `titles`, in this order.
+    """
     if not path.name.lower().endswith(_FORMATS) or path.is_dir():
         raise InputError(f"{path}: --out takes a file that ends in .csv, .csv.gz or .parquet.")
     for table in inputs:
@@ -27,11 +31,25 @@ def check_destination(path: Path, inputs: Iterable[Path] = ()) -> None:
         within = table.is_dir() and path.resolve().is_relative_to(table.resolve())
         if within or (not table.exists() and path.absolute().match(str(table.absolute()))):
             raise InputError(f"{path} would be read as part of {table}. Choose another --out.")
+    if path.exists() and path.stat().st_size:
+        header = iter(_header(path))
+        if not all(title in header for title in titles):
+            raise InputError(
+                f"{path} is not an earlier output of this command, and would be lost. Choose "
+                "another --out, or remove it first."
+            )
+
+
+def _header(path: Path) -> list[str]:
+    with suppress(OSError, ValueError, EOFError, pa.ArrowException):
+        if path.suffix.lower() == ".parquet":
+            return list(pyarrow.parquet.read_schema(path).names)
+        return list(pd.read_csv(path, nrows=0).columns)
+    return []
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: Path) -> int:
     """Writes one or more frames with the same columns, and returns their rows."""
-    check_destination(path)
     with folder_beside(path) as folder:
         draft = folder / path.name
         write = _write_parquet if path.suffix.lower() == ".parquet" else _write_csv

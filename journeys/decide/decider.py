@@ -13,10 +13,11 @@ from journeys.config import Reading
 from journeys.data.output import check_destination, write_table
 from journeys.data.workplace import Workplace, workplace
 from journeys.decide.identity import checked_id, decision_id
-from journeys.decide.ledger import Decision, Ledger
+from journeys.decide.ledger import Decision
 from journeys.decide.ledger.ledger import PATIENCE, Location
 from journeys.decide.moments import Moment, now
-from journeys.decide.plan import Plan, Summary, make_plan, moment_for
+from journeys.decide.plan import ADDED, Plan, Summary, make_plan, moment_for
+from journeys.decide.plan_times import refuse_stray_time
 from journeys.decide.programme import Candidates, Decided, Programme
 from journeys.decide.records import Records
 from journeys.decide.watch import Watch
@@ -45,8 +46,9 @@ class Decider:
         patience: float = PATIENCE,
     ) -> None:
         with_rules = partial(Programme, id_column=customer_column)
-        self.watch = Watch(Path(model), Path(config) if config else None, load_model, with_rules)
-        self.ledger = Ledger(ledger, patience=patience)
+        policy = Path(config) if config else None
+        self.watch = Watch(Path(model), policy, load_model, with_rules, ledger, patience)
+        self.ledger = self.watch.ledger
 
     def __enter__(self) -> Self:
         return self
@@ -74,9 +76,11 @@ class Decider:
         """In one transaction. A budget that is short goes to those among them who gain most."""
         programme = self.watch.programme
         moment = None if at is None else moment_for(programme.config, at)
-        candidates = read_requests(programme, requests, locate)
+        candidates = read_requests(programme, requests, locate, self.ledger.spelt)
         retries = [id_ for id_, each in zip(candidates.ids, requests, strict=True) if each.key]
         with self.ledger.writing() as transaction:
+            if moment is not None:
+                refuse_stray_time(moment, transaction)
             # The clock is read under the lock, so that the ledger's times run forwards.
             moment = now() if moment is None else moment
             return programme.decide(candidates, moment, transaction, transaction.find(retries))
@@ -106,9 +110,9 @@ class Decider:
         cluster: str | None = None,
     ) -> Summary:
         """`plan` for a table of any size. The file appears once all of it is in the ledger."""
-        out, lists = Path(out), self.watch.programme.config.policy.suppress
+        out, lists = Path(out), self.watch.programme.config.policy.files
         inputs = [] if isinstance(customers, pd.DataFrame) else [Path(customers)]
-        check_destination(out, [*inputs, *(Path(rule.file) for rule in lists)])
+        check_destination(out, ADDED, [*inputs, *lists])
         with workplace(out, cluster) as place:
             tables, summary = self._plan(customers, at, events, reading, place)
             write_table(tables, out)
@@ -123,6 +127,7 @@ class Decider:
         place: Workplace,
     ) -> tuple[Iterator[pd.DataFrame], Summary]:
         table = customers if isinstance(customers, pd.DataFrame) else Path(customers)
+        self.watch.add_new_opt_outs()
         programme, reading = self.watch.programme, reading or Reading()
         return make_plan(programme, self.ledger, table, at, events, reading, place)
 
@@ -133,9 +138,12 @@ class Decider:
 
 
 def read_requests(
-    programme: Programme, requests: Sequence[Request], locate: Callable[[int], str]
+    programme: Programme,
+    requests: Sequence[Request],
+    locate: Callable[[int], str],
+    spelt: Callable[[list[str]], list[str]] = list,
 ) -> Candidates:
-    customers = [checked_id(request.customer) for request in requests]
+    customers = spelt([checked_id(request.customer) for request in requests])
     unique = f"once {uuid.uuid4()}"
     ids = [
         decision_id(customer, f"key {request.key}" if request.key else f"{unique} {row}")

@@ -11,7 +11,7 @@ from zlib import crc32
 import numpy as np
 
 from journeys.data.ids import refuse_rounded
-from journeys.data.names import text_form
+from journeys.data.names import NULL_MARKS, id_form
 from journeys.data.sheet import Sheet
 from journeys.errors import InputError
 
@@ -24,17 +24,17 @@ _PROBLEM = f"is no customer's id. Give 1 to {LONGEST_ID} characters, and no cont
 
 
 def checked_id(customer: object) -> str:
-    """In the one text form, so that 17, 17.0 and "17" are one customer."""
-    if isinstance(customer, str) and _ORDINARY.fullmatch(customer):
+    """In the one form, so that 17, 17.0 and "17" are one customer."""
+    if isinstance(customer, str) and _ORDINARY.fullmatch(customer) and customer not in NULL_MARKS:
         return customer
-    if not re.fullmatch(_SOUND, text := text_form(customer)):
+    if not re.fullmatch(_SOUND, text := id_form(customer)):
         raise InputError(f"customer: this {_PROBLEM}")
     return text
 
 
-def read_ids(sheet: Sheet, column: str) -> list[str]:
-    """`checked_id` for a whole column."""
-    ids = sheet.texts(column)
+def read_ids(sheet: Sheet, column: str, of_customers: bool = True) -> list[str]:
+    """`checked_id` for a whole column. Other ids than customers' keep their letter case."""
+    ids = sheet.ids(column) if of_customers else sheet.texts(column)
     names = ids.categories.astype(str)
     sheet.refuse(~np.asarray(names.str.fullmatch(_SOUND))[ids.codes], column, _PROBLEM)
     refuse_rounded(sheet, column)
@@ -58,6 +58,10 @@ def decision_id(customer: str, occasion: str) -> str:
     """The same for the same customer and occasion: a plan's time, or a request's key."""
     digest = blake2b(f"{customer}\0{occasion}".encode(), digest_size=16).hexdigest()
     return customer_key(customer)[:3] + digest[:-3]
+
+
+def planned_id(customer: str, moment: int, is_ranking: bool = False) -> str:
+    return decision_id(customer, f"{'ranking ' * is_ranking}plan {moment}")
 
 
 def luck_of(decision_ids: Sequence[str]) -> np.ndarray:

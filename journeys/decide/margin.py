@@ -18,7 +18,8 @@ def marginal_gain(
     if not calibration or prices[budget] <= budgets.rules[budget].min_gain:
         return None
     gains = forecast_gains(Estimate(some.q, some.doubt), programme.config.default_index)
-    charged = np.where(some.allowed & np.isfinite(gains), gains - budgets.uses @ prices, -np.inf)
+    allowed = some.eligible & some.consented
+    charged = np.where(allowed & np.isfinite(gains), gains - budgets.uses @ prices, -np.inf)
     best, uses = charged.argmax(1), budgets.uses[:, budget]
     rivals = np.where(uses != uses[best, None], charged, -np.inf)
     if not len(rows := np.flatnonzero(np.isfinite(rivals.max(1)))):

@@ -39,6 +39,11 @@ def as_datetime(moment: int) -> datetime:
     return _EPOCH + moment * _TICK
 
 
+def as_text(moment: int) -> str:
+    """As `--at` takes it."""
+    return as_datetime(moment).isoformat().replace("+00:00", "Z")
+
+
 def window(length: int, at: int, zone: str | None) -> int:
     """Whole days that end at `at` are an hour shorter where the zone's clocks went forward.
 

@@ -19,11 +19,12 @@ from journeys.data.parts import collect, deal, load, save
 from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream
 from journeys.data.workplace import Workplace
+from journeys.decide.identity import read_ids
 from journeys.decide.ledger import Ledger
 from journeys.decide.margin import marginal_gain
 from journeys.decide.moments import Moment, moment_of
 from journeys.decide.programme import Programme
-from journeys.decide.shards import make_shards
+from journeys.decide.shards import Batch, make_shards
 from journeys.decide.turns import Turns
 from journeys.errors import InputError, counted, listed, quoted
 from journeys.maths.intervals import Interval
@@ -33,7 +34,7 @@ from journeys.model.history import with_histories
 if TYPE_CHECKING:
     from journeys.data.events.prepare import Events
 
-_ADDED = {"action": "str", "propensity": "float64", "pathway": "str", "decision_id": "str"}
+ADDED = {"action": "str", "propensity": "float64", "pathway": "str", "decision_id": "str"}
 
 
 class Spending(NamedTuple):
@@ -88,11 +89,12 @@ def make_plan(
     stream = _stream(programme, table, events, as_of, reading)
     column, notes = _id_column(stream.examples, scorer.ids), list[str]()
 
-    def batches() -> Iterator[tuple[Sheet, np.ndarray]]:
-        sheets = with_histories(config, scorer.ids, stream, events, as_of, notes, place)
+    def batches() -> Iterator[Batch]:
+        sheets = with_histories(config, scorer.ids, stream, events, as_of, notes, place, sends=True)
         for number, (sheet, ended) in enumerate(sheets):
             save(folder / f"ids-{number}", stream.as_written(column, sheet.columns[column]))
-            yield sheet, ended
+            spellings = ledger.spelt(read_ids(sheet, column)) if ledger.has_spellings else None
+            yield Batch(sheet, ended, spellings)
 
     shards, unseen = make_shards(programme, stream, batches(), column, moment, place)
     notes += scorer.notes_on(unseen, sum(stream.sizes))
@@ -116,7 +118,7 @@ def make_plan(
     def tables() -> Iterator[pd.DataFrame]:
         for number in range(len(stream.sizes)):
             rows, *added = collect(dealt, number)
-            frame = pd.DataFrame(dict(zip(_ADDED, added, strict=True))).astype(_ADDED)
+            frame = pd.DataFrame(dict(zip(ADDED, added, strict=True))).astype(ADDED)
             frame = frame.take(np.argsort(rows))
             frame.insert(0, column, load(folder / f"ids-{number}"))
             yield frame
@@ -143,8 +145,10 @@ def _notes_on(turns: Turns, config: Config) -> Iterator[str]:
     if turns.repeated:
         yield (
             f"The ledger already had {counted(turns.repeated, 'decision')} for this time. They are "
-            "repeated as they were made, whatever has changed since."
+            "repeated as they were made."
         )
+    if turns.withdrawn:
+        yield f"Of those, {turns.withdrawn:,} now have the default action, for an opt-out since."
     if turns.is_first and (config.policy.caps or config.policy.cooldowns or config.policy.budgets):
         yield "The ledger had no decision, so caps, cool-downs and budgets start from nothing."
     for rule, count in zip(config.policy.suppress, turns.listed, strict=True):
@@ -175,6 +179,6 @@ def _id_column(sheet: Sheet, names: list[str]) -> str:
             f"{sheet.source} needs a column of ids, called {listed(names)}: groups "
             "and caps follow the customer. Add it, or name it in --customer."
         )
-    if column in _ADDED:
+    if column in ADDED:
         raise InputError(f"{sheet.source}: a plan has its own {quoted(column)}. Rename the ids.")
     return column

@@ -26,6 +26,7 @@ from journeys.errors import InputError
 from journeys.model.bandits import Boosted
 from journeys.model.estimate import Estimate
 from journeys.model.folder import Model
+from journeys.model.history import SENDS
 from journeys.model.scorer import Scorer
 
 _USUAL_ID_COLUMNS = ("customer_id", "customer")
@@ -41,7 +42,9 @@ class Candidates:
     values: np.ndarray  # as the encoder read them
     q: np.ndarray
     doubt: np.ndarray
-    allowed: np.ndarray
+    eligible: np.ndarray
+    consented: np.ndarray  # by consent, suppression lists, and endings among the events
+    sent: np.ndarray  # each one's recent sends among the events, or None
     zones: np.ndarray
     group: np.ndarray
     usual: np.ndarray
@@ -96,7 +99,11 @@ class Programme:
             values,
             estimate.q,
             estimate.doubt,
-            self.rules.by_customer(sheet, customers),
+            self.rules.by_eligibility(sheet),
+            self.rules.by_consent(sheet, customers),
+            sheet.columns[SENDS].to_numpy()
+            if SENDS in sheet.columns
+            else np.full(sheet.rows, None),
             self.rules.zones(sheet),
             groups_of(customers, self.config.policy),
             usual,
@@ -115,12 +122,35 @@ class Programme:
         for rows in self._waves(ids, candidates.customers.tolist(), known):
             some, left = candidates[rows], self.budgets.left(ledger, at)
             left = left if most is None else np.minimum(left, most)
-            capped = self.rules.by_history(some.customers.tolist(), at, ledger)
+            capped = self.rules.by_history(some.customers.tolist(), at, ledger, some.sent)
             [drawn] = allocate(InMemory([self.wishes(some, at, left, capped)]), self.budgets, left)
             entries = self.entries(some, at, drawn)
             ledger.add(entries)
             made.update(zip(entries.ids, entries.decisions, strict=True))
+        known = self.repeatable(candidates, known, at, ledger)
         return Decided([made.get(each) or known[each] for each in ids], [*made.values()])
+
+    def repeatable(
+        self, candidates: Candidates, known: dict[str, Decision], at: int, ledger: Transaction
+    ) -> dict[str, Decision]:
+        """Earlier decisions, with the default action for those who have opted out since.
+
+        The ledger keeps what was drawn, since it may have been sent.
+        """
+        if not known:
+            return known
+        allowed = candidates.consented & self.rules.by_leaving(
+            candidates.customers.tolist(), at, ledger, before=at
+        )
+        positions, known = self.rules.positions, dict(known)
+        for row in np.flatnonzero(~allowed.all(1)):
+            if earlier := known.get(candidates.ids[row]):
+                position = positions.get(earlier.action)  # a retired action is closed too
+                if position is None or not allowed[row, position]:
+                    known[earlier.decision_id] = earlier._replace(
+                        action=self.config.default_action, propensity=1.0
+                    )
+        return known
 
     def _waves(
         self, ids: list[str], customers: list[str], known: dict[str, Decision]
@@ -138,7 +168,7 @@ class Programme:
 
     def wishes(self, some: Candidates, at: int, left: np.ndarray, capped: np.ndarray) -> Wishes:
         """`capped` is what caps and cool-downs allow, and `left` is what the budgets have."""
-        allowed = some.allowed & capped & self.budgets.affordable(left)
+        allowed = some.eligible & some.consented & capped & self.budgets.affordable(left)
         allowed &= self.rules.by_time(some.zones, at)
         estimate, explore = Estimate(some.q, some.doubt), self.config.policy.explore
         preference = Preference.of(explore, estimate, allowed, self._default)

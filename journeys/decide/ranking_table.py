@@ -14,6 +14,7 @@ from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.identity import decision_id, read_ids
 from journeys.decide.ledger import Placing
 from journeys.decide.moments import Moment, moment_of
+from journeys.decide.plan_times import refuse_retry, refuse_stray_time
 from journeys.decide.rankings import Rankings, id_columns
 from journeys.errors import InputError, listed, quoted
 from journeys.model.ranker import SCORE, Ranker
@@ -59,10 +60,15 @@ def plan_rankings(
             f"{sheet.source} needs a column of ids, called {listed(id_columns(shelf.config))}: "
             "the ledger follows the customer. Add it, or name it in --customer."
         )
-    choices = shelf.read(sheet, *_by_customer(sheet, column))
+    customers, theirs = _by_customer(sheet, column)
+    choices = shelf.read(sheet, rankings.ledger.spelt(customers), theirs)
     with rankings.ledger.writing() as transaction:
+        refuse_stray_time(moment, transaction)
+        refuse_retry(choices.customers, moment, shelf.config, transaction)
         refuse_respelt(transaction.respelt(choices.customers))
-        made, _ = shelf.rank(choices, f"plan {moment}", k, moment, transaction)
+        made, new = shelf.rank(choices, f"plan {moment}", k, moment, transaction)
+        if new:
+            transaction.plans.add(moment)
     frame = pd.DataFrame([each for ranking in made for each in ranking], columns=Placing._fields)
     frame = frame[["position", "item", "pathway", "decision_id"]]
     frame = frame.rename(columns={"item": shelf.config.data.action})

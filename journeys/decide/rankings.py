@@ -42,7 +42,8 @@ class Choices(NamedTuple):
     offers: Offers
     columns: dict[str, np.ndarray]  # the features, for the ledger
     action: np.ndarray  # each row's item, as the rules know it
-    allowed: np.ndarray
+    eligible: np.ndarray
+    consented: np.ndarray
     zones: np.ndarray
 
 
@@ -65,7 +66,7 @@ class Shelf:
         names = dict.fromkeys([_NOTHING, _ANY_OTHER, *config.policy.named_actions], Action())
         self._actions = {name: position for position, name in enumerate(names)}
         stand_in = config.model_copy(update={"actions": names, "default_action": _NOTHING})
-        self._rules = Rules(stand_in, id_columns(config))
+        self.rules = Rules(stand_in, id_columns(config))
 
     def read(self, sheet: Sheet, customers: Sequence[str], rows: Sequence[np.ndarray]) -> Choices:
         """Raises InputError for a bad row. It touches no ledger."""
@@ -74,12 +75,20 @@ class Shelf:
         whose = np.empty(sheet.rows, object)
         for customer, theirs in zip(customers, rows, strict=True):
             whose[theirs] = customer
-        allowed = self._rules.by_customer(sheet, whose.tolist())[np.arange(sheet.rows), action]
+        eligible, consented = (
+            each[np.arange(sheet.rows), action]
+            for each in (
+                self.rules.by_eligibility(sheet),
+                self.rules.by_consent(sheet, whose.tolist()),
+            )
+        )
         columns = dict(zip(features.numbers, offers.values.T, strict=False))
         for name in features.categories:
             texts = sheet.coded(name)
             columns[name] = np.array(texts.categories, object)[texts.codes]
-        return Choices(customers, rows, offers, columns, action, allowed, self._rules.zones(sheet))
+        return Choices(
+            customers, rows, offers, columns, action, eligible, consented, self.rules.zones(sheet)
+        )
 
     def rank(
         self, choices: Choices, occasion: str, k: int, at: int, ledger: Transaction
@@ -90,12 +99,16 @@ class Shelf:
         made, new = ledger.find_rankings(ids), []
         known = len(made)
         allowed = (
-            choices.allowed & self._rules.by_time(choices.zones, at)[np.arange(len(action)), action]
+            choices.eligible
+            & choices.consented
+            & self.rules.by_time(choices.zones, at)[np.arange(len(action)), action]
         )
-        uncapped = self._rules.by_history(customers, at, ledger)
+        uncapped = self.rules.by_history(customers, at, ledger)
         groups = groups_of(customers, self.config.policy)
         for who, (id_, rows) in enumerate(zip(ids, choices.rows, strict=True)):
-            if id_ in made:
+            if id_ in made:  # it is repeated, but for what they have opted out of since
+                closed = set(offers.names[offers.item[rows[~choices.consented[rows]]]])
+                made[id_] = [each for each in made[id_] if each.item not in closed]
                 continue
             rows = rows[allowed[rows] & uncapped[who, action[rows]]]
             best, propensity = self._best(offers, rows, k, groups[who], id_)
@@ -133,8 +146,9 @@ class Rankings:
         *,
         patience: float = PATIENCE,
     ) -> None:
-        self.watch = Watch(Path(model), Path(config) if config else None, Ranker.load, Shelf)
-        self.ledger = Ledger(ledger, patience=patience)
+        policy = Path(config) if config else None
+        self.watch = Watch(Path(model), policy, Ranker.load, Shelf, ledger, patience)
+        self.ledger = self.watch.ledger
 
     def __enter__(self) -> Self:
         return self
@@ -147,7 +161,7 @@ class Rankings:
     ) -> tuple[list[list[Placing] | InputError], int]:
         """Now, in one transaction, with how many are new. A bad one costs the others nothing."""
         shelf = self.watch.programme
-        read, results, new = [_read(shelf, each) for each in requests], [], 0
+        read, results, new = [_read(shelf, each, self.ledger) for each in requests], [], 0
         with self.ledger.writing() as transaction:
             for request, choices in zip(requests, read, strict=True):
                 result: list[Placing] | InputError
@@ -161,11 +175,13 @@ class Rankings:
         return results, new
 
 
-def _read(shelf: Shelf, request: RankingRequest) -> Choices | InputError:
+def _read(shelf: Shelf, request: RankingRequest, ledger: Ledger) -> Choices | InputError:
     shared = {name: request.features[name] for name in shelf.columns if name in request.features}
     records = [{**shared, **each} for each in request.candidates]
     try:
         sheet = Records.read(records, shelf.columns, shelf.config, "candidates.{}".format)
-        return shelf.read(sheet, [checked_id(request.customer)], [np.arange(len(records))])
+        return shelf.read(
+            sheet, ledger.spelt([checked_id(request.customer)]), [np.arange(len(records))]
+        )
     except InputError as error:
         return error

@@ -19,10 +19,16 @@ from journeys.data.parts import OnDisk, collect, deal, save
 from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream, rows_at_once
 from journeys.data.workplace import Workplace
-from journeys.decide.identity import BUCKETS, buckets_of, decision_id, read_ids
+from journeys.decide.identity import BUCKETS, buckets_of, planned_id, read_ids
 from journeys.decide.programme import Candidates, Programme
 
 SHARD_ROWS = 25_000  # about as many as are written in one turn at the ledger
+
+
+class Batch(NamedTuple):
+    sheet: Sheet
+    ended: np.ndarray
+    spellings: list[str] | None  # the ids as the ledger has them, if it has any of its own
 
 
 class Shard(NamedTuple):
@@ -34,12 +40,12 @@ class Shard(NamedTuple):
 def make_shards(
     programme: Programme,
     stream: Stream,
-    batches: Iterable[tuple[Sheet, np.ndarray]],
+    batches: Iterable[Batch],
     column: str,
     moment: int,
     place: Workplace,
 ) -> tuple[OnDisk[Shard], Counter[str]]:
-    """Also counts unseen values. `batches` are the stream's, each with who has ended.
+    """Also counts unseen values. `batches` are the stream's.
 
     Any bad row is refused here, before the ledger is touched.
     """
@@ -67,15 +73,16 @@ def _read(
     moment: int,
     folder: Path,
     shards: int,
-    batch: tuple[int, tuple[Sheet, np.ndarray]],
+    batch: tuple[int, Batch],
 ) -> tuple[Path, dict[str, float]]:
-    number, (sheet, ended) = batch
+    number, (sheet, ended, spellings) = batch
     refuse_totals(sheet, column)
-    customers, occasion = read_ids(sheet, column), f"plan {moment}"
-    ids = [decision_id(customer, occasion) for customer in customers]
+    customers = spellings or read_ids(sheet, column)
+    ids = [planned_id(customer, moment) for customer in customers]
     candidates = programme.read(sheet, customers, ids)
-    candidates.allowed[ended] = False
-    candidates.allowed[:, programme.config.default_index] = True
+    candidates.consented[ended] = False
+    for allowed in (candidates.eligible, candidates.consented):
+        allowed[:, programme.config.default_index] = True
     columns = [np.full(sheet.rows, number), np.arange(sheet.rows)]
     columns += [getattr(candidates, field.name) for field in fields(candidates)]
     shard = buckets_of(customers) * shards // BUCKETS

@@ -15,6 +15,7 @@ from journeys.data.parts import OnDisk, load, save
 from journeys.decide.allocation import allocate
 from journeys.decide.chances import Wishes
 from journeys.decide.ledger import Decision, Ledger, Transaction
+from journeys.decide.plan_times import refuse_retry, refuse_stray_time
 from journeys.decide.programme import Candidates, Programme
 from journeys.decide.shards import Shard
 
@@ -31,8 +32,10 @@ class Turns:
         self._moment, self._budgets = moment, programme.budgets
         self._respelt: dict[str, str] = {}
         self.closed = Counter[str]()  # by kind of rule, the customers whom it took an action from
+        self.withdrawn = 0  # repeated decisions of those who have opted out since
         self.listed = np.zeros(len(programme.config.policy.suppress), int)
         with ledger.writing() as transaction:
+            refuse_stray_time(moment, transaction)
             self._latest, self.left = transaction.latest(), self._budgets.left(transaction, moment)
         self.is_first = self._latest is None
         wishes = OnDisk[Wishes]([self._look_up(path) for path in shards.paths], shards.workers)
@@ -60,12 +63,16 @@ class Turns:
                     made = programme.decide(shard.candidates, moment, transaction, known, most).new
                 elif made:
                     transaction.add(entries)
+                if made:
+                    transaction.plans.add(moment)
+                repeated = programme.repeatable(shard.candidates, known, moment, transaction)
                 self._latest, self.left = transaction.latest(), budgets.left(transaction, moment)
             self.taken, needed = self.taken + left - self.left, needed - share
             self.repeated += len(known)
+            self.withdrawn += sum(repeated[each] != earlier for each, earlier in known.items())
             if known:
                 fresh = iter(made)
-                made = [known.get(each) or next(fresh) for each in shard.candidates.ids]
+                made = [repeated.get(each) or next(fresh) for each in shard.candidates.ids]
             yield shard, made
 
     def _look_up(self, path: Path) -> Path:
@@ -77,12 +84,14 @@ class Turns:
         refuse_respelt(self._respelt)
         save(path.with_suffix(".past"), (known, capped))
         some = _undecided(candidates, known)
-        rules = self._programme.rules
-        self.listed += np.array(rules.listed(candidates.customers), int)
+        rules, policy = self._programme.rules, self._programme.config.policy
+        self.listed += np.array(
+            [rules.lists[rule].has(candidates.customers).sum() for rule in policy.suppress], int
+        )
         for kind, allowed in (
-            ("eligibility, consent, suppression or an ending", some.allowed),
+            ("eligibility, consent or suppression", some.eligible & some.consented),
             ("dates or quiet hours", rules.by_time(some.zones, self._moment)),
-            ("caps or cool-downs", capped),
+            ("caps, cool-downs, an ending or an erasure", capped),
         ):
             self.closed[kind] += int((~allowed.all(1)).sum())
         wishes = self._programme.wishes(some, self._moment, self.left, capped)
@@ -90,8 +99,10 @@ class Turns:
 
     def _past(self, candidates: Candidates, transaction: Transaction) -> Past:
         known = transaction.find(candidates.ids.tolist())
-        customers = _undecided(candidates, known).customers.tolist()
-        return known, self._programme.rules.by_history(customers, self._moment, transaction)
+        some, programme, moment = _undecided(candidates, known), self._programme, self._moment
+        customers = some.customers.tolist()
+        refuse_retry(customers, moment, programme.config, transaction)
+        return known, programme.rules.by_history(customers, moment, transaction, some.sent)
 
 
 def _undecided(candidates: Candidates, known: dict[str, Decision]) -> Candidates:

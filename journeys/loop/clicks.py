@@ -11,8 +11,10 @@ from journeys.data.impressions import wanted_for_ranking
 from journeys.data.sheet import Sheet
 from journeys.decide.ledger import Ledger
 from journeys.decide.moments import Moment, moment_of
+from journeys.decide.ownership import refuse_another_ledger, refuse_another_model
 from journeys.learn.board import Board
 from journeys.model.folder import LOGS
+from journeys.model.origin import origin_of
 from journeys.model.ranker import Bookmark, Offers, Ranker
 from journeys.monitor.matured import as_moments, outcome_window
 
@@ -30,6 +32,8 @@ def learn_from_clicks(
 ) -> Counted:
     """`out` may be `folder`. A click that is recorded late still counts, on the next run."""
     ranker = Ranker.load(folder)
+    refuse_another_ledger(origin_of(ranker), folder, ledger)
+    refuse_another_model(out, ledger)
     config = load_config(config_path) if config_path else ranker.config
     window = outcome_window(config, "Give --config, with `outcome_window` under `data`.")
     before = ranker.bookmark
@@ -45,7 +49,8 @@ def learn_from_clicks(
         ranker.learn(_offers(ranker, frame[new], ledger), clicked.astype(float))
         ranker.learn_late_clicks(_offers(ranker, frame[late], ledger))
         impressions, clicks = impressions + new.sum(), clicks + clicked.sum() + late.sum()
-    ranker.bookmark = Bookmark(until, int(arrivals.to_numpy().max(initial=before.received)))
+    received = int(arrivals.to_numpy().max(initial=before.received))
+    ranker.bookmark = Bookmark(until, received, ledger.id)
     ranker.save(out)
     _chart(ranker, out, until + window)
     return Counted(int(impressions), int(clicks))

@@ -26,6 +26,7 @@ class Lessons:
     allowed: np.ndarray  # [rows, actions], as it was at the time
     weight: np.ndarray
     period: np.ndarray
+    before_gap: np.ndarray  # the next decision is unknown, so the journey is cut off here
     open_actions: int  # how many of the actions are not retired
 
     @classmethod
@@ -57,6 +58,7 @@ class Lessons:
             np.array(masks, bool).reshape(-1, len(actions))[which],
             weight[kept],
             matured.period[kept] if len(matured) else np.empty(0, int),
+            rows.before_gap.to_numpy(bool),
             len(config.actions),
         )
 
@@ -70,7 +72,8 @@ class Lessons:
         is_open = np.arange(len(self.config.actions)) < self.open_actions
         rows = decisions.source_row
         limits = [*decisions.limits, self.allowed[rows], np.tile(is_open, (len(rows), 1))]
-        return replace(decisions, limits=limits, weight=self.weight[rows])
+        next_row = np.where(self.before_gap[rows], -1, decisions.next_row)
+        return replace(decisions, limits=limits, weight=self.weight[rows], next_row=next_row)
 
 
 def _with_rules_on(columns: set[str], action: Action) -> Action:

@@ -16,6 +16,7 @@ from journeys.data.encoder import LazyInputs
 from journeys.data.identity import Seen
 from journeys.decide.ledger import Ledger
 from journeys.decide.moments import Moment
+from journeys.decide.ownership import refuse_another_ledger, refuse_another_model
 from journeys.decide.plan import moment_for
 from journeys.errors import InputError
 from journeys.judge.sample import Sample
@@ -29,9 +30,10 @@ from journeys.loop import growth, readiness
 from journeys.loop.experience import Lessons
 from journeys.loop.succession import Contest, with_catalogue
 from journeys.model.folder import REPORT, Model, load_model, load_seen, publish, save_model
+from journeys.model.origin import origin_of
 from journeys.model.table import States
 from journeys.monitor.matured import Matured, outcome_window, read_matured
-from journeys.monitor.status import Status, assess, configs_in, find_changes
+from journeys.monitor.status import Status, assess, find_changes
 from journeys.report.page import render
 
 
@@ -51,7 +53,9 @@ def learn(
 ) -> Learned:
     """`out` may be `folder`."""
     with workspace_for(out.resolve()) as workspace:
-        incumbent, seen, configs = load_model(folder), load_seen(folder), configs_in(ledger)
+        incumbent, seen, configs = load_model(folder), load_seen(folder), ledger.configs()
+        refuse_another_ledger(origin_of(incumbent), folder, ledger)
+        refuse_another_model(out, ledger)
         config = _changed(incumbent.config, config_path) if config_path else incumbent.config
         if _catalogue(config) != _catalogue(incumbent.config):
             incumbent = replace(incumbent, verdict=None, calibration=None)  # of other choices
@@ -60,7 +64,7 @@ def learn(
         with reproducibly(incumbent.seed):
             progress("Reading the ledger", 0, 1)
             matured = read_matured(ledger, moment, window)
-            _refuse_another_programme(matured, config, ledger)
+            _refuse_other_features(matured, config, ledger)
             earlier = [lesson for lesson in ledger.lessons() if lesson["at"] <= moment]
             last = earlier[-1] if earlier else {}
             changes = find_changes(matured, config, last)
@@ -88,7 +92,7 @@ def learn(
             }
             status = assess(matured, moment, configs, lesson, changes)
             _chart(workspace, model, status)
-            save_model(model, workspace.draft, seen)
+            save_model(replace(model, ledger=ledger.id), workspace.draft, seen)
             if sample:
                 page = render(model, out.resolve().name, sample, [], lesson["gate"], status)
                 (workspace.draft / REPORT).write_text(page, "utf-8")
@@ -203,7 +207,7 @@ def _catalogue(config: Config) -> list[object]:
     return [config.default_action, *config.actions.items()]
 
 
-def _refuse_another_programme(matured: Matured, config: Config, ledger: Ledger) -> None:
+def _refuse_other_features(matured: Matured, config: Config, ledger: Ledger) -> None:
     if len(matured) and (absent := set(config.features.names) - set(matured.features)):
         raise InputError(
             f"No decision in {ledger.name} has the model's {min(absent)!r}. Give the ledger that "

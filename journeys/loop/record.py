@@ -16,14 +16,13 @@ from journeys.decide.ledger import Ledger, Outcome, Receipt
 from journeys.decide.ledger.ledger import Recorded
 from journeys.decide.moments import NO_HOUR
 from journeys.errors import InputError, counted, listed
-from journeys.monitor.status import configs_in
 
 _YEAR_2199 = 83_641 * DAY  # the ledger refuses much later times, and names the row
 
 
 def record_file(ledger: Ledger, table: Table, reading: Reading, replace: bool) -> list[str]:
     """All of the rows or none. Returns what to say of them."""
-    data = list(configs_in(ledger).values())[-1].data
+    data = ledger.last_config().data
     ids = list(dict.fromkeys(filter(None, ["customer", data.customer, "customer_id"])))
     required = dict.fromkeys(("outcome_id", "reward"), "journeys record")
     cure = "Add it. For an export of events, give --config."
@@ -58,7 +57,7 @@ def record_file(ledger: Ledger, table: Table, reading: Reading, replace: bool) -
         refuse_totals(sheet, column)
     outcomes = map(
         Outcome,
-        read_ids(sheet, "outcome_id"),
+        read_ids(sheet, "outcome_id", of_customers=False),
         reward.tolist(),
         decisions,
         _ids(sheet, customer),
@@ -90,6 +89,8 @@ def in_words(recorded: Recorded) -> list[str]:
             f"at {first_ignored}. If they are more outcomes, such as an order's lines, give each "
             "an id of its own. If they are corrections, add --replace."
         )
+    if erased := counts[Receipt.ERASED]:
+        lines.append(f"Left out, as their customers were erased: {counted(erased, 'outcome')}.")
     if strangers:
         lines.append(f"Of customers who have no decision: {counted(strangers, 'outcome')}.")
     return lines
@@ -98,7 +99,7 @@ def in_words(recorded: Recorded) -> list[str]:
 def _ids(sheet: Sheet, column: str | None) -> list[str | None]:
     ids = np.full(sheet.rows, None, object)
     if column and column in sheet.columns:
-        given = np.asarray(sheet.texts(column) != "")
+        given = np.asarray(sheet.ids(column) != "")
         ids[given] = read_ids(sheet.take(given), column)
     return ids.tolist()
 

@@ -15,6 +15,7 @@ from journeys.errors import InputError
 from journeys.learn.states import find_states
 from journeys.learn.workspace import workspace_for
 from journeys.model.folder import MANIFEST, Model, load_model, publish, save_model
+from journeys.model.origin import refuse_learned
 from journeys.model.table import Table
 
 
@@ -27,6 +28,7 @@ def start(
             f"{path}: for a cold start, `data` holds only `customer` and `outcome_window`. With a "
             "log to learn from, use `journeys train`."
         )
+    refuse_learned(out)
     if (out / MANIFEST).exists() and load_model(out).table.visits.any():
         raise InputError(
             f"{out} holds a model that has learned, and would be lost. Choose another --out."

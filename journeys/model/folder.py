@@ -19,6 +19,7 @@ from journeys.errors import InputError, listed
 from journeys.model.bandits import OneStep, one_step_from
 from journeys.model.calibration import Calibration
 from journeys.model.estimate import Estimator
+from journeys.model.exchange import exchange
 from journeys.model.network import Network
 from journeys.model.table import Table
 from journeys.version import VERSION
@@ -31,7 +32,7 @@ MANIFEST, WEIGHTS, LOGS = "model.json", "weights.safetensors", "tensorboard"
 SEEN, REPORT, PROMOTIONS = "seen.safetensors", "report.html", "promotions.json"
 _OURS = (MANIFEST, WEIGHTS, LOGS, SEEN, REPORT, PROMOTIONS)
 _PARTS = ("table", "network", "one_step", "bandit", "calibration")
-_PROGRAMME = ("from_ledger", "held_states", "held_beyond")
+_PROGRAMME = ("from_ledger", "held_states", "held_beyond", "ledger")
 SCORER = "Scorer"  # the class that loads a folder, unless its manifest names another
 _USES = {SCORER: "`journeys score` or `Scorer`", "Ranker": "`journeys rank` or `Ranker`"}
 _RESTORE = "Restore the folder from a copy, or train the model again."
@@ -51,6 +52,7 @@ class Model:
     verdict: dict[str, Any] | None = None  # from training, or from a programme's gate
     notes: tuple[str, ...] = ()  # what training said of the data
     from_ledger: bool = False  # all that it learned is in its programme's ledger
+    ledger: str = ""  # the id of the one that `learn` read
     held_states: Sequence[int] = ()  # of the table: too thin or unstable to roll out
     held_beyond: float = 1.0  # the pilot share outside which those keep the usual action
     bandit: OneStep | None = None  # what `bandit` or `contextual` learned
@@ -120,6 +122,8 @@ def read_folder(
     folder: Path, kind: str
 ) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]], str]:
     """The manifest, each part's tensors, and the version. `kind` is the class that asks."""
+    if not folder.exists() and _set_aside(folder.resolve()).is_dir():
+        folder = _set_aside(folder.resolve())  # between two renames, where there is no exchange
     if not folder.is_dir():
         raise InputError(
             f"{folder} is not a model folder. Give the folder that `journeys train` wrote."
@@ -218,6 +222,10 @@ def publish(draft: Path, folder: Path) -> None:
     earlier = _set_aside(folder)
     try:
         if folder.exists():
+            # The draft waits where `finish_swap` clears up, whichever of the two is then there.
+            if exchange(draft.rename(earlier), folder):
+                return
+            earlier.rename(draft)
             folder.rename(earlier)
         draft.rename(folder)
     finally:
@@ -225,7 +233,7 @@ def publish(draft: Path, folder: Path) -> None:
 
 
 def finish_swap(folder: Path) -> None:
-    """Completes a swap or undoes it, also after a kill between its two renames."""
+    """Completes a swap or undoes it, also after a kill."""
     earlier = _set_aside(folder)
     if not earlier.exists():
         return

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from journeys.data.events.as_of import Moment
     from journeys.data.events.prepare import Events
 
+SENDS = "\0sends"  # no column of a user's has such a name
 _STALE_DAYS = 2
 
 
@@ -29,8 +30,12 @@ def with_histories(
     at: "Moment | None",
     notes: list[str],
     place: Workplace | None = None,
+    sends: bool = False,
 ) -> Iterator[tuple[Sheet, np.ndarray]]:
-    """Each sheet with its features, and who has ended. It goes through `sheets` twice."""
+    """Each sheet with its features, and who has ended. It goes through `sheets` twice.
+
+    With `sends`, the column SENDS has each customer's sends that a cap or a cool-down may count.
+    """
     if events is None or at is None:
         yield from ((sheet, np.zeros(sheet.rows, bool)) for sheet in sheets)
         return
@@ -49,11 +54,16 @@ def with_histories(
     rows = ended = silent = 0
     days_stale = 0.0
     with nullcontext(place) if place else workplace() as place:
-        histories = histories_as_of(config, map(customers, sheets), events, at, place)
+        histories = histories_as_of(
+            config, map(customers, sheets), events, at, place, config.policy.reach * sends
+        )
         for sheet, history in zip(sheets, histories, strict=True):
             ended, days_stale = ended + history.ended.sum(), history.days_stale
             rows, silent = rows + sheet.rows, silent + (~history.has_events).sum()
-            yield replace(sheet, columns={**sheet.columns, **history.features}), history.ended
+            columns = {**sheet.columns, **history.features} | (
+                {SENDS: history.sends} if sends else {}
+            )
+            yield replace(sheet, columns=columns), history.ended
     if days_stale > _STALE_DAYS:
         notes.append(f"The latest event is {days_stale:,.0f} days before --at.")
     if silent > rows / 2:

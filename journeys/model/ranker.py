@@ -38,6 +38,7 @@ class Bookmark(NamedTuple):
 
     ranked: int = -(2**62)  # rankings made by then
     received: int = -(2**62)  # outcomes that had arrived by then
+    ledger: str = ""  # its id
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def overdue_from(decisions: np.ndarray, answered: np.ndarray) -> int:
 
 def gaps(decisions: np.ndarray, answered: np.ndarray) -> np.ndarray:
     """The periods that lack their outcomes, beside the usual one."""
-    expected = np.median(answered / decisions) * decisions
+    expected = np.quantile(answered / decisions, 0.5, method="higher") * decisions
     return np.flatnonzero((expected >= _SURELY_SOME) & _are_stragglers(answered, expected))
 
 

@@ -1,5 +1,6 @@
 """The ledger's decisions whose outcome window has closed, each with what it earned."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,7 +13,7 @@ from journeys.data.events.history import Ordered
 from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.ledger import Ledger
 from journeys.errors import InputError
-from journeys.monitor.gaps import overdue_from
+from journeys.monitor.gaps import gaps, overdue_from
 
 _KEPT = ["decision_id", "customer", "time", "action", "cost", "propensity", "pathway", "setting_id"]
 
@@ -22,11 +23,13 @@ class Matured:
     """`rows` is sorted by customer and time, and `features` is on its index."""
 
     rows: pd.DataFrame  # the ledger's columns, and `who`, `allowed`, `reward`, `ended`, `answered`
+    # and `before_gap`, where the customer's next decision was left out
     features: pd.DataFrame
     window: int
     waiting: int  # decisions whose window is still open, or whose outcomes are overdue
     stray: int  # outcomes that fall in no decision's window
     overdue: int = 0
+    unrecorded: Sequence[int] = ()  # the starts of earlier periods that lack their outcomes
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,13 +68,24 @@ class Matured:
         """By period: its decisions, and those of them with an outcome."""
         return np.bincount(self.period), np.bincount(self.period, self.rows.answered)
 
-    def without_overdue(self) -> Self:
-        if not len(self) or (kept := self.period < overdue_from(*self.answered)).all():
+    def only_recorded(self) -> Self:
+        """Without the periods whose outcomes seem to be missing. Their decisions go on waiting."""
+        if not len(self):
             return self
-        rows, features = (each[kept].reset_index(drop=True) for each in (self.rows, self.features))
-        late = len(self) - len(rows)
+        first_overdue = overdue_from(*self.answered)
+        missing = gaps(*(each[:first_overdue] for each in self.answered))
+        late = self.period >= first_overdue
+        if not (out := late | np.isin(self.period, missing)).any():
+            return self
+        rows = self.rows.assign(before_gap=np.append(out[1:], False))
+        rows, features = (each[~out].reset_index(drop=True) for each in (rows, self.features))
         return replace(
-            self, rows=rows, features=features, waiting=self.waiting + late, overdue=late
+            self,
+            rows=rows,
+            features=features,
+            waiting=self.waiting + int(out.sum()),
+            overdue=int(late.sum()),
+            unrecorded=self.starts[missing].tolist(),
         )
 
     def sheet(self, config: Config) -> Sheet:
@@ -120,11 +134,11 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
         ended[row[(row >= 0) & outcomes.ended.to_numpy()]] = True
         stray += int((~counted & ~named & (outcomes.reward != 0)).sum())
 
-    rows = rows.assign(reward=reward.round(9), ended=ended, answered=answered)
+    rows = rows.assign(reward=reward.round(9), ended=ended, answered=answered, before_gap=False)
     rows = rows[timeline.time + window <= at]
     known = pd.concat(features, ignore_index=True).loc[rows.index].reset_index(drop=True)
     closed = Matured(rows.reset_index(drop=True), known, window, len(reward) - len(rows), stray)
-    return closed.without_overdue()
+    return closed.only_recorded()
 
 
 def as_moments(times: pd.Series) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from journeys.config import Config, microseconds, validated
+from journeys.config import Config, microseconds
 from journeys.data.encoder import Encoder
 from journeys.decide.ledger import Ledger
 from journeys.decide.moments import Moment
@@ -16,7 +16,6 @@ from journeys.decide.plan import moment_for
 from journeys.errors import InputError, counted, listed
 from journeys.maths.intervals import Interval, word_for
 from journeys.monitor.drift import FeatureDrift, ResponseDrift, feature_drift, response_drift
-from journeys.monitor.gaps import gaps
 from journeys.monitor.groups import GroupSize, effect_has_levelled, group_sizes, lifts
 from journeys.monitor.matured import Matured, outcome_window, read_matured
 
@@ -61,16 +60,8 @@ def shown(moment: int) -> str:
     return str(np.datetime64(moment, "us").astype("datetime64[s]")) + "Z"
 
 
-def configs_in(ledger: Ledger) -> dict[str, Config]:
-    """By setting. The last is that of the latest decision."""
-    settings = ledger.settings()
-    if not len(settings):
-        raise InputError(f"{ledger.name} holds no decision yet. Run `journeys plan` first.")
-    return {row.setting_id: validated(row.config, ledger.name) for row in settings.itertuples()}
-
-
 def read_status(ledger: Ledger, at: Moment, window: str | None = None) -> Status:
-    configs = configs_in(ledger)
+    configs = ledger.configs()
     latest = list(configs.values())[-1]
     moment, lessons = moment_for(latest, at), ledger.lessons()
     lessons = [lesson for lesson in lessons if lesson["at"] <= moment]
@@ -210,8 +201,11 @@ def _notes(matured: Matured) -> Iterator[str]:
             f"The last {counted(matured.overdue, 'decision')} have next to no outcome, unlike "
             "those before, so they still wait. Record theirs, as 0 if they really earned nothing."
         )
-    if days := [shown(start)[:10] for start in matured.starts[gaps(*matured.answered)].tolist()]:
-        yield f"The periods from {listed(days)} have next to no outcome. Is an export missing?"
+    if days := [shown(start)[:10] for start in matured.unrecorded]:
+        yield (
+            f"The periods from {listed(days)} have next to no outcome, so their decisions count "
+            "nowhere. Record theirs, as 0 if they really earned nothing."
+        )
     if matured.stray:
         yield f"In no decision's window, and so not counted: {counted(matured.stray, 'outcome')}."
     rows = matured.rows

@@ -9,7 +9,7 @@ import numpy as np
 from journeys.config import Config, Range
 from journeys.data.eligibility import passes, read_allowed
 from journeys.data.ids import id_column
-from journeys.data.names import Lookup, text_form
+from journeys.data.names import Lookup, id_form
 from journeys.data.sheet import Sheet
 from journeys.errors import InputError, counted, listed, quoted
 from journeys.maths.intervals import Interval
@@ -70,8 +70,8 @@ def one_row(scorer: Scorer, sheet: Sheet, pick: Pick) -> Sheet:
     if pick.customer is not None:
         if not (column := id_column(sheet, scorer.ids)):
             raise InputError(f"{sheet.source} has no column of customers' ids. Use --row N.")
-        ids = sheet.texts(column)
-        code = Lookup(list(ids.categories)).find(text_form(pick.customer))
+        ids = sheet.ids(column)
+        code = Lookup(list(ids.categories)).find(id_form(pick.customer))
         chosen &= ids.codes == code
     if pick.row is not None:
         chosen &= np.arange(sheet.rows) == pick.row - 1

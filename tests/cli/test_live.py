@@ -97,7 +97,7 @@ def test_a_trained_model_keeps_its_policy_and_finds_its_list(live, plan, jobs, m
     jobs.train(log, categories=["segment"], **keys)
     assert Path(load_config(Path("job.yaml")).policy.suppress[0].file).is_absolute()
     Path("gone.csv").write_text("id\nc1\n")
-    assert "is also the input" in plan("--customer", "id", "--out", "gone.csv").err
+    assert "would be lost" in plan("--customer", "id", "--out", "gone.csv").err
     assert plan("--customer", "id").code == 0
     assert pd.read_csv("plan.csv").action[:3].tolist() == ["mail", "none", "mail"]
 

@@ -1,13 +1,12 @@
 import sqlite3
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from journeys import InputError, Ledger, Outcome
-from journeys.decide.ledger import LedgerUnavailable, Transaction
+from journeys.decide.ledger import LedgerUnavailable
 from journeys.model.folder import load_model
 from tests.live import MONDAY, day, people, write_model
 
@@ -83,7 +82,7 @@ def test_a_run_that_fails_leaves_nothing(live, monkeypatch):
 
     with live.policy(budgets=[{"sends": 5, "per": "7d"}]).decider() as decider:
         with monkeypatch.context() as patch:
-            patch.setattr(Transaction, "_count", stop)
+            patch.setattr("journeys.decide.ledger.transaction.count_sends", stop)
             with pytest.raises(KeyboardInterrupt):
                 decider.plan(people(10), MONDAY)
         assert live.logged().empty
@@ -157,16 +156,6 @@ def test_a_dropped_connection_is_made_again(live):
         )
         assert dropped == [(True,)]
         assert decider.decide("c", KEEN).action == "voucher"
-
-
-@pytest.mark.parametrize("on_each_ledger", ["sqlite"], indirect=True)
-def test_a_ledger_of_version_1_still_opens(live):
-    with closing(sqlite3.connect(live.ledger)) as connection:
-        connection.executescript(Path(__file__).with_name("ledger_v1.sql").read_text())
-    live.policy(budgets=[{"sends": 3, "per": "7d"}])
-    assert live.actions(people(2)) == ["voucher"] * 2
-    assert live.actions(people(9), day(1)).count("voucher") == 1
-    assert (len(live.logged()), live.outcomes().reward.tolist()) == (11, [9.5])
 
 
 def test_another_file_is_left_as_it_was(tmp_path):

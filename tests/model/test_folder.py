@@ -10,6 +10,8 @@ from journeys.model.folder import finish_swap, load_model, load_seen, publish, s
 from tests.jobs import MIXED, QUICK, Jobs, mixed_log, steady_log
 from tests.judge.logs import campaign
 
+RELEASED = Path(__file__).parents[1] / "released" / "0.1.0"
+
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
@@ -95,7 +97,7 @@ def test_a_swap_that_fails_or_is_killed_half_way_gives_the_earlier_model_back(fo
 
 def test_a_folder_of_format_1_scores_as_it_did_and_proves_nothing_unrandomised(command, tmp_path):
     """It learned from this log, and its stored verdict is `better`."""
-    folder, log = Path(__file__).with_name("format_1"), campaign(400, 0).drop(columns="propensity")
+    folder, log = RELEASED / "dqn", campaign(400, 0).drop(columns="propensity")
     scorer = Scorer.load(folder)
     scores = scorer.score(pd.DataFrame({"young": [0, 1]}))
     assert scores.q_mail.tolist() == pytest.approx([2.4877918, 6.4155688])

@@ -24,19 +24,30 @@ from journeys.data.workplace import Workplace
 from journeys.errors import InputError
 
 Moment = str | float | datetime
+_FEWEST_MATCHED = 0.01  # of the customers, and
+_SURE = 5  # of those: fewer may just be new
 
 
 class AsOf(NamedTuple):
     features: dict[str, pd.Series]
     ended: np.ndarray
     has_events: np.ndarray
+    sends: pd.Series  # lists of (time, the action's position or -1), or None
     days_stale: float  # from the latest event of any customer to the moment
 
 
 def histories_as_of(
-    config: Config, batches: Iterable[pd.Categorical], events: Events, at: Moment, place: Workplace
+    config: Config,
+    batches: Iterable[pd.Categorical],
+    events: Events,
+    at: Moment,
+    place: Workplace,
+    reach: int,
 ) -> Iterator[AsOf]:
-    """For each batch of ids, which may repeat, an entry for each. The events are read once."""
+    """For each batch of ids, which may repeat, an entry for each. The events are read once.
+
+    Sends are given as far back as `reach`.
+    """
     moment = Clock.of(config.data).moment(at, "--at")
     loader, sizes = Loader(config, place, moment), list[int]()
     for ids in batches:
@@ -47,21 +58,34 @@ def histories_as_of(
     loader.refuse_leaking_dates(np.array([moment]))
     if not loader.tally["events"] and loader.tally["after_until"]:
         raise InputError(f"--at: every event comes at or after {at}. Give a later time.")
-    spacing = (2**64 - 1) // (sum(sizes) + 1)  # spreads the rows' numbers over all keys
-    answer = partial(_answer, config, loader.kinds, moment, place.folder, spacing)
-    piles = list(loader.sorted(rows_each=1).each(answer))
+    listed = sum(sizes)
+    spacing = (2**64 - 1) // (listed + 1)  # spreads the rows' numbers over all keys
+    answer = partial(_answer, config, loader.kinds, moment, reach, place.folder, spacing)
+    store = loader.sorted(rows_each=1)
+    if loader.tally["events"] and store.census.ids < _FEWEST_MATCHED * listed and listed >= _SURE:
+        raise InputError(
+            f"Only {store.census.ids:,} of the {listed:,} customers have an event before --at, so "
+            "the events seem to use other ids. Export both with the same ids. If these customers "
+            "are all new, add their sign-ups to the events, or give the header alone."
+        )
+    piles = list(store.each(answer))
     for found in in_order(piles, place.workers, sizes):
+        sends = pd.Series(
+            found["sends"].to_pylist() if reach else [None] * len(found), dtype=object
+        )
+        found = found.drop_columns("sends")
         *features, ended, has_events = (column for _, column in found.to_pandas().items())
         yield AsOf(
             dict(zip(config.features.derived, features, strict=True)),
             ended.to_numpy(bool),
             has_events.to_numpy(bool),
+            sends,
             max(moment - loader.latest, 0) / DAY,
         )
 
 
 def _answer(
-    config: Config, kinds: Kinds, moment: int, folder: Path, spacing: int, run: Run
+    config: Config, kinds: Kinds, moment: int, reach: int, folder: Path, spacing: int, run: Run
 ) -> Pile:
     """What `AsOf` holds, under a key that rises with the row that asked."""
     timelines = run.timelines()
@@ -73,8 +97,19 @@ def _answer(
         kind = pa.string() if features[name].dtype == object else None
         columns[f"feature_{position}"] = pa.array(features[name], kind, from_pandas=True)
     columns["ended"] = ending_times(config, kinds, timelines) < moment
+    columns["sends"] = _sends_since(moment - reach, config, kinds, past, len(who))
     found = pa.record_batch(columns | {"has_events": np.isin(who, past.who)})
     key = run.listed["row"].to_numpy().astype(np.uint64) * np.uint64(spacing)
     return pile_up(
         folder, "answers", found.take(run.listed["who"]).append_column(KEY, pa.array(key))
     )
+
+
+def _sends_since(
+    start: int, config: Config, kinds: Kinds, events: pd.DataFrame, customers: int
+) -> pa.Array:
+    is_send = events.kind.isin(kinds.codes(config.data.sends))
+    sends = events[is_send & (events.time > start) & (events.action != config.default_index)]
+    pairs = np.column_stack([sends.time, np.maximum(sends.action, -1)]).astype(np.int64)
+    starts = np.searchsorted(sends.who, np.arange(customers + 1)).astype(np.int32)
+    return pa.ListArray.from_arrays(starts, pa.FixedSizeListArray.from_arrays(pairs.ravel(), 2))

@@ -14,15 +14,17 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 from pydantic_core import from_json
 
+from journeys.config import Config, validated
 from journeys.data.ids import refuse_respelt
 from journeys.decide.identity import checked_id
 from journeys.decide.ledger.database import Database, LedgerBusy
 from journeys.decide.ledger.entries import Outcome
 from journeys.decide.ledger.outcomes import Receipt
+from journeys.decide.ledger.plans import Cancelled
 from journeys.decide.ledger.schema import bring_up_to_date
 from journeys.decide.ledger.sqlite import Sqlite
 from journeys.decide.ledger.transaction import Transaction
-from journeys.decide.moments import Moment, moment_of
+from journeys.decide.moments import Moment, as_text, moment_of
 from journeys.errors import InputError, quoted
 
 Location = str | os.PathLike[str]
@@ -60,6 +62,10 @@ class Ledger:
             if not create and not self._database.has_table("journeys_schema"):
                 raise _absent(self.name)
             bring_up_to_date(self._database)
+            [(self.id, self.has_spellings)] = self._database.run(
+                "SELECT value, EXISTS (SELECT 1 FROM journeys_spellings) FROM journeys_facts "
+                "WHERE name = 'id'"
+            )
         except BaseException:
             self.close()
             raise
@@ -114,16 +120,42 @@ class Ledger:
                     receipts[got] += 1
                 given = (each.customer for each in some if each.decision_id is None)
                 customers = [checked_id(customer) for customer in given if customer is not None]
+                spelt, erased = (
+                    transaction.spellings(customers),
+                    transaction.erasures.found(customers),
+                )
+                customers = [spelt.get(each, each) for each in customers if each not in erased]
                 respelt |= transaction.respelt(customers)
                 refuse_respelt(respelt)
                 known = transaction.known(customers)
                 strangers += sum(customer not in known for customer in customers)
         return Recorded(receipts, first_ignored, strangers)
 
+    def spelt(self, customers: Sequence[str]) -> list[str]:
+        """Ids in their one form, as this ledger spells them."""
+        if not self.has_spellings:
+            return list(customers)
+        with self.writing() as transaction:
+            spellings = transaction.spellings(customers)
+        return [spellings.get(customer, customer) for customer in customers]
+
+    def cancel(self, moment: int) -> Cancelled:
+        """Takes back the plan for that time, in microseconds since 1970, as never sent."""
+        with self.writing() as transaction:
+            if (nearest := transaction.plans.within(2**61, moment)[:1]) != [moment]:
+                cure = f"The nearest is for {as_text(nearest[0])}." if nearest else "It has none."
+                raise InputError(f"--at: {self.name} has no plan for {as_text(moment)}. {cure}")
+            return transaction.plans.cancel(moment)
+
+    def readmit(self, *customers: object) -> None:
+        """Lets erased ids be used again, as new customers."""
+        with self.writing() as transaction:
+            transaction.erasures.remove([checked_id(customer) for customer in customers])
+
     def erase(self, *customers: object) -> tuple[int, int]:
         """Deletes their decisions and outcomes, and returns how many of each."""
         with self.writing() as transaction:
-            counts = transaction.erase([checked_id(customer) for customer in customers])
+            counts = transaction.erasures.erase([checked_id(customer) for customer in customers])
         with self._turn:
             self._database.purge()
         return counts
@@ -161,11 +193,20 @@ class Ledger:
         return self._frames(_OUTCOMES, "journeys_outcomes ORDER BY serial", [], chunk)
 
     def settings(self) -> pd.DataFrame:
-        """The catalogue and the config behind each `setting_id`. The latest decision's is last."""
-        latest = "SELECT setting_id FROM journeys_decisions ORDER BY time DESC, serial DESC LIMIT 1"
+        """The catalogue and the config behind each `setting_id`. The last to be used is last."""
+        latest = "SELECT setting_id FROM journeys_decisions ORDER BY serial DESC LIMIT 1"
         source = f"journeys_settings ORDER BY setting_id IN ({latest}), setting_id"
         frame = pd.concat(self._frames(_SETTINGS, source, [], _CHUNK), ignore_index=True)
         return frame.assign(actions=_parsed(frame.actions), config=_parsed(frame.config))
+
+    def configs(self) -> dict[str, Config]:
+        """By setting. The last to be used is last."""
+        if not len(settings := self.settings()):
+            raise InputError(f"{self.name} holds no decision yet. Run `journeys plan` first.")
+        return {row.setting_id: validated(row.config, self.name) for row in settings.itertuples()}
+
+    def last_config(self) -> Config:
+        return list(self.configs().values())[-1]
 
     def lessons(self) -> list[dict[str, Any]]:
         """What each `journeys learn` found, by its time, `at`."""

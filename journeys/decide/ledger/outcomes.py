@@ -5,10 +5,12 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from journeys.data.decisions import LARGEST_REWARD
-from journeys.data.names import text_form
+from journeys.data.names import id_form
 from journeys.decide.identity import LONGEST_ID, checked_id, customer_key
 from journeys.decide.ledger.database import Database, Row, among
 from journeys.decide.ledger.entries import Outcome
+from journeys.decide.ledger.erasures import Erasures
+from journeys.decide.ledger.spellings import spellings
 from journeys.decide.moments import moment_of, now
 from journeys.errors import InputError, quoted
 
@@ -22,6 +24,7 @@ class Receipt(Enum):
     REPEATED = auto()
     IGNORED = auto()  # it differs from the customer's outcome of that id, which stands
     REPLACED = auto()
+    ERASED = auto()  # its customer was, so it is left out
 
 
 class _Stored(NamedTuple):
@@ -36,22 +39,31 @@ class _Stored(NamedTuple):
 
 
 def add_outcomes(
-    database: Database, outcomes: Sequence[Outcome], replace: bool
+    database: Database, erasures: Erasures, outcomes: Sequence[Outcome], replace: bool
 ) -> list[Receipt | InputError]:
     """With `replace`, one that differs takes the place of the ledger's."""
     query = f"SELECT {', '.join(_Stored._fields)} FROM journeys_outcomes WHERE outcome_id {{among}}"
     ids = [each.outcome_id for each in outcomes if _is_key(each.outcome_id)]
     stored = {row[0]: _Stored(*row) for row in among(database, query, ids)}
     query = (
-        "SELECT decision_id, customer, max(position) FROM journeys_decisions "
-        "WHERE decision_id {among} GROUP BY decision_id, customer"
+        "SELECT decision_id, substr(customer_key, 4), max(position) FROM journeys_decisions "
+        "WHERE decision_id {among} GROUP BY decision_id, customer_key"
     )
     named = list(filter(_is_key, (each.decision_id or "" for each in outcomes)))
     owners = {row[0]: row[1:] for row in among(database, query, named)}
-    received, latest = now(), _latest_decisions(database, outcomes)
+    forms = {each.customer: id_form(each.customer) for each in outcomes}
+    customers = list(filter(_is_key, forms.values()))
+    erased, spelt = erasures.found([*customers, *named]), spellings(database, customers)
+    loose = {forms[o.customer] for o in outcomes if o.decision_id is None and o.time is None}
+    received, latest = now(), _latest_decisions(database, {spelt.get(c, c) for c in loose})
     met: dict[str, _Stored] = {}  # each id of these outcomes, with what now stands under it
 
     def receive(outcome: Outcome) -> Receipt:
+        if (
+            outcome.decision_id not in owners
+            and {outcome.decision_id, forms[outcome.customer]} & erased
+        ):
+            return Receipt.ERASED
         is_again = outcome.outcome_id in met
         before = met.get(outcome.outcome_id) or stored.get(outcome.outcome_id)
         try:
@@ -60,7 +72,9 @@ def add_outcomes(
             if before and not replace:
                 return Receipt.IGNORED
             raise
-        if before and row.customer != before.customer:
+        if row.decision_id is None:
+            row = row._replace(customer=spelt.get(row.customer, row.customer))
+        if before and id_form(row.customer) != id_form(before.customer):
             raise InputError(
                 f"outcome_id: {quoted(row.outcome_id)} is already another customer's outcome, so "
                 "one would be lost. Give each outcome an id that no other has ever had."
@@ -91,15 +105,14 @@ def add_outcomes(
     return results
 
 
-def _latest_decisions(database: Database, outcomes: Sequence[Outcome]) -> dict[str, str]:
+def _latest_decisions(database: Database, loose: set[str]) -> dict[str, str]:
     """With neither a decision nor a time, an outcome follows the customer's latest decision.
 
     One that is planned for later counts only where there is no other.
     """
-    loose = {text_form(o.customer) for o in outcomes if o.decision_id is None and o.time is None}
     query = (
-        "SELECT customer, decision_id FROM journeys_decisions WHERE customer_key {among} "
-        "AND position = 0 ORDER BY time <= ?, time, serial"
+        "SELECT substr(customer_key, 4), decision_id FROM journeys_decisions "
+        "WHERE customer_key {among} AND position = 0 ORDER BY time <= ?, time, serial"
     )
     return dict(among(database, query, list(map(customer_key, filter(_is_key, loose))), now()))
 
@@ -121,7 +134,7 @@ def _checked(outcome: Outcome, owners: dict[str, Row], received: int) -> _Stored
                 f"decision_id: {quoted(outcome.decision_id)} is not in the ledger. Give the id "
                 "that came with the decision, or `customer` in its place."
             )
-        if customer not in (None, owner):
+        if customer not in (None, id_form(owner)):
             raise InputError("customer: the decision was another customer's. Correct one of them.")
         customer = owner
     if customer is None:

@@ -4,10 +4,20 @@ To change it, add a step to `STEPS` and never edit one: a ledger's version is th
 that it has taken. Times are microseconds since 1970, in UTC.
 """
 
+import uuid
+from collections.abc import Callable
+
 from journeys.decide.ledger.database import Database
+from journeys.decide.ledger.plans import find_plans
+from journeys.decide.ledger.spellings import find_spellings
 from journeys.errors import InputError
 
-STEPS = (
+
+def _name_ledger(database: Database) -> None:
+    database.run("INSERT INTO journeys_facts VALUES ('id', ?)", [uuid.uuid4().hex])
+
+
+STEPS: tuple[tuple[str | Callable[[Database], None], ...], ...] = (
     (
         "CREATE TABLE journeys_schema (version INTEGER NOT NULL)",
         "INSERT INTO journeys_schema VALUES (0)",
@@ -69,6 +79,23 @@ STEPS = (
             PRIMARY KEY (action, cost, time)
         )""",
     ),
+    (
+        # `id` names the ledger. The others are the rules and the suppression lists last in force.
+        "CREATE TABLE journeys_facts (name {key} PRIMARY KEY, value TEXT NOT NULL)",
+        _name_ledger,
+        "CREATE TABLE journeys_plans (time BIGINT PRIMARY KEY)",
+        find_plans,
+        # Keyed hashes of erased customers' ids, and of their decisions' ids.
+        "CREATE TABLE journeys_erased (digest {key} PRIMARY KEY)",
+        """CREATE TABLE journeys_spellings (
+            customer {key} NOT NULL,
+            spelling {key} NOT NULL,
+            kept INTEGER NOT NULL,
+            PRIMARY KEY (customer, spelling)
+        )""",
+        find_spellings,
+        "CREATE INDEX journeys_endings ON journeys_outcomes (customer) WHERE ended = 1",
+    ),
 )
 
 
@@ -78,7 +105,10 @@ def bring_up_to_date(database: Database) -> None:
     with database.writing():
         for step in STEPS[_version(database) :]:  # another process may have been first
             for statement in step:
-                database.run(statement.format(serial=database.serial, key=database.key))
+                if callable(statement):
+                    statement(database)
+                else:
+                    database.run(statement.format(serial=database.serial, key=database.key))
         database.run("UPDATE journeys_schema SET version = ?", [len(STEPS)])
 
 

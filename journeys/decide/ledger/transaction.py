@@ -1,10 +1,11 @@
 """What a writer may read and add while it holds the ledger."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
 from functools import partial
-from itertools import chain, repeat
-from typing import NamedTuple
+from itertools import compress, repeat
+from operator import not_
+from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
@@ -13,7 +14,11 @@ from journeys.config import DAY
 from journeys.decide.identity import customer_key
 from journeys.decide.ledger.database import Database, Row, among
 from journeys.decide.ledger.entries import Decision, Entries, Outcome, Placing, Setting
+from journeys.decide.ledger.erasures import Erasures
 from journeys.decide.ledger.outcomes import Receipt, add_outcomes
+from journeys.decide.ledger.plans import Plans
+from journeys.decide.ledger.sends import Sends, count_sends, sends_around
+from journeys.decide.ledger.spellings import spellings
 from journeys.errors import InputError
 
 _ROWS_AT_ONCE = 50_000
@@ -23,45 +28,36 @@ _DECISION = (
     *("features", "customer_key", "time", "setting_id"),
 )
 _PLACING = ("decision_id", "position", "action", "propensity", "pathway")
-_SO_FAR = """COALESCE((
-    SELECT so_far FROM journeys_sends s WHERE s.action = {0} AND s.cost = {1} AND s.time <= {2}
-    ORDER BY s.time DESC LIMIT 1
-), 0)"""
-_WINDOWS = f"""
-    SELECT e.time, c.action, c.cost, {_SO_FAR.format("c.action", "c.cost", "e.time")}
-        - {_SO_FAR.format("c.action", "c.cost", "e.time - ?")}
-    FROM journeys_costs c CROSS JOIN (
-        SELECT CAST(? AS BIGINT) AS time
-        UNION SELECT l.time FROM journeys_costs k CROSS JOIN journeys_sends l
-        WHERE l.action = k.action AND l.cost = k.cost AND l.time > ? AND l.time < ?
-    ) e"""
-# SQLite cannot tell an upsert's ON from a join's without the WHERE.
-_ADD_COSTS = (
-    "INSERT INTO journeys_costs SELECT action, cost FROM n WHERE true ON CONFLICT DO NOTHING"
-)
-_COUNT_NOW = f"""
-    INSERT INTO journeys_sends
-    SELECT action, cost, ?, number + {_SO_FAR.format("n.action", "n.cost", "?")} FROM n WHERE true
-    ON CONFLICT (action, cost, time) DO UPDATE SET so_far = excluded.so_far"""
-_COUNT_LATER = """
-    UPDATE journeys_sends AS s
-    SET so_far = so_far
-        + COALESCE((SELECT number FROM n WHERE n.action = s.action AND n.cost = s.cost), 0)
-    WHERE action IN (SELECT action FROM n) AND cost IN (SELECT cost FROM n) AND time > ?"""
-
-
-class Sends(NamedTuple):
-    """How often an action was taken, at one cost, in a window."""
-
-    window_end: int
-    action: str
-    cost: Decimal
-    number: int
 
 
 class Transaction:
     def __init__(self, database: Database) -> None:
         self._database, self._among = database, partial(among, database)
+        self.erasures, self.plans = Erasures(database), Plans(database)
+
+    def fact(self, name: str) -> str | None:
+        rows = self._database.run("SELECT value FROM journeys_facts WHERE name = ?", [name])
+        return rows[0][0] if rows else None
+
+    def set_fact(self, name: str, value: str) -> None:
+        if self.fact(name) != value:
+            self._database.run(
+                "INSERT INTO journeys_facts VALUES (?, ?) "
+                "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+                [name, value],
+            )
+
+    def last_policy(self) -> dict[str, Any]:
+        """That of the last decision to be made."""
+        rows = self._database.run(
+            "SELECT * FROM journeys_settings WHERE setting_id = "
+            "(SELECT setting_id FROM journeys_decisions ORDER BY serial DESC LIMIT 1)"
+        )
+        return json.loads(rows[0][-1]).get("policy", {}) if rows else {}
+
+    def has_served(self, model_version: str) -> bool:
+        query = "SELECT 1 FROM journeys_settings WHERE model_version = ? LIMIT 1"
+        return bool(self._database.run(query, [model_version]))
 
     def latest(self) -> int | None:
         """A number that changes whenever a decision is added."""
@@ -90,6 +86,18 @@ class Transaction:
         keys = {customer_key(customer): customer for customer in customers}
         query = "SELECT DISTINCT customer_key FROM journeys_decisions WHERE customer_key {among}"
         return {keys[key] for (key,) in self._among(query, list(keys))}
+
+    def spellings(self, customers: Sequence[str]) -> dict[str, str]:
+        return spellings(self._database, customers)
+
+    def endings(self, customers: Sequence[str]) -> dict[str, int]:
+        """For those who have ended, when they last did."""
+        query = (
+            "SELECT o.customer, max(COALESCE(o.time, d.time, o.received)) FROM journeys_outcomes o "
+            "LEFT JOIN journeys_decisions d ON d.decision_id = o.decision_id "
+            "WHERE o.customer {among} AND o.ended = 1 GROUP BY o.customer"
+        )
+        return dict(self._among(query, customers))
 
     def respelt(self, customers: Iterable[str]) -> dict[str, str]:
         """Those whom it knows only with other leading zeros, each with its own spelling."""
@@ -122,7 +130,7 @@ class Transaction:
     ) -> list[Row]:
         """(customer, time, action) for each time that they got one of the actions."""
         query = (
-            "SELECT customer, time, action FROM journeys_decisions "
+            "SELECT substr(customer_key, 4), time, action FROM journeys_decisions "
             # The sum keeps the planner off the index of times, which holds every customer.
             "WHERE customer_key {among} AND action {among} AND time + 0 BETWEEN ? AND ?"
         )
@@ -130,23 +138,26 @@ class Transaction:
         return self._among(query, keys, wanted, after + 1, before - 1)
 
     def sends(self, at: int, per: int) -> list[Sends]:
-        """For the window (at - per, at], and each later one that holds `at` and ends on a send."""
-        rows = self._database.run(_WINDOWS, [per, at, at, at + per])
-        return [Sends(end, action, Decimal(repr(cost)), n) for end, action, cost, n in rows if n]
+        return sends_around(self._database, at, per)
 
     def add(self, entries: Entries) -> None:
+        """Of an erased customer's decision, only that it was theirs is kept."""
         setting, database = entries.setting, self._database
         self._note(setting)
         costs = np.array(setting.costs)[entries.action].tolist()
         columns = (entries.customers, costs, _as_lists(entries), entries.features)
         keys = map(customer_key, entries.customers)
         rest = zip(*columns, keys, repeat(entries.time), repeat(setting.row[0]))
-        rows = map(tuple.__add__, entries.decisions, rest)
+        rows: Iterable[Row] = map(tuple.__add__, entries.decisions, rest)
+        if erased := self.erasures.found(entries.customers):
+            kept = [customer not in erased for customer in entries.customers]
+            rows = compress(rows, kept)
+            self.erasures.add([*compress(entries.ids, map(not_, kept))])
         database.insert("journeys_decisions", _DECISION, rows)
         counts = np.bincount(entries.action, minlength=len(setting.actions)).tolist()
         taken = zip(setting.actions, setting.costs, counts, strict=True)
-        if sent := [each for each in taken if each[2] and each[0] != setting.default_action]:
-            self._count(sent, entries.time)
+        sent = [each for each in taken if each[2] and each[0] != setting.default_action]
+        count_sends(database, sent, entries.time)
 
     def add_placings(
         self, setting: Setting, time: int, placings: Sequence[tuple[Placing, str, str]]
@@ -164,32 +175,13 @@ class Transaction:
         self, outcomes: Sequence[Outcome], replace: bool = False
     ) -> list[Receipt | InputError]:
         """For each: what became of it, or else why it was left out."""
-        return add_outcomes(self._database, outcomes, replace)
-
-    def erase(self, customers: Sequence[str]) -> tuple[int, int]:
-        """The numbers of decisions and of outcomes that were deleted."""
-        counts = []
-        for theirs, keys in (
-            ("FROM journeys_decisions WHERE customer_key {among}", [*map(customer_key, customers)]),
-            ("FROM journeys_outcomes WHERE customer {among}", customers),
-        ):
-            counts.append(sum(n for (n,) in self._among(f"SELECT count(*) {theirs}", keys)))
-            self._among(f"DELETE {theirs}", keys)
-        return counts[0], counts[1]
+        return add_outcomes(self._database, self.erasures, outcomes, replace)
 
     def _note(self, setting: Setting) -> None:
         self._database.run(
             "INSERT INTO journeys_settings VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
             setting.row,
         )
-
-    def _count(self, sent: list[tuple[str, float, int]], time: int) -> None:
-        """Adds (action, cost, how many) to the running counts at that time, and at later ones."""
-        run, values = self._database.run, list(chain.from_iterable(sent))
-        new = f"WITH n (action, cost, number) AS (VALUES {', '.join(['(?, ?, ?)'] * len(sent))})"
-        run(f"{new} {_ADD_COSTS}", values)
-        run(f"{new} {_COUNT_NOW}", [*values, time, time])
-        run(f"{new} {_COUNT_LATER}", [*values, time])
 
 
 def _as_lists(entries: Entries) -> Iterator[str]:

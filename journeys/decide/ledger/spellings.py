@@ -1,0 +1,53 @@
+"""Ids that a ledger of schema 1 holds in another form than `id_form` gives.
+
+Groups and decisions' ids are hashes of the id, so such a customer keeps the spelling of their
+first decision, however an export writes them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from journeys.data.names import id_form
+from journeys.decide.identity import customer_key
+from journeys.decide.ledger.database import Database, among
+
+_PAGE = 100_000
+
+
+def spellings(database: Database, customers: Sequence[str]) -> dict[str, str]:
+    """The ledger's own spelling, for those who have one."""
+    query = "SELECT customer, spelling FROM journeys_spellings WHERE customer {among} AND kept = 1"
+    return dict(among(database, query, customers))
+
+
+def find_spellings(database: Database) -> None:
+    """Fills the table of spellings, and gives all of a customer's decisions one key."""
+    found = defaultdict[str, set[str]](set)
+    decided = (key[3:] for key in _distinct(database, "journeys_decisions", "customer_key"))
+    for ids in (decided, _distinct(database, "journeys_outcomes", "customer")):
+        for spelling in ids:
+            if (customer := id_form(spelling)) not in (spelling, ""):
+                found[customer] |= {spelling, customer}
+    query = (
+        "SELECT customer, min(serial) FROM journeys_decisions WHERE customer_key {among} "
+        "GROUP BY customer"
+    )
+    keys = [customer_key(spelling) for each in found.values() for spelling in each]
+    first, rows = dict[str, int](among(database, query, keys)), []
+    for customer, each in found.items():
+        kept, *later = sorted(each & first.keys() or {customer}, key=lambda s: first.get(s, 0))
+        rows += [(customer, spelling, int(spelling == kept)) for spelling in each]
+        for spelling in later:
+            database.run(
+                "UPDATE journeys_decisions SET customer_key = ? WHERE customer_key = ?",
+                [customer_key(kept), customer_key(spelling)],
+            )
+    database.insert("journeys_spellings", ("customer", "spelling", "kept"), rows)
+
+
+def _distinct(database: Database, table: str, column: str) -> Iterator[str]:
+    query = f"SELECT DISTINCT {column} FROM {table} WHERE {column} > ? ORDER BY 1 LIMIT {_PAGE}"
+    rows = database.run(query, [""])
+    while rows:
+        yield from (text for (text,) in rows)
+        rows = database.run(query, rows[-1])

@@ -1,0 +1,51 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.live import people
+from tests.loop.conftest import liked, monday
+
+
+@pytest.mark.parametrize("unrecorded", [[0], [1], [1, 2]])
+@pytest.mark.parametrize("discount", [0, 0.5])
+def test_weeks_with_no_outcomes_are_unknown_and_not_zero(programme, unrecorded, discount):
+    programme.start(200, discount=discount, actions={"none": {}, "mail": {"cost": 0.5}})
+    for week in range(5):
+        plan = programme.plan(week)
+        if week not in unrecorded:
+            programme.pay(plan, 2.0)
+    assert "have next to no outcome" in programme.learn(5)
+    assert programme.scores().q_none.tolist() == pytest.approx([2 / (1 - discount)] * 2, rel=0.01)
+    status = programme.status(5)
+    assert (status["waiting"], status["response_drift"]) == (200 * len(unrecorded), [])
+
+
+def test_a_learned_model_keeps_to_its_ledger(programme, command):
+    def refusal(*words):
+        before = Path("model/model.json").read_bytes()
+        ran = command(*words)
+        assert (ran.code, Path("model/model.json").read_bytes()) == (2, before)
+        return ran.err
+
+    programme.start(40, discount=0.3)
+    programme.week(0, liked)
+    shutil.move("ledger.db", "other.db"), shutil.move("model", "other")
+    programme.start(60)
+    learn, at = ("learn", "model", "--out", "model"), ("--at", monday(1))
+    assert "another programme's" in refusal(*learn, "--ledger", "other.db", *at)
+    programme.week(0, liked)
+    assert "another programme's" in refusal(*learn, "--ledger", "other.db", *at)
+    assert "would be lost" in refusal("learn", "other", "--ledger", "other.db", "--out", "model")
+
+    plan = ("plan", "model", "customers.csv", *at, "--out", "plan.csv", "--ledger")
+    assert "no ledger at legder.db" in refusal(*plan, "legder.db")
+    assert not Path("legder.db").exists()
+    assert "learned from another ledger" in refusal(*plan, "other.db")
+    assert not command("approve", "model", "--ledger", "new.db").code
+    assert not command(*plan, "new.db").code
+
+    people(4, action="none", reward=1).to_csv("log.csv")
+    log = {"decisions": "log.csv", "action": "action", "reward": "reward"}
+    programme.configure(data=log, features={"categories": ["segment"]})
+    assert "has learned from a ledger" in refusal("train", "job.yaml", "--out", "model")
