@@ -66,6 +66,9 @@ def record(
     date_order: Annotated[
         DateOrder | None, Option(help="How to read 03/04/2026, where the table leaves it in doubt.")
     ] = None,
+    time_format: Annotated[
+        str | None, Option(help="A strptime pattern, or `excel`, for times in no standard form.")
+    ] = None,
     replace: Annotated[
         bool, Option("--replace", help="Correct the ledger's outcomes that have these ids.")
     ] = False,
@@ -76,9 +79,9 @@ def record(
 
     if len(outcomes) > 1 and not config:
         raise InputError("Give one table of outcomes, which may be a folder or a quoted glob.")
-    how = reading(encoding, decimal, date_order)
+    how = reading(encoding, decimal, date_order, time_format)
     if config and how != reading("utf-8", None):
-        raise InputError(f"For events, set `encoding`, `decimal` and `date_order` in {config}.")
+        raise InputError(f"For events, say in {config} how the files are to be read.")
     with Ledger(ledger, create=False) as opened:
         if config:
             headline, *notes = record_events(opened, outcomes, config, replace)

@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import ValidationError
 from typer import Argument, Option
 
-from journeys.config import Reading
+from journeys.config.timing import Timing
 from journeys.errors import InputError
 
 
@@ -50,11 +50,15 @@ AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 def reading(
-    encoding: str | None, decimal: DecimalMark | None, date_order: DateOrder | None = None
-) -> Reading:
+    encoding: str | None,
+    decimal: DecimalMark | None,
+    date_order: DateOrder | None = None,
+    time_format: str | None = None,
+) -> Timing:
+    keys = {"encoding": encoding, "decimal": decimal, "date_order": date_order}
     try:
-        return Reading.model_validate(
-            {"encoding": encoding, "decimal": decimal, "date_order": date_order}
-        )
+        return Timing.model_validate(keys | ({"time_format": time_format} if time_format else {}))
     except ValidationError as error:
-        raise InputError(f"--encoding: {error.errors()[0]['ctx']['error']}.") from None
+        first = error.errors()[0]
+        option = str(first["loc"][0]).replace("_", "-")
+        raise InputError(f"--{option}: {first['ctx']['error']}.") from None

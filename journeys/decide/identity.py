@@ -10,6 +10,7 @@ from zlib import crc32
 
 import numpy as np
 
+from journeys.data.binary import decoded
 from journeys.data.ids import refuse_rounded
 from journeys.data.names import NULL_MARKS, id_form
 from journeys.data.sheet import Sheet
@@ -27,7 +28,7 @@ def checked_id(customer: object) -> str:
     """In the one form, so that 17, 17.0 and "17" are one customer."""
     if isinstance(customer, str) and _ORDINARY.fullmatch(customer) and customer not in NULL_MARKS:
         return customer
-    if not re.fullmatch(_SOUND, text := id_form(customer)):
+    if not re.fullmatch(_SOUND, text := id_form(decoded([customer])[0])):
         raise InputError(f"customer: this {_PROBLEM}")
     return text
 

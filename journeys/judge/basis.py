@@ -36,7 +36,7 @@ class Basis:
     recent contacts, which may show fatigue, or only whom the log's rule favoured.
     """
 
-    def __init__(self, sample: Sample, guide: Estimator | None) -> None:
+    def __init__(self, sample: Sample, guide: Estimator | None, patterns: bool = False) -> None:
         self._sample, self._guide = sample, guide
         decisions, some = sample.decisions, some_rows(len(sample), 20_000)
         self._knots = _knots(sample)
@@ -55,7 +55,8 @@ class Basis:
         self._distant = np.hstack([self._distant, _own_averages(decisions.reward, position)])
         taken = decisions.action[:, None] == self._common
         recent, distant = _traces(taken, position)
-        self._pattern = _patterns(decisions.action != sample.config.default_index, position)
+        contact = decisions.action != sample.config.default_index
+        self._pattern = _patterns(contact, position) if patterns else None
         known = np.hstack(list(self._groups(some))[:_CONTACTS], dtype=float)
         if not _tells_more(np.hstack([recent[some], distant[some]]), taken[some], known):
             self._recent = np.hstack([self._recent, recent])
@@ -109,28 +110,29 @@ class Basis:
         peaks = [np.interp(steps, self._knots, peak) for peak in np.eye(len(self._knots))]
         yield np.column_stack(peaks)[step]
         yield self._seasons[self._date[rows]]
-        view, contacts = self._guides_view(inputs, rows) if self._guide else (inputs[:, :0],) * 2
+        nothing = inputs[:, :0]
+        view, sends = self._guides_view(inputs, rows) if self._guide else (nothing, None)
         yield view
         yield inputs[:, self._moving_inputs[: _MOST_COLUMNS // 4]]
         yield self._recent[rows]
         yield self._distant[rows]
         bins = [sample.decisions.values[rows, f, None] > edges for f, edges in self._edges.items()]
-        yield np.hstack([inputs[:, :0], *bins])[:, : _MOST_COLUMNS // 3]
+        yield np.hstack([nothing, *bins])[:, : _MOST_COLUMNS // 3]
         yield np.delete(inputs, self._moving_inputs, axis=1)[:, :_MOST_COLUMNS]
-        yield contacts
+        if self._pattern is not None:
+            pattern = self._pattern[rows, None] == np.arange(1, 2**_PATTERN)
+            yield pattern if sends is None else np.hstack([pattern, pattern & sends])
 
     def _guides_view(self, inputs: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Its values and its choice; and the pattern of contacts, alone and where it adds one."""
+        """Its values and its choice; and whether that is a contact."""
         estimate = cast(Estimator, self._guide).estimate(inputs)
         action = choose(
             estimate, self._sample.allowed[rows], self._sample.config.default_index
         ).action
         q = np.nan_to_num(estimate.q)
         value = q[np.arange(len(rows)), action, None]
-        pattern = self._pattern[rows, None] == np.arange(1, 2**_PATTERN)
-        sends = action[:, None] != self._sample.config.default_index
         view = np.hstack([value, q[:, self._common] - value, action[:, None] == self._common])
-        return view, np.hstack([pattern, pattern & sends])
+        return view, action[:, None] != self._sample.config.default_index
 
 
 def _patterns(contact: np.ndarray, position: np.ndarray) -> np.ndarray:

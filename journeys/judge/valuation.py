@@ -42,7 +42,7 @@ class Valuation:
 def value_policies(
     policies: Sequence[Policy], sample: Sample, guide: Estimator | None
 ) -> list[Valuation]:
-    basis, fold = Basis(sample, guide), folds_of(sample.customer, _FOLDS)
+    basis, fold = Basis(sample, guide, patterns=True), folds_of(sample.customer, _FOLDS)
     asked = [each for policy in policies for each in (policy, policy.own) if each]
     everyone = [the_logs(sample), *(policy for policy in asked if policy.name != LOG)]
     readings = [

@@ -68,7 +68,7 @@ def learn(
             earlier = [lesson for lesson in ledger.lessons() if lesson["at"] <= moment]
             last = earlier[-1] if earlier else {}
             changes = find_changes(matured, config, last)
-            lessons = Lessons.of(matured, config, [change.moment for change in changes])
+            lessons = Lessons.of(matured.in_journeys, config, [change.moment for change in changes])
             progress("Reading the ledger", 1, 1)
 
             model, sample, found = with_catalogue(incumbent, config), None, {}

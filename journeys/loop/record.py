@@ -5,7 +5,9 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from journeys.config import DAY, Reading
+from journeys.config import DAY
+from journeys.config.timing import Timing
+from journeys.data.currencies import currency_column, currency_titles, in_one_currency
 from journeys.data.events.load import SURELY_DATES
 from journeys.data.files import Table, read_sheet
 from journeys.data.ids import id_column, refuse_totals
@@ -20,19 +22,20 @@ from journeys.errors import InputError, counted, listed
 _YEAR_2199 = 83_641 * DAY  # the ledger refuses much later times, and names the row
 
 
-def record_file(ledger: Ledger, table: Table, reading: Reading, replace: bool) -> list[str]:
+def record_file(ledger: Ledger, table: Table, timing: Timing, replace: bool) -> list[str]:
     """All of the rows or none. Returns what to say of them."""
     data = ledger.last_config().data
     ids = list(dict.fromkeys(filter(None, ["customer", data.customer, "customer_id"])))
     required = dict.fromkeys(("outcome_id", "reward"), "journeys record")
     cure = "Add it. For an export of events, give --config."
+    currencies = currency_titles("reward")
     wanted = Wanted(
         required,
-        ["decision_id", *ids, "time", "ended", "position"],
+        ["decision_id", *ids, "time", "ended", "position", *currencies],
         ["reward"],
         dict.fromkeys(required, cure),
     )
-    reading = reading.model_copy(update={"date_order": reading.date_order or data.date_order})
+    reading = timing.model_copy(update={"date_order": timing.date_order or data.date_order})
     sheet = dataclasses.replace(read_sheet(table, wanted, reading), usual_decimal=data.decimal)
     customer = id_column(sheet, ids)
     if not customer and "decision_id" not in sheet.columns:
@@ -40,9 +43,10 @@ def record_file(ledger: Ledger, table: Table, reading: Reading, replace: bool) -
 
     reward = sheet.numbers("reward", cure="Write the amount alone.")
     sheet.refuse(np.isnan(reward), "reward", "is no reward. Write 0 where nothing was earned.")
+    reward = in_one_currency(sheet, "reward", reward, currency_column(sheet, currencies), data)
     decisions, times = _ids(sheet, "decision_id"), [None] * sheet.rows
     if "time" in sheet.columns:
-        moments = read_moments(sheet, "time", data, blanks=True)
+        moments = read_moments(sheet, "time", timing.within(data), blanks=True)
         times, dates = as_times(moments), at_midnight(moments, data.time_zone)
         if dates.sum() < max(SURELY_DATES, np.isfinite(moments).sum()):
             dates &= ~sheet.as_text("time").str.contains(":").to_numpy(bool)

@@ -36,7 +36,9 @@ def start(
     required = (
         config.state_columns | config.policy.columns | {str(config.data.customer): "data.customer"}
     )
-    given = reading.model_dump(exclude_none=True) if reading else {}
+    given = (
+        reading.model_dump(include=set(Reading.model_fields), exclude_none=True) if reading else {}
+    )
     reading = Reading(**config.data.model_dump(include=set(Reading.model_fields)) | given)
     sheet = read_sheet(customers, Wanted(required, numbers=config.features.numbers), reading)
     if not sheet.rows:

@@ -77,16 +77,25 @@ class Matured:
         late = self.period >= first_overdue
         if not (out := late | np.isin(self.period, missing)).any():
             return self
-        rows = self.rows.assign(before_gap=np.append(out[1:], False))
-        rows, features = (each[~out].reset_index(drop=True) for each in (rows, self.features))
         return replace(
-            self,
-            rows=rows,
-            features=features,
+            self._without(out),
             waiting=self.waiting + int(out.sum()),
             overdue=int(late.sum()),
             unrecorded=self.starts[missing].tolist(),
         )
+
+    @cached_property
+    def in_journeys(self) -> Self:
+        """Less the rows that customers keep after they have ended, when nothing can be chosen."""
+        rows = self.rows
+        has_ended = rows.ended.groupby(rows.who).cumsum() > rows.ended
+        idle = (has_ended & (rows.allowed.map(len) == 1)).to_numpy(bool)
+        return self._without(idle) if idle.any() else self
+
+    def _without(self, out: np.ndarray) -> Self:
+        rows = self.rows.assign(before_gap=self.rows.before_gap | np.append(out[1:], False))
+        rows, features = (each[~out].reset_index(drop=True) for each in (rows, self.features))
+        return replace(self, rows=rows, features=features)
 
     def sheet(self, config: Config) -> Sheet:
         """A feature that a decision did not record is missing."""

@@ -98,6 +98,7 @@ def find_changes(matured: Matured, config: Config, lesson: dict[str, Any]) -> li
     known = [ResponseDrift(*each) for each in lesson.get("response_drift", ())]
     if not len(matured):
         return known
+    matured = matured.in_journeys
     config = _with_rules_as_features(config, matured)
     encoder = Encoder.fit(config.features, sheet := matured.sheet(config))
     since = known[-1].moment if known else None
@@ -208,11 +209,11 @@ def _notes(matured: Matured) -> Iterator[str]:
         )
     if matured.stray:
         yield f"In no decision's window, and so not counted: {counted(matured.stray, 'outcome')}."
-    rows = matured.rows
+    rows = matured.in_journeys.rows
     if returned := int((rows.ended & rows.who.duplicated(keep="last")).sum()):
         yield (
             "Made after the customer had ended, and so taken to start a new journey: "
-            f"{counted(returned, 'decision')}. Take those who have left off the customer list."
+            f"{counted(returned, 'decision')}."
         )
     paid, held = rows.reward != 0, rows.pathway == "holdout"
     if not paid.any():

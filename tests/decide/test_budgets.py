@@ -59,7 +59,7 @@ def test_business_as_usual_has_its_part_and_what_the_model_leaves(live, segment,
 
 
 def test_the_window_rolls_and_counts_later_plans(on_each_ledger):
-    live = on_each_ledger.policy(budgets=vouchers(sends=10))
+    live = on_each_ledger.policy(budgets=vouchers(sends=10), plans_apart="1min")
     runs = [(0, 6), (3, 20), (6.99, 20), (7, 20), (20, 3), (14, 20), (-1, 20), (-5, 20)]
     sent = [live.actions(people(count), day(at)).count("voucher") for at, count in runs]
     assert sent == [6, 4, 0, 6, 3, 7, 0, 4]

@@ -89,20 +89,26 @@ def test_cool_downs(on_each_ledger):
 
 def test_quiet_hours_follow_each_customers_clock(live):
     night = {"from": "21:00", "until": "8:00", "time_zone": {"column": "zone"}}
-    live.policy(quiet_hours=[night])
+    live.policy(quiet_hours=[night], plans_apart="1h")
     frame = people(4, zone=["Europe/London", "europe/paris", "America/New_York", None])
     assert live.actions(frame, "2026-03-28T20:00Z") == ["voucher", "none", "voucher", "none"]
     assert live.actions(frame, "2026-03-29T20:00Z") == ["none", "none", "voucher", "none"]
     assert live.actions(frame, "2026-03-30T06:00Z") == ["none", "voucher", "none", "none"]
     with pytest.raises(InputError, match="column 'zone': 'Paris' is not a time zone"):
         live.plan(frame.assign(zone="Paris"))
-    live.policy(quiet_hours=[{"from": "12:00", "until": "13:00", "time_zone": "Asia/Tokyo"}])
+    live.policy(
+        quiet_hours=[{"from": "12:00", "until": "13:00", "time_zone": "Asia/Tokyo"}],
+        plans_apart="1h",
+    )
     hours = [live.actions(people(1), f"2026-04-01T0{hour}:00")[0] for hour in (2, 3, 4)]
     assert hours == ["voucher", "none", "voucher"]
 
 
 def test_an_action_runs_from_its_start_to_just_before_its_end(live):
-    live.policy(dates=[{"actions": ["voucher"], "from": "2026-03-02", "until": "2026-03-09"}])
+    live.policy(
+        dates=[{"actions": ["voucher"], "from": "2026-03-02", "until": "2026-03-09"}],
+        plans_apart="1min",
+    )
     times = ("2026-03-01T23:59", "2026-03-02", "2026-03-08T23:59", "2026-03-09")
     actions = [live.actions(people(1), time)[0] for time in times]
     assert actions == ["mail", "voucher", "voucher", "mail"]

@@ -187,3 +187,33 @@ def test_training_rows_are_known_under_other_ids_though_changed(jobs, changed):
     model, again = table_on(jobs, log, numbers=["x"]), changed(log)
     assert evaluate(model, again.assign(customer=again.customer + 10**7)).withheld == "copy"
     assert evaluate(model, campaign(800, 2, steps=5).assign(x=log.x)).lift
+
+
+def test_patterns_of_contacts_show_what_longer_runs_of_mail_would_cost(jobs, monkeypatch):
+    """Mail pays 1, and costs 4 after three in a row. The rule mostly rests after two."""
+
+    def log_of(customers, seed, steps=10):
+        log, rng = campaign(customers, seed, effect=0, steps=steps), np.random.default_rng(seed)
+        run, rows = np.zeros(customers), []
+        for _ in range(steps):
+            chance = np.where(run >= 2, 0.2, 0.6)
+            mailed = rng.random(customers) < chance
+            rows.append(
+                [mailed, np.where(mailed, chance, 1 - chance), mailed * (1.5 - 4 * (run > 2))]
+            )
+            run = (run + 1) * mailed
+        mailed, propensity, gain = np.transpose(rows, (1, 2, 0)).reshape(3, -1)
+        action = np.where(mailed, "mail", "none")
+        return log.assign(action=action, propensity=propensity, reward=log.reward + gain, young=1)
+
+    model, log = table_on(jobs, log_of(300, 0), discount=0.9), log_of(1500, 1)
+    truth = sum(0.9**step * (1 - 4 * (step > 2)) for step in range(10))
+    valued = []
+    monkeypatch.setattr(
+        "journeys.judge.verdict._allowing_for_bias",
+        lambda lift, *sides: (valued.extend(sides), (lift, False))[1],
+    )
+    plain = evaluate(model, log, policy="mail", against="none").lift
+    shift = (valued[0].by_contacts - valued[1].by_contacts).mean()
+    assert plain.low > truth
+    assert plain.estimate + shift == pytest.approx(truth, abs=1.5)

@@ -224,12 +224,16 @@ def test_an_actions_name_may_hold_a_bar(programme):
     assert programme.scores().action.tolist() == ["mail|am", "call"]
 
 
-def test_a_decision_after_an_ending_starts_a_new_journey(programme):
-    programme.start(100, discount=0.5, actions={"none": {}}, policy={"holdout": 0})
+@pytest.mark.parametrize(("policy", "later"), [({}, 0), ({"restart_after": "1d"}, 1)])
+def test_decisions_after_an_ending_teach_only_if_they_start_a_journey(programme, policy, later):
+    actions = {"none": {}, "mail": {"cost": 0.5}}
+    programme.start(100, discount=0.5, actions=actions, policy={"holdout": 0} | policy)
     for week in (0, 1):
         plan = programme.plan(week)
-        programme.pay(plan, 1.0, ended=plan.kind == "a")
-    assert "a new journey: 50 decisions" in programme.learn(2)
+        programme.pay(
+            plan, np.where(plan.kind == "a", later if week else 1, 1), ended=plan.kind == "a"
+        )
+    assert ("a new journey: 50 decisions" in programme.learn(2)) == bool(later)
     assert programme.scores().q_none.tolist() == pytest.approx([1, 2])
 
 
@@ -262,3 +266,5 @@ def test_a_retrained_dqn_is_judged_however_short_the_ledger(programme, monkeypat
     monkeypatch.setattr(ExpectedDqn, "finished", upside_down)
     assert week(2)[0] == "the model as it was"
     assert programme.scores(age=[-1, 1]).action.tolist() == ["none", "mail"]
+    keys["learner"] = "table"  # of one state, which cannot tell the young from the old
+    assert week(3)[0] == "the model as it was"

@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.live import people
@@ -49,3 +50,16 @@ def test_a_learned_model_keeps_to_its_ledger(programme, command):
     log = {"decisions": "log.csv", "action": "action", "reward": "reward"}
     programme.configure(data=log, features={"categories": ["segment"]})
     assert "has learned from a ledger" in refusal("train", "job.yaml", "--out", "model")
+
+
+def test_outcomes_in_several_currencies_or_a_doubtful_form_of_time_are_refused(programme, command):
+    def record(*options, **columns):
+        outcomes = {"outcome_id": ["a", "b"], "customer": "c0", "reward": [5, 800]} | columns
+        pd.DataFrame(outcomes).to_csv("o.csv", index=False)
+        return command("record", "o.csv", "--ledger", "ledger.db", *options)
+
+    programme.start(4)
+    programme.plan(0)
+    assert "another currency" in record(currency=["usd", "jpy"]).err
+    assert "time_format" in record(time="2026010609").err
+    assert "Recorded 2" in record("--time-format", "%Y%m%d%H", time="2026010609").out
