@@ -18,7 +18,7 @@ _CURES = {
     errno.ENOMEM: "Free some memory, and run it again.",
 }
 # Rust's libraries, such as safetensors, and torch's writer keep the error only as text.
-_AS_TEXT = re.compile(r"\(os error (\d+)\)|\[[Ee]rrno (\d+)\]")
+_AS_TEXT = re.compile(r"(?:\(os error|\(Os \{ code:|\[[Ee]rrno) (\d+)")
 _TORCH_WRITE = re.compile(r"PytorchStreamWriter failed|inline_container.*unexpected pos")
 
 
@@ -48,7 +48,7 @@ def _os_error_in(error: BaseException | None) -> OSError | None:
     if isinstance(error, MemoryError):
         return OSError(errno.ENOMEM, "")
     if number := _AS_TEXT.search(str(error)):
-        return OSError(int(number[1] or number[2]), "")
+        return OSError(int(number[1]), "")
     behind = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     if not (found := _os_error_in(behind)) and _TORCH_WRITE.search(str(error)):
         return OSError("A file could not be written")
