@@ -109,7 +109,7 @@ def test_a_plan_that_is_told_to_stop_leaves_nothing_open(live, command, monkeypa
         os.kill(os.getpid(), signal.SIGTERM)
 
     people(3).to_csv(customers := live.folder / "customers.csv", index=False)
-    monkeypatch.setattr("journeys.decide.ledger.Transaction._count", stop)
+    monkeypatch.setattr("journeys.decide.ledger.Transaction.add", stop)
     options = ["--ledger", live.ledger, "--at", monday(0), "--out", live.folder / "plan.csv"]
     assert command("plan", live.model, customers, *options).code == 130
     assert [*live.folder.glob("*plan*"), *live.folder.glob("ledger.db-*")] == []

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from journeys.decide.decider import Decider
+from journeys.decide.ledger import Ledger
 from journeys.decide.rankings import Rankings
 from journeys.errors import InputError, quoted
 from journeys.model.ranker import RANKER
@@ -40,6 +41,9 @@ def serve(
         )
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     kind = Rankings if kind_of(model) == RANKER else Decider
+    # Bringing a large ledger up to date takes longer than a request's statement may.
+    with suppress(InputError):  # which the next opening meets again
+        Ledger(ledger, create=False).close()
     with kind(model, ledger, config, patience=ATTEMPT) as decider, listen(host, port) as bound:
         address = f"http://{f'[{host}]' if ':' in host else host}:{bound.getsockname()[1]}"
         log.info("Serving model %s on %s", decider.watch.programme.model.version, address)
