@@ -3,11 +3,14 @@
 Counted as zeros, they would pass for a collapse in response, and wipe out what was learned.
 """
 
+import math
+
 import numpy as np
 
 _SURELY_SOME = 20  # outcomes: enough to show a rate, and for their absence to be no accident
 _STRAGGLERS, _STRAGGLING_SHARE = 2, 0.01  # may come by another way
 _COMPARED = 4  # periods. Their median is 0 where outcomes come only monthly
+_STRETCH = 0.8  # of a period: the days at its ends get outcomes from the exports beside it
 
 
 def overdue_from(decisions: np.ndarray, answered: np.ndarray) -> int:
@@ -30,8 +33,30 @@ def overdue_from(decisions: np.ndarray, answered: np.ndarray) -> int:
 
 def gaps(decisions: np.ndarray, answered: np.ndarray) -> np.ndarray:
     """The periods that lack their outcomes, beside the usual one."""
-    expected = np.quantile(answered / decisions, 0.5, method="higher") * decisions
-    return np.flatnonzero((expected >= _SURELY_SOME) & _are_stragglers(answered, expected))
+    return np.flatnonzero(_are_missing(answered, _usual(decisions, answered)))
+
+
+def silent_days(
+    days: np.ndarray, decisions: np.ndarray, answered: np.ndarray, period: float
+) -> np.ndarray:
+    """Which of the sorted `days` lie in a stretch of about `period` days that lacks its outcomes.
+
+    With daily decisions, an export that was missed need not start where a period does.
+    """
+    length, expected = math.ceil(_STRETCH * period), _usual(decisions, answered)
+    silent = np.zeros(len(days), bool)
+    for first in np.flatnonzero(np.isin(days + length - 1, days)):
+        stretch = slice(first, np.searchsorted(days, days[first] + length))
+        silent[stretch] |= _are_missing(answered[stretch].sum(), expected[stretch].sum())
+    return silent
+
+
+def _usual(decisions: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    return np.quantile(answered / decisions, 0.5, method="higher") * decisions
+
+
+def _are_missing(answered: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return (expected >= _SURELY_SOME) & _are_stragglers(answered, expected)
 
 
 def _are_stragglers(answered: np.ndarray, expected: np.ndarray) -> np.ndarray:

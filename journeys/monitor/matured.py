@@ -13,7 +13,7 @@ from journeys.data.events.history import Ordered
 from journeys.data.sheet import Sheet, Wanted
 from journeys.decide.ledger import Ledger
 from journeys.errors import InputError
-from journeys.monitor.gaps import gaps, overdue_from
+from journeys.monitor.gaps import gaps, overdue_from, silent_days
 
 _KEPT = ["decision_id", "customer", "time", "action", "cost", "propensity", "pathway", "setting_id"]
 
@@ -75,14 +75,23 @@ class Matured:
         first_overdue = overdue_from(*self.answered)
         missing = gaps(*(each[:first_overdue] for each in self.answered))
         late = self.period >= first_overdue
-        if not (out := late | np.isin(self.period, missing)).any():
+        out = late | np.isin(self.period, missing)
+        silent = self._silent() & ~out
+        if not (out := out | silent).any():
             return self
+        silent_starts = self.rows.time[silent].groupby(self.period[silent]).min()
         return replace(
             self._without(out),
             waiting=self.waiting + int(out.sum()),
             overdue=int(late.sum()),
-            unrecorded=self.starts[missing].tolist(),
+            unrecorded=sorted([*self.starts[missing].tolist(), *silent_starts.tolist()]),
         )
+
+    def _silent(self) -> np.ndarray:
+        time = self.rows.time.to_numpy()
+        days, day = np.unique(((time - time.min()) / DAY + 0.25).astype(int), return_inverse=True)
+        counts = np.bincount(day), np.bincount(day, self.rows.answered)
+        return silent_days(days, *counts, self.period_length / DAY)[day]
 
     @cached_property
     def in_journeys(self) -> Self:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from journeys.monitor.gaps import gaps, overdue_from
+from journeys.monitor.gaps import gaps, overdue_from, silent_days
 
 
 @pytest.mark.parametrize(
@@ -25,3 +25,18 @@ def test_whole_records_of_a_rare_reward_are_never_overdue(size):
     rng, decisions = np.random.default_rng(size), np.full(60, size)
     for _ in range(50):
         assert overdue_from(decisions, rng.binomial(decisions, 0.01)) == 60
+
+
+@pytest.mark.parametrize(
+    ("days", "none", "silent"),
+    [
+        (range(28), range(10, 16), range(10, 16)),
+        (range(28), [5, 6, 12, 13, 19, 20, 26, 27], []),  # closed at weekends
+        (range(28), [day for day in range(28) if day % 7], []),  # billed weekly
+        ([0, 1, 7, 8, 14, 15], [1, 8, 15], []),  # a second list that never responds
+    ],
+)
+def test_days_of_a_hundred_decisions(days, none, silent):
+    days = np.array(days)
+    found = silent_days(days, np.full(len(days), 100), 30 * ~np.isin(days, none), 7)
+    assert days[found].tolist() == list(silent)

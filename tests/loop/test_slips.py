@@ -4,7 +4,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.live import people
+from journeys import Outcome
+from journeys.config import DAY
+from journeys.decide.decider import Request
+from journeys.monitor.matured import read_matured
+from tests.live import day, people
 from tests.loop.conftest import liked, monday
 
 
@@ -20,6 +24,17 @@ def test_weeks_with_no_outcomes_are_unknown_and_not_zero(programme, unrecorded, 
     assert programme.scores().q_none.tolist() == pytest.approx([2 / (1 - discount)] * 2, rel=0.01)
     status = programme.status(5)
     assert (status["waiting"], status["response_drift"]) == (200 * len(unrecorded), [])
+
+
+def test_a_missed_week_of_daily_plans_may_start_on_any_day(live):
+    with live.decider() as decider:
+        for number in range(21):
+            requests = [Request(f"c{n}", {"segment": "keen"}) for n in range(5)]
+            made = decider.decide_all(requests, day(number)).decisions
+            paid = [Outcome(each.decision_id, 2, each.decision_id) for each in made]
+            decider.ledger.add_outcomes([] if 4 <= number < 11 else paid)
+        matured = read_matured(decider.ledger, day(28).value // 1_000, 7 * DAY)
+    assert (matured.rows.reward.tolist(), matured.waiting) == ([2] * 70, 35)
 
 
 def test_a_learned_model_keeps_to_its_ledger(programme, command):
