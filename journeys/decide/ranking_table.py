@@ -11,7 +11,7 @@ from journeys.data.files import read_sheet
 from journeys.data.ids import id_column, refuse_respelt
 from journeys.data.impressions import wanted_for_ranking
 from journeys.data.sheet import Sheet, Wanted
-from journeys.decide.identity import decision_id, read_ids
+from journeys.decide.identity import decision_id, planned_id, read_ids
 from journeys.decide.ledger import Placing
 from journeys.decide.moments import Moment, moment_of
 from journeys.decide.plan_times import refuse_retry, refuse_stray_time
@@ -64,7 +64,11 @@ def plan_rankings(
     choices = shelf.read(sheet, rankings.ledger.spelt(customers), theirs)
     with rankings.ledger.writing() as transaction:
         refuse_stray_time(moment, transaction)
-        refuse_retry(choices.customers, moment, shelf.config, transaction)
+        whose = {planned_id(each, moment, is_ranking=True): each for each in choices.customers}
+        known = transaction.find_rankings([*whose])
+        refuse_retry(
+            [whose[each] for each in whose if each not in known], moment, shelf.config, transaction
+        )
         refuse_respelt(transaction.respelt(choices.customers))
         made, new = shelf.rank(choices, f"plan {moment}", k, moment, transaction)
         if new:

@@ -40,17 +40,19 @@ def learn_from_clicks(
     until = max(moment_of(at, config.data.time_zone, "--at") - window, before.ranked)
     arrivals = _first_clicks(ledger)
     impressions = clicks = 0
+    ranked = before.ranked  # and not `until`, or a mistyped --at would hide all rankings before it
     for frame in ledger.decisions(until=pd.Timestamp(until + 1, unit="us")):
         frame = frame[frame.position > 0]
         arrived = arrivals.reindex(pd.MultiIndex.from_frame(frame[_PLACE])).to_numpy(float)
         new = as_moments(frame.time) > before.ranked
         late = ~new & (arrived > before.received)
+        ranked = int(as_moments(frame.time).max(initial=ranked))
         clicked = ~np.isnan(arrived[new])
         ranker.learn(_offers(ranker, frame[new], ledger), clicked.astype(float))
         ranker.learn_late_clicks(_offers(ranker, frame[late], ledger))
         impressions, clicks = impressions + new.sum(), clicks + clicked.sum() + late.sum()
     received = int(arrivals.to_numpy().max(initial=before.received))
-    ranker.bookmark = Bookmark(until, received, ledger.id)
+    ranker.bookmark = Bookmark(ranked, received, ledger.id)
     ranker.save(out)
     _chart(ranker, out, until + window)
     return Counted(int(impressions), int(clicks))

@@ -82,6 +82,21 @@ def test_rules_hold(rank, live):
     assert set(second.item_id) == set(first.item_id) - {STAR}
 
 
+def test_learning_at_a_mistyped_year_hides_no_later_ranking(rank, live, command, tmp_path):
+    config, model = tmp_path / "window.yaml", tmp_path / "next"
+    config.write_text(CONFIG.replace("time: time", "outcome_window: 1d"))
+    for source, at in ((trained_folder(), "2026-03-02"), (model, "2026-03-09")):
+        rank(candidates(4, ["new"]), *on(ruled(live), at))
+        options = "--ledger", live.ledger, "--at", "2062-03-03", "--config", config
+        assert "4 new impressions" in command("learn", source, *options, "--out", model).out
+
+
+def test_rankings_that_are_close_in_time_can_each_be_repeated(rank, live):
+    ruled(live, plans_apart="1h")
+    first, _ = (rank(candidates(2), *on(live, f"2026-03-02T{hour}:00")) for hour in (10, 12))
+    pd.testing.assert_frame_equal(rank(candidates(2), *on(ruled(live), "2026-03-02T10:00")), first)
+
+
 def test_learning_counts_each_matured_impression_once(rank, live, command, tmp_path):
     ids = rank(candidates(4, ["new"]), *on(ruled(live))).decision_id
     config, model = tmp_path / "window.yaml", tmp_path / "next"
