@@ -92,6 +92,7 @@ def approve(model: ModelFolder, ledger: LedgerPlace, config: PolicyFile = None) 
     watch = Watch[Any](model, config, load, with_rules, ledger, PATIENCE, approve=True)
     watch.ledger.close()
     say(f"{watch.ledger.name} now accepts {model}, with its rules and lists as they are.")
+    say_notes([f"Approved: {each}" for each in watch.approved])
 
 
 @app.command()

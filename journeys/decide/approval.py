@@ -5,15 +5,16 @@ keeps the policy last in force, and a sample of each list.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
+import yaml
 
 from journeys.config import Config
 from journeys.config.policy import Suppression
@@ -31,6 +32,16 @@ _APPROVE = (
 RulesByKey = Mapping[str, list[Any]]
 
 
+class _Loss(NamedTuple):
+    what: str
+    cure: str
+    recurs: object  # names it, if it will come again in ordinary use. Its approval then lasts
+
+    @property
+    def approval(self) -> str:
+        return f"approved {blake2b(json.dumps(self.recurs).encode(), digest_size=16).hexdigest()}"
+
+
 @dataclass(frozen=True)
 class Proposal:
     """The rules that are about to come into force."""
@@ -42,86 +53,129 @@ class Proposal:
     text: str  # of that file
 
     def check(self, ledger: Transaction) -> None:
-        decided = {key: each for key, each in ledger.last_policy().items() if key in _OPT_OUTS}
-        last = json.loads(ledger.fact("policy") or "null") or {"rules": decided, "beginnings": []}
-        files = {rule.file for rule in self.lists}
-        if not ledger.fact(self._approval):
-            for lack in self._losses(last["rules"], last["beginnings"]):
-                raise InputError(f"{lack} Restore the rule. {_APPROVE}.")
-            files |= {rule["file"] for rule in last["rules"].get("suppress", ()) if self.lists}
-        for file in sorted(files - {rule.file for rule in self.lists if rule.temporary}):
-            if loss := self._shrinkage(file, json.loads(ledger.fact(f"list {file}") or "null")):
-                raise InputError(
-                    f"{file}: {loss}, so the list seems to be emptied or half written. Export it "
-                    f"again. {_APPROVE}; for a list that people often leave, set `temporary: true`."
-                )
+        for loss in self._losses(ledger):
+            if not (loss.recurs and ledger.fact(loss.approval)):
+                raise InputError(f"{loss.what} {loss.cure}")
         self._remember(ledger)
 
-    def approve(self, ledger: Transaction) -> None:
-        ledger.set_fact(self._approval, "yes")
+    def approve(self, ledger: Transaction) -> list[str]:
+        """Returns what would have been refused."""
+        losses = list(self._losses(ledger))
+        for loss in losses:
+            if loss.recurs:
+                ledger.set_fact(loss.approval, "yes")
         self._remember(ledger)
-
-    def _remember(self, ledger: Transaction) -> None:
-        policy = {"rules": self.config.policy.rules, "beginnings": _beginnings(self.text)[:-1]}
-        ledger.set_fact("policy", json.dumps(policy))
-        for rule, entries in self.lists.items():
-            kept = entries.last is not None and not rule.temporary
-            sample = kept and {
-                "size": len(entries.forms),
-                "hashes": entries.hashes[:_SAMPLE].tolist(),
-                "last": short_hash(entries.last or ""),
-            }
-            ledger.set_fact(f"list {rule.file}", json.dumps(sample))
+        return [loss.what for loss in losses]
 
     @property
-    def _approval(self) -> str:
-        """It lasts while the rules do, so that two policies may share a ledger."""
-        rules = self.config.policy.rules
-        rules["suppress"] = [rule["actions"] for rule in rules["suppress"]]  # files may be dated
-        return f"approved {blake2b(json.dumps(rules).encode(), digest_size=16).hexdigest()}"
+    def _source(self) -> str | None:
+        return str(self.file.absolute()) if self.file else None
 
-    def _losses(self, last: RulesByKey, beginnings: list[int]) -> Iterator[str]:
-        policy, rules = self.config.policy, self.config.policy.rules
+    def _remember(self, ledger: Transaction) -> None:
+        rules, beginnings = self.config.policy.rules, _beginnings(self.text)[:-1]
+        policy = {"rules": rules, "beginnings": beginnings, "file": self._source}
+        ledger.set_fact("policy", json.dumps(policy))
+        samples: dict[str, list[dict[str, Any]]] = {rule.file: [] for rule in self.lists}
+        for rule, entries in self.lists.items():
+            if entries.tail and not rule.temporary:
+                samples[rule.file].append(
+                    {
+                        "actions": rule.actions,
+                        "size": len(entries.forms),
+                        "hashes": entries.hashes[:_SAMPLE].tolist(),
+                        "tail": list(map(short_hash, entries.tail)),
+                    }
+                )
+        for file, each in samples.items():
+            ledger.set_fact(f"list {file}", json.dumps(each))
+
+    def _losses(self, ledger: Transaction) -> Iterator[_Loss]:
+        decided = {key: each for key, each in ledger.last_policy().items() if key in _OPT_OUTS}
+        last = json.loads(ledger.fact("policy") or "null") or {"rules": decided, "beginnings": []}
+        # Two policies that share a ledger lose the same things at every turn.
+        takes_turns = self._source not in (None, last.get("file"))
+        yield from self._lost_rules(last["rules"], last["beginnings"], takes_turns)
+        files = {rule.file for rule in self.lists}
+        replaced = {rule["file"] for rule in last["rules"].get("suppress", ())} - files
+        for file in sorted(replaced | {rule.file for rule in self.lists if not rule.temporary}):
+            for sample in json.loads(ledger.fact(f"list {file}") or "[]"):
+                if loss := self._shrinkage(file, sample):
+                    yield _Loss(
+                        f"{file}: {loss}, so the list seems to be emptied or half written.",
+                        f"Export it again. {_APPROVE}; for a list that people often leave, set "
+                        "`temporary: true`.",
+                        takes_turns and file in replaced and [file, sorted(files)],
+                    )
+
+    def _lost_rules(
+        self, last: RulesByKey, beginnings: list[int], takes_turns: bool
+    ) -> Iterator[_Loss]:
+        rules, cure = self.config.policy.rules, f"Restore the rule. {_APPROVE}."
         place = self.file or "The model's own policy"
+        others = (("the ledger's last", last, takes_turns), ("the model's", self.models_own, True))
         for key in _OPT_OUTS:
-            is_cleared = self.file and key in policy.model_fields_set and not rules[key]
-            for whose, earlier in (("the ledger's last", last), ("the model's", self.models_own)):
-                if not is_cleared and self._covers_less(rules[key], earlier.get(key, [])):
-                    yield (
+            for whose, earlier, recurs in others:
+                before = earlier.get(key, [])
+                if self._covers_less(rules[key], before) and not self._clears(key):
+                    yield _Loss(
                         f"{place} lacks a rule under `{key}` that {whose} policy has, so customers "
-                        "who opted out would be contacted."
+                        "who opted out would be contacted.",
+                        cure,
+                        recurs and [whose, key, _scopes(before), _scopes(rules[key])],
                     )
         whole_lines = self.text[: self.text.rfind("\n") + 1]
         if _beginnings(whole_lines)[-1] in beginnings and (whole_lines or not self.text):
+            cause = "seems to be cut off" if self.file else "holds without --config"
             for key, in_force in last.items():
-                if any(rule not in rules[key] for rule in in_force):
-                    cause = "seems to be cut off" if self.file else "holds without --config"
-                    yield f"{place} {cause}, and lacks a rule under `{key}` that was in force."
+                if lost := [rule for rule in in_force if rule not in rules[key]]:
+                    yield _Loss(
+                        f"{place} {cause}, and lacks a rule under `{key}` that was in force.",
+                        cure,
+                        takes_turns and [key, _scopes(lost)],
+                    )
+
+    def _clears(self, key: str) -> bool:
+        """The file itself must say so: one with no `policy` gets every key from the model."""
+        content = yaml.load(self.text, yaml.BaseLoader) or {}
+        return content.get("policy", {}).get(key) == []
+
+    def _actions(self, scopes: Iterable[Iterable[str]]) -> set[str]:
+        """A ranker has no catalogue, and "" stands for the items that no rule names."""
+        named = {name for scope in scopes for name in scope}
+        return self.config.actions.keys() - {self.config.default_action} or named | {""}
 
     def _covers_less(self, rules: list[Any], earlier: list[Any]) -> bool:
-        config = self.config
-        named = {name for rule in (*rules, *earlier) for name in rule["actions"]}
-        # A ranker has no catalogue, and "" stands for the items that no rule names.
-        actions = config.actions.keys() - {config.default_action} or named | {""}
-
         def count(some: list[Any], action: str) -> int:
-            return sum(not rule["actions"] or action in rule["actions"] for rule in some)
+            return sum(not scope or action in scope for scope in _scopes(some))
 
+        actions = self._actions(_scopes([*rules, *earlier]))
         return any(count(rules, action) < count(earlier, action) for action in actions)
 
-    def _shrinkage(self, file: str, earlier: dict[str, Any] | None) -> str | None:
-        """An entry that has moved to another list is not lost."""
-        if not earlier:
-            return None
-        sample = np.array([*earlier["hashes"], earlier["last"]], np.uint32)
-        found = np.any([np.isin(sample, each.hashes) for each in self.lists.values()], 0)
-        size, lost = earlier["size"], 1 - found[:-1].mean()
+    def _shrinkage(self, file: str, earlier: dict[str, Any]) -> str | None:
+        """An entry is not lost while lasting lists close the same actions to it."""
+        sample = np.array([*earlier["hashes"], *earlier["tail"]], np.uint32)
+        held = {
+            rule: np.isin(sample, each.hashes) & (not rule.temporary)
+            for rule, each in self.lists.items()
+        }
+        found, scope = np.ones(len(sample), bool), earlier["actions"]
+        for action in scope or self._actions(rule.actions for rule in held):
+            if some := [held[rule] for rule in held if not rule.actions or action in rule.actions]:
+                found &= np.any(some, 0)
+        body, tail = np.split(found, [len(earlier["hashes"])])
+        size, lost = earlier["size"], 1 - body.mean()
         if round(lost * size) > max(_COME_BACK * size, 1):
             return f"{lost:.0%} of the {counted(size, 'id')} that it held are gone"
         sizes = [len(each.forms) for rule, each in self.lists.items() if rule.file == file]
-        if not found[-1] and max(sizes, default=0) <= size:
+        # New entries at the top can make up for those that were cut from the end.
+        if not tail[-1] and ((~tail).sum() > 1 or max(sizes, default=0) <= size):
             return f"it has lost the last of its {counted(size, 'id')}"
         return None
+
+
+def _scopes(rules: Iterable[Mapping[str, Any]]) -> list[list[str]]:
+    """Each rule's `actions`. Its other keys may change from run to run, as a dated file does."""
+    return [rule.get("actions", []) for rule in rules]
 
 
 def _beginnings(text: str) -> list[int]:

@@ -12,7 +12,8 @@ def refuse_another_ledger(origin: Origin, folder: Path, ledger: Ledger) -> None:
         what = "learned from another ledger than" if origin.has_learned else "made no decision in"
         raise InputError(
             f"{folder} {what} {ledger.name}, so that seems to be another programme's. Correct "
-            "--ledger. If the model is to go on with this one, run `journeys approve` once."
+            "--ledger. If the model is to go on with this one, run `journeys approve` once, with "
+            "the MODEL, --ledger and --config that you plan with."
         )
 
 

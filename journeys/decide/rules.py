@@ -56,6 +56,7 @@ class Rules:
         ]
         counted = [cap[0] for cap in self._caps] + [a | b for a, b, _ in self._cooldowns]
         self._counted = [name for name, at in self.positions.items() if any(c[at] for c in counted)]
+        self._counts_others = any(each[-1] for each in counted)
         self._reach, schedule = policy.reach, config.data.schedule
         self._delay = microseconds(schedule.send_within) if schedule else 0
 
@@ -143,10 +144,12 @@ class Rules:
         rows = {customer: row for row, customer in enumerate(customers)}
         logged = {row: theirs for row, theirs in enumerate(sent) if theirs}
         names = list(self.positions) if logged else self._counted
+        if self._counts_others:
+            names = [*names, *set(ledger.sent_actions()) - self.positions.keys()]
         contacts = ledger.contacts(
             customers, names, at - self._reach - self._delay, at + self._reach
         )
-        numbered = [(rows[each], time, self.positions[action]) for each, time, action in contacts]
+        numbered = [(rows[each], time, self.positions.get(a, -1)) for each, time, a in contacts]
         numbered += _unplanned(logged, numbered, self._delay)
         who, time, action = np.array(numbered, np.int64).reshape(-1, 3).T
         offset = time - at

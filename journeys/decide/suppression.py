@@ -21,6 +21,7 @@ from journeys.errors import InputError, listed, quoted
 _EXCEL_DIGITS = 15
 _NUMBER = re.compile(r"\+?[0-9(][0-9 ,.'()-]*")
 _THOUSANDS = re.compile(r"[0-9]{1,3}(?:[ ,.'][0-9]{3})+")
+_UUID = re.compile(r"\{?[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}\}?")
 _SEPARATOR = re.compile(r"""[ ,;|<>"]""")
 
 
@@ -28,7 +29,7 @@ _SEPARATOR = re.compile(r"""[ ,;|<>"]""")
 class SuppressionList:
     forms: frozenset[str]
     rounded: frozenset[str]  # entries that a spreadsheet seems to have rounded
-    last: str | None  # the entry that a file loses first if it is cut off
+    tail: tuple[str, ...]  # the last two entries, which a file loses first if it is cut off
 
     def has(self, customers: Sequence[str]) -> np.ndarray:
         forms = list(map(_listed_form, customers))
@@ -65,7 +66,7 @@ def read_list(rule: Suppression, id_columns: Sequence[str]) -> SuppressionList:
         )
     entries = read_ids(sheet.take(np.asarray(sheet.ids(column) != "")), column)
     forms = frozenset(map(_listed_form, _with_parts(entries)))
-    return SuppressionList(forms, _rounded(forms), _listed_form(entries[-1]) if entries else None)
+    return SuppressionList(forms, _rounded(forms), tuple(map(_listed_form, entries[-2:])))
 
 
 def _with_parts(entries: Iterable[str]) -> Iterator[str]:
@@ -78,7 +79,9 @@ def _with_parts(entries: Iterable[str]) -> Iterator[str]:
 
 def _listed_form(customer: str) -> str:
     text = customer if customer.isascii() else unicodedata.normalize("NFKC", id_form(customer))
-    text = text.casefold().strip("'")
+    text = text.casefold().strip("'").removeprefix("mailto:")
+    if _UUID.fullmatch(text):
+        text = text.strip("{}").replace("-", "")
     return re.sub("[^0-9]", "", text).lstrip("0") if _NUMBER.fullmatch(text) else text
 
 

@@ -55,6 +55,7 @@ class Watch(Generic[Served]):
         self._stamps = {path: _stamp(path) for path in self._sources()}
         self._refused: _Loaded[Served] | None = None  # it may yet be approved
         self.problem: str | None = None  # why the files are not what is being served
+        self.approved: list[str] = []  # what would have been refused
         loaded = self._build(load(folder))
         origin = origin_of(loaded.programme.model)
         self.ledger = Ledger(ledger, approve or not origin.has_learned, patience)
@@ -62,7 +63,7 @@ class Watch(Generic[Served]):
             if approve:
                 with self.ledger.writing() as transaction:
                     adopt(origin, transaction)
-                    loaded.proposal.approve(transaction)
+                    self.approved = loaded.proposal.approve(transaction)
             self.programme = self._accepted(loaded)
         except BaseException:
             self.ledger.close()

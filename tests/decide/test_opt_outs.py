@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from journeys import Decider, InputError, Ledger, Outcome
+from journeys.model.folder import load_model
 from tests.live import day, people, write_model
 
 KEEN = {"segment": "keen"}
@@ -29,8 +30,15 @@ FIFTY = [f"c{number}" for number in range(50)]
 
 @pytest.mark.parametrize(
     "left",
-    [[], FIFTY[:25], FIFTY[:49], [*FIFTY[:49], "c"], FIFTY[10:], [f"d{n}" for n in range(60)]],
-    ids=["empty", "half", "but for a line", "but for a digit", "its start lost", "another list"],
+    [
+        pytest.param([], id="empty"),
+        pytest.param(FIFTY[:25], id="half"),
+        pytest.param(FIFTY[:49], id="but for a line"),
+        pytest.param([*FIFTY[:49], "c"], id="but for a digit"),
+        pytest.param([*"vwxyz", *FIFTY[:47]], id="grown at the top, and cut"),
+        pytest.param(FIFTY[10:], id="its start lost"),
+        pytest.param([f"d{n}" for n in range(60)], id="another list"),
+    ],
 )
 def test_a_list_that_lost_entries_is_refused_until_approved(live, left, command):
     assert set(suppressing(live, FIFTY).actions(people(50))) == {"none"}
@@ -89,11 +97,46 @@ def test_the_models_own_opt_outs_are_dropped_only_on_purpose(live):
 
 
 def test_two_approved_policies_share_a_ledger(live, command):
-    for number in range(4):
-        suppressing(live, ["c0"]) if number % 2 else live.policy(consent={"column": "ok"})
+    listing(live, ["c0"]), listing(live, ["c1"], "other.csv")
+    for number in range(5):
+        live.config = live.folder / f"policy{number % 2}.yaml"
+        others = {"consent": {"column": "ok"}, "suppress": {"file": "other.csv"}}
+        live.policy(suppress={"file": "gone.csv"}) if number % 2 else live.policy(**others)
         if number in (1, 2):
             approve(command, live)
         assert live.actions(people(2, ok=[1, 0]), day(number))[number % 2] == "voucher"
+
+
+def test_an_approval_does_not_excuse_a_later_loss(live, command):
+    suppressing(live, FIFTY).plan(people(1))
+    for options in ((), ("--config", live.policy().config)):
+        ran = command("approve", live.model, "--ledger", live.ledger, *options)
+        assert "lacks a rule" in ran.out + ran.err
+        suppressing(live, FIFTY).plan(people(1))
+        for config in (None, live.policy().config):
+            with pytest.raises(InputError, match="lacks a rule under `suppress`"):
+                Decider(live.model, live.ledger, config)
+    approve(command, suppressing(live, FIFTY))
+    listing(live, [], "today.csv")
+    with pytest.raises(InputError, match="half written"):
+        live.policy(suppress={"file": "today.csv"}).decider()
+
+
+def test_a_whole_config_with_no_policy_drops_no_opt_outs(live):
+    suppressing(live, ["c0"]).plan(people(1))
+    whole = load_model(live.model).config.model_dump_json(exclude={"policy"}, exclude_none=True)
+    live.config.write_text(whole)
+    with pytest.raises(InputError, match="lacks a rule under `suppress`"):
+        live.decider()
+
+
+@pytest.mark.parametrize("keys", [{"actions": ["voucher"]}, {"temporary": True}])
+def test_a_narrower_list_does_not_stand_in_for_one_that_was_emptied(live, keys):
+    listing(live, FIFTY), listing(live, FIFTY, "other.csv")
+    live.policy(suppress=[{"file": "gone.csv"}, {"file": "other.csv", **keys}]).plan(people(1))
+    listing(live, [])
+    with pytest.raises(InputError, match=r"gone\.csv.*emptied"):
+        live.decider()
 
 
 def test_a_running_decider_only_adds_to_lists_that_are_in_doubt(live, command):
@@ -143,6 +186,9 @@ UUID = uuid.UUID(int=2**100 + 5)
         ("c7;2026-01-05;bounce", "c7"),
         ("c6|c7", "c7"),
         ('"Ann <Ann@Example.com>"', "ann@example.com"),
+        ("mailto:ann@example.com", "ann@example.com"),
+        (f"{{{UUID}}}".upper(), str(UUID)),
+        (UUID.hex, str(UUID)),
         ("1 234 567", "1234567"),
         ("+44 (20) 7946-0958", "442079460958"),
         ("\uff17\uff17", "77"),
@@ -183,6 +229,16 @@ def test_an_address_in_another_letter_case_is_the_same_customer_and_another_id_i
     assert second.id[0] == "ANN.0@EXAMPLE.COM"
     live.policy(caps={"at_most": 1, "per": "30d"})
     assert live.actions(people(2).assign(id=["003aB", "003Ab"]), day(8)) == ["voucher"] * 2
+
+
+@pytest.mark.parametrize(
+    "rule", [{"caps": {"at_most": 1, "per": "30d"}}, {"cooldowns": {"wait": "30d"}}]
+)
+def test_a_rule_for_all_actions_counts_one_that_was_retired(on_each_ledger, rule):
+    live = on_each_ledger.policy(**rule)
+    assert live.actions(people(1)) == ["voucher"]
+    write_model(live.model, {"keen": [0, 1]}, actions={"none": {}, "mail": {}})
+    assert live.actions(people(2), day(7)) == ["none", "mail"]
 
 
 def test_a_customer_who_ended_keeps_their_row_with_the_default(on_each_ledger):

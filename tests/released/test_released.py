@@ -108,6 +108,14 @@ def test_its_customers_keep_their_groups_caps_and_decisions_in_any_letter_case(l
         assert decider.decide(frame.email[23], {"kind": "a"}).pathway == "holdout"
 
 
+def test_an_ending_under_another_spelling_still_counts(live):
+    with closing(_connect(live.ledger, False, 10)) as database, database.writing():
+        columns = ["outcome_id", "customer", "received", "reward", "ended"]
+        database.insert("journeys_outcomes", columns, [("left", "user1@example.com", 0, 0, 1)])
+    live.policy(usual=1, usual_action="mail")
+    assert live.actions(CUSTOMERS.head(2), "2026-01-19") == ["mail", "none"]
+
+
 def test_its_outcomes_are_not_counted_again(live, command):
     Path("events.yaml").write_text(
         "data: {events: e.csv, customer: email, time: time, event: event, "

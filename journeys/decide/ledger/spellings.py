@@ -20,6 +20,15 @@ def spellings(database: Database, customers: Sequence[str]) -> dict[str, str]:
     return dict(among(database, query, customers))
 
 
+def other_spellings(database: Database, customers: Sequence[str]) -> dict[str, str]:
+    """Those that earlier outcomes may have, each with the customer as the ledger spells them."""
+    if not database.run("SELECT 1 FROM journeys_spellings LIMIT 1"):
+        return {}
+    kept = {id_form(customer): customer for customer in customers}
+    query = "SELECT customer, spelling FROM journeys_spellings WHERE customer {among} AND kept = 0"
+    return {spelling: kept[customer] for customer, spelling in among(database, query, [*kept])}
+
+
 def find_spellings(database: Database) -> None:
     """Fills the table of spellings, and gives all of a customer's decisions one key."""
     found = defaultdict[str, set[str]](set)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import compress, repeat
-from operator import not_
+from operator import itemgetter, not_
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from journeys.decide.ledger.erasures import Erasures
 from journeys.decide.ledger.outcomes import Receipt, add_outcomes
 from journeys.decide.ledger.plans import Plans
 from journeys.decide.ledger.sends import Sends, count_sends, sends_around
-from journeys.decide.ledger.spellings import spellings
+from journeys.decide.ledger.spellings import other_spellings, spellings
 from journeys.errors import InputError
 
 _ROWS_AT_ONCE = 50_000
@@ -97,7 +97,9 @@ class Transaction:
             "LEFT JOIN journeys_decisions d ON d.decision_id = o.decision_id "
             "WHERE o.customer {among} AND o.ended = 1 GROUP BY o.customer"
         )
-        return dict(self._among(query, customers))
+        whose = other_spellings(self._database, customers)
+        found = sorted(self._among(query, [*customers, *whose]), key=itemgetter(1))
+        return {whose.get(each) or each: time for each, time in found}
 
     def respelt(self, customers: Iterable[str]) -> dict[str, str]:
         """Those whom it knows only with other leading zeros, each with its own spelling."""
@@ -136,6 +138,12 @@ class Transaction:
         )
         keys, wanted = list(map(customer_key, customers)), to_json(actions).decode()
         return self._among(query, keys, wanted, after + 1, before - 1)
+
+    def sent_actions(self) -> list[str]:
+        """Every action that was ever sent, retired ones too."""
+        return [
+            name for (name,) in self._database.run("SELECT DISTINCT action FROM journeys_costs")
+        ]
 
     def sends(self, at: int, per: int) -> list[Sends]:
         return sends_around(self._database, at, per)
