@@ -27,7 +27,7 @@ from journeys.cli.options import (
 from journeys.cli.terminal import say_notes
 from journeys.config import load_config, save_config
 from journeys.data.output import check_destination, write_table
-from journeys.data.workplace import workplace
+from journeys.data.workplace import folder_beside, workplace
 from journeys.errors import InputError, counted
 from journeys.model.batch import score_into
 from journeys.model.folder import load_model
@@ -160,11 +160,12 @@ def examples(folder: Annotated[Path, Argument(help="A new folder.")]) -> None:
     """Copy the example configs, and the example of a whole programme, into a folder."""
     from importlib.resources import files
 
-    try:
-        folder.mkdir(parents=True)
-    except OSError as error:
-        raise InputError(f"{folder}: {error.strerror}. Give a new folder.") from None
-    for example in files("journeys_examples").iterdir():
-        if example.is_file():
-            (folder / example.name).write_bytes(example.read_bytes())
+    if folder.exists():
+        raise InputError(f"{folder} exists. Give a new folder.")
+    with folder_beside(folder) as beside:
+        (draft := beside / "examples").mkdir()
+        for example in files("journeys_examples").iterdir():
+            if example.is_file():
+                (draft / example.name).write_bytes(example.read_bytes())
+        draft.rename(folder)
     print(f"The examples are in {folder}. Try `journeys train {folder / 'quickstart.yaml'}`.")

@@ -1,6 +1,7 @@
 """Reads and writes the config's YAML, and words its mistakes."""
 
 import inspect
+import tempfile
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
@@ -142,7 +143,9 @@ def save_config(config: Config, path: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8")
+        with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent) as beside:
+            Path(beside, path.name).write_text(text, "utf-8")
+            Path(beside, path.name).replace(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Choose another path.") from None
 

@@ -221,7 +221,7 @@ def _allowing_for_bias(
         material = max(_MATERIAL * abs(estimate), margin / Z)
         too_much |= abs(bias) > _DISAGREEMENT * error and abs(allowance) > material
     # The log cannot tell whether past contacts tire customers, or only mark its rule's favourites.
-    shift = float(((ours.own or ours).by_contacts - (theirs.own or theirs).by_contacts).mean())
+    shift = float((ours.by_contacts - theirs.by_contacts).mean())
     ends += [sampled.low + shift, sampled.high + shift]
     return sampled.holding(estimate - margin, estimate + margin, *ends), too_much
 
