@@ -26,7 +26,7 @@ from journeys.cli.options import (
 )
 from journeys.cli.terminal import say_notes
 from journeys.config import load_config, save_config
-from journeys.data.output import check_destination, write_table
+from journeys.data.output import check_destination, ends_with, write_table
 from journeys.data.workplace import folder_beside, workplace
 from journeys.errors import InputError, counted
 from journeys.model.batch import score_into
@@ -98,7 +98,7 @@ def score(
     """Write each customer's action values and best action."""
     scorer = Scorer(load_model(model), [customer] if customer else ())
     inputs = [customers, *(events or ()), *scorer.model.config.policy.files]
-    check_destination(out, ["action", "cautious"], inputs)
+    check_destination(out, ends_with("action", "cautious"), inputs)
     how = reading(encoding, decimal)
     rows, notes = score_into(out, scorer, customers, how, events or None, at, cluster, customer)
     print(f"Scored {counted(rows, 'row')} into {out}.")
@@ -113,9 +113,8 @@ def prepare(config: ConfigFile, out: OutTable, cluster: Cluster = None) -> None:
     settings = load_config(config)
     sources = filter(None, [*settings.data.events, settings.data.customers])
     inputs = [config.parent / source.file for source in sources]
-    check_destination(
-        out, ["customer", "time", "action", "reward", "ended"], [*inputs, *settings.policy.files]
-    )
+    first = ["customer", "time", "action", "reward", "ended"]
+    check_destination(out, lambda header: header[:5] == first, [*inputs, *settings.policy.files])
     with workplace(out, cluster) as place:
         preparation = prepare(settings, config, place)
         write_table(preparation.tables(), out)
@@ -135,10 +134,9 @@ def simulate(
     ] = None,
 ) -> None:
     """Write the decision table that a world's usual policy leaves behind."""
-    from journeys.worlds.catalogue import find_world, log_config
+    from journeys.worlds.catalogue import BUILT_IN, find_world, log_config
     from journeys.worlds.simulate import simulate
 
-    check_destination(out, ["customer", "time", "action", "propensity", "reward", "ended"])
     if config and (config.exists() or config == out):
         raise InputError(f"{config} would be overwritten. Remove it, or choose another --config.")
     folder = Path.cwd()
@@ -148,6 +146,10 @@ def simulate(
             raise InputError(f"{path} has no `data.world`. Add it, or give a world's name.")
         world, folder = named, path.parent
     found = find_world(world, folder)
+    worlds = [found, *(each() for each in BUILT_IN.values())]
+    last = ["action", "propensity", "reward", "ended"]
+    headers = [["customer", "time", *each.features.names, *last] for each in worlds]
+    check_destination(out, headers.__contains__)
     table = simulate(found, customers, seed)
     write_table([table], out)
     if config:

@@ -20,7 +20,7 @@ from journeys.cli.options import (
     reading,
 )
 from journeys.cli.terminal import say, say_notes
-from journeys.data.output import check_destination
+from journeys.data.output import check_destination, ends_with
 from journeys.decide.decider import Decider
 from journeys.decide.identity import checked_id
 from journeys.decide.ledger.ledger import PATIENCE, Ledger, file_of
@@ -51,7 +51,9 @@ def plan(
     cluster: Cluster = None,
 ) -> None:
     """Decide for every customer, within the rules and budgets, and record it in the ledger."""
-    check_destination(out, ADDED, [customers, *(events or ()), *filter(None, [file_of(ledger)])])
+    check_destination(
+        out, ends_with(*ADDED), [customers, *(events or ()), *filter(None, [file_of(ledger)])]
+    )
     how = reading(encoding, decimal)
     with Decider(model, ledger, config, customer_column=customer) as decider:
         made = decider.plan_into(out, customers, at, events or None, how, cluster)

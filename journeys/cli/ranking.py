@@ -17,7 +17,7 @@ from journeys.cli.options import (
     reading,
 )
 from journeys.cli.terminal import say
-from journeys.data.output import check_destination, write_table
+from journeys.data.output import check_destination, ends_with, write_table
 from journeys.decide.ledger.ledger import Ledger, file_of
 from journeys.decide.moments import Moment
 from journeys.decide.ranking_table import plan_rankings, rank_table
@@ -46,12 +46,12 @@ def rank(
 ) -> None:
     """Write each customer's best k candidates, best first."""
     inputs = [candidates, *filter(None, [file_of(ledger) if ledger else None])]
-    titles = ["position", "pathway", "decision_id"] if ledger else ["position", SCORE]
-    check_destination(out, titles, inputs)
+    is_own = _is_ranking if ledger else ends_with(SCORE)
+    check_destination(out, is_own, inputs)
     how = reading(encoding, decimal)
     if ledger and at:
         with Rankings(model, ledger, config) as rankings:
-            check_destination(out, titles, rankings.watch.programme.config.policy.files)
+            check_destination(out, is_own, rankings.watch.programme.config.policy.files)
             ranked = plan_rankings(rankings, candidates, k, at, customer, how)
     elif ledger or at or config:
         raise InputError("Live rankings need both --ledger and --at. Give both.")
@@ -59,6 +59,10 @@ def rank(
         ranked = rank_table(Ranker.load(model), candidates, k, seed, customer, how)
     write_table([ranked], out)
     say(f"Wrote {counted((ranked.position == 1).sum(), 'ranking')} into {out}.")
+
+
+def _is_ranking(header: list[str]) -> bool:
+    return header[1:2] + header[3:] == ["position", "pathway", "decision_id"]
 
 
 def learn_clicks(model: Path, ledger: str, at: Moment, out: Path, config: Path | None) -> None:

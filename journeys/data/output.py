@@ -1,7 +1,7 @@
 """Writes a table whole or not at all."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,10 +16,12 @@ from journeys.errors import InputError
 _FORMATS = (".csv", ".csv.gz", ".parquet")
 
 
-def check_destination(path: Path, titles: Iterable[str], inputs: Iterable[Path] = ()) -> None:
+def check_destination(
+    path: Path, is_own: Callable[[list[str]], bool], inputs: Iterable[Path] = ()
+) -> None:
     """Called before the work, so that a slip in --out costs no time and no input.
 
-    Only the command's own earlier output is replaced, which has these `titles`, in this order.
+    Only the command's own earlier output is replaced, which `is_own` tells by its header.
     """
     if not path.name.lower().endswith(_FORMATS) or path.is_dir():
         raise InputError(f"{path}: --out takes a file that ends in .csv, .csv.gz or .parquet.")
@@ -31,13 +33,15 @@ def check_destination(path: Path, titles: Iterable[str], inputs: Iterable[Path] 
         within = table.is_dir() and path.resolve().is_relative_to(table.resolve())
         if within or (not table.exists() and path.absolute().match(str(table.absolute()))):
             raise InputError(f"{path} would be read as part of {table}. Choose another --out.")
-    if path.exists() and path.stat().st_size:
-        header = iter(_header(path))
-        if not all(title in header for title in titles):
-            raise InputError(
-                f"{path} is not an earlier output of this command, and would be lost. Choose "
-                "another --out, or remove it first."
-            )
+    if path.exists() and path.stat().st_size and not is_own(_header(path)):
+        raise InputError(
+            f"{path} is not an earlier output of this command, and would be lost. Choose another "
+            "--out, or remove it first."
+        )
+
+
+def ends_with(*titles: str) -> Callable[[list[str]], bool]:
+    return lambda header: header[-len(titles) :] == list(titles)
 
 
 def _header(path: Path) -> list[str]:

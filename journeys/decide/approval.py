@@ -71,9 +71,16 @@ class Proposal:
     def _source(self) -> str | None:
         return str(self.file.absolute()) if self.file else None
 
+    @property
+    def _groups(self) -> dict[str, Any]:
+        return self.config.policy.model_dump(
+            include={"holdout", "random", "usual", "pilot", "salt"}
+        )
+
     def _remember(self, ledger: Transaction) -> None:
         rules, beginnings = self.config.policy.rules, _beginnings(self.text)[:-1]
-        policy = {"rules": rules, "beginnings": beginnings, "file": self._source}
+        policy: dict[str, Any] = {"rules": rules, "beginnings": beginnings, "file": self._source}
+        policy["groups"] = self._groups
         ledger.set_fact("policy", json.dumps(policy))
         samples: dict[str, list[dict[str, Any]]] = {rule.file: [] for rule in self.lists}
         for rule, entries in self.lists.items():
@@ -95,6 +102,11 @@ class Proposal:
         # Two policies that share a ledger lose the same things at every turn.
         takes_turns = self._source not in (None, last.get("file"))
         yield from self._lost_rules(last["rules"], last["beginnings"], takes_turns)
+        if self.file and self._is_cut_off(last["beginnings"]) and last["groups"] != self._groups:
+            what = f"{self.file} seems to be cut off, and its groups differ from those in force."
+            yield _Loss(
+                what, f"Restore the file. {_APPROVE}.", takes_turns and ["groups", self._groups]
+            )
         files = {rule.file for rule in self.lists}
         replaced = {rule["file"] for rule in last["rules"].get("suppress", ())} - files
         for file in sorted(replaced | {rule.file for rule in self.lists if not rule.temporary}):
@@ -123,8 +135,7 @@ class Proposal:
                         cure,
                         recurs and [whose, key, _scopes(before), _scopes(rules[key])],
                     )
-        whole_lines = self.text[: self.text.rfind("\n") + 1]
-        if _beginnings(whole_lines)[-1] in beginnings and (whole_lines or not self.text):
+        if self._is_cut_off(beginnings):
             cause = "seems to be cut off" if self.file else "holds without --config"
             for key, in_force in last.items():
                 if lost := [rule for rule in in_force if rule not in rules[key]]:
@@ -133,6 +144,10 @@ class Proposal:
                         cure,
                         takes_turns and [key, _scopes(lost)],
                     )
+
+    def _is_cut_off(self, beginnings: list[int]) -> bool:
+        whole_lines = self.text[: self.text.rfind("\n") + 1]
+        return _beginnings(whole_lines)[-1] in beginnings and bool(whole_lines or not self.text)
 
     def _clears(self, key: str) -> bool:
         """The file itself must say so: one with no `policy` gets every key from the model."""

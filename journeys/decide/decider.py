@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import pandas as pd
 
 from journeys.config import Reading
-from journeys.data.output import check_destination, write_table
+from journeys.data.output import check_destination, ends_with, write_table
 from journeys.data.workplace import Workplace, workplace
 from journeys.decide.identity import checked_id, decision_id
 from journeys.decide.ledger import Decision
@@ -112,7 +112,7 @@ class Decider:
         """`plan` for a table of any size. The file appears once all of it is in the ledger."""
         out, lists = Path(out), self.watch.programme.config.policy.files
         inputs = [] if isinstance(customers, pd.DataFrame) else [Path(customers)]
-        check_destination(out, ADDED, [*inputs, *lists])
+        check_destination(out, ends_with(*ADDED), [*inputs, *lists])
         with workplace(out, cluster) as place:
             tables, summary = self._plan(customers, at, events, reading, place)
             write_table(tables, out)

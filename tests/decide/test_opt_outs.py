@@ -88,6 +88,14 @@ def test_a_policy_that_is_cut_off_is_refused(live, lines):
         Decider(live.model, live.ledger)
 
 
+def test_a_policy_that_is_cut_off_before_its_pilot_is_refused(live):
+    live.config.write_text("policy:\n  holdout: 0\n  pilot: 0.1\n")
+    live.plan(people(2))
+    live.config.write_text("policy:\n  holdout: 0\n")
+    with pytest.raises(InputError, match="cut off, and its groups differ"):
+        live.plan(people(2), day(7))
+
+
 def test_the_models_own_opt_outs_are_dropped_only_on_purpose(live):
     listing(live, ["c0"])
     write_model(live.model, policy={"suppress": [{"file": str(live.folder / "gone.csv")}]})

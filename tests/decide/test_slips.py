@@ -112,7 +112,11 @@ def test_ids_that_match_no_event_are_refused(from_events):
 def test_a_command_replaces_no_table_but_its_own(live, command, monkeypatch, words, out):
     monkeypatch.chdir(live.folder)
     people(2).to_csv("customers.csv", index=False)
-    log = people(2, time=1, action="mail", reward=3)
+    log = people(2).set_axis(["customer", "time"], axis=1)
+    log = log.assign(
+        age=3, action="mail", propensity=1, pathway="", decision_id="", reward=3, ended=0
+    )
+    log = log.drop(columns=["pathway", "decision_id"] * ("simulate" in words))
     (log.to_parquet if "parquet" in out else log.to_csv)(out, index=False)
     before = Path(out).read_bytes()
     assert "would be lost" in command(*words.split(), "--out", out).err
