@@ -22,7 +22,10 @@ class History(Section):
     last: Name | None = None
     of: Names = ()
     action: Names = ()
+    after: Names | None = None
+    where: Annotated[dict[Name, Name], Field(min_length=1)] | None = None
     over: Duration | None = None
+    half_life: Duration | None = None
     read_as: Literal["number", "category"] = Field(default="number", alias="as")
 
     @property
@@ -44,6 +47,8 @@ class History(Section):
             raise ValueError(f"give exactly one of {', '.join(_MEASURES)}")
         if self.of and not self.column:
             raise ValueError(f"`{self.measure}` names the kinds of event itself: remove `of`")
+        if self.half_life and (self.over or not (self.count or self.sum)):
+            raise ValueError("`half_life` goes with `count` or `sum`, in place of `over`")
         if self.read_as == "category" and not self.last:
             raise ValueError("only `last` can be a category: remove `as`")
         return self

@@ -192,9 +192,9 @@ class Config(Section):
             raise ValueError(f"data.schedule.context: list {quoted(name)} under `features` too")
         history = self.features.history or {}
         for name, feature in history.items():
-            for action in set(feature.action) - self.actions.keys():
+            for action in {*feature.action, *(feature.after or ())} - self.actions.keys():
                 raise ValueError(
-                    f"features.history.{name}.action: {quoted(action)} is not under `actions`. "
+                    f"features.history.{name}: {quoted(action)} is not under `actions`. "
                     + suggestion(action, self.actions)
                 )
         if self.derives_history:

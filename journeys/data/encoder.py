@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_LEVELS = 256
 _BLOCK = 8_192
+_KEPT_CELLS = 64_000_000  # 256 MB
 
 
 class NumberCode(BaseModel):
@@ -37,7 +38,7 @@ class NumberCode(BaseModel):
     flags_missing: bool
 
     @classmethod
-    def fit(cls, name: str, values: np.ndarray) -> Self:
+    def fit(cls, name: str, values: np.ndarray, fades: bool = False) -> Self:
         known = values[~np.isnan(values)]
         flags_missing = 0 < len(known) < len(values)
         known = known if len(known) else np.zeros(1)
@@ -45,6 +46,9 @@ class NumberCode(BaseModel):
         # A mostly-zero column has no interquartile range; its typical departure stands in.
         departures = np.abs(known[known != centre] - centre)
         spread = (upper - lower) / 1.349 or (np.median(departures) / 2 if len(departures) else 1)
+        if fades:  # most values may be next to 0, and their differences must not be magnified
+            known = np.sort(known)  # so that the order of the rows changes no digit
+            centre, spread = known.mean(), known.std() or 1
         return cls(
             name=name, low=low, high=high, centre=centre, spread=spread, flags_missing=flags_missing
         )
@@ -128,9 +132,11 @@ class Encoder(BaseModel):
 
     @classmethod
     def fit(cls, features: Features, sheet: Sheet) -> Self:
+        fading = {name for name, each in (features.history or {}).items() if each.half_life}
         return cls(
             numbers=tuple(
-                NumberCode.fit(name, sheet.numbers(name)) for name in features.all_numbers
+                NumberCode.fit(name, sheet.numbers(name), name in fading)
+                for name in features.all_numbers
             ),
             categories=tuple(CategoryCode.fit(name, sheet) for name in features.all_categories),
         )
@@ -192,12 +198,24 @@ class LazyInputs:
 
     encoder: Encoder
     values: np.ndarray
+    keeps: bool = False  # encodes them all once if they do fit, for many passes
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        return self.encoder.encode(self.values[rows])
+        return self.encoder.encode(self.values[rows]) if self.whole is None else self.whole[rows]
+
+    @cached_property
+    def whole(self) -> np.ndarray | None:
+        width = max(len(self.encoder.owners), 1)
+        if not self.keeps or len(self) * width > _KEPT_CELLS:
+            return None
+        whole = np.empty((len(self), width), np.float32)
+        for rows in blocks(len(self)):
+            whole[rows] = self.encoder.encode(self.values[rows])
+        whole.flags.writeable = False
+        return whole
 
 
 Inputs = np.ndarray | LazyInputs

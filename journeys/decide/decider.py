@@ -15,12 +15,15 @@ from journeys.data.workplace import Workplace, workplace
 from journeys.decide.identity import checked_id, decision_id
 from journeys.decide.ledger import Decision
 from journeys.decide.ledger.ledger import PATIENCE, Location
-from journeys.decide.moments import Moment, now
+from journeys.decide.moments import Moment, as_datetime, now
+from journeys.decide.own_events import OwnEvents, history_of
 from journeys.decide.plan import ADDED, Plan, Summary, make_plan, moment_for
 from journeys.decide.plan_times import refuse_stray_time
 from journeys.decide.programme import Candidates, Decided, Programme
 from journeys.decide.records import Records
+from journeys.decide.rules import covered
 from journeys.decide.watch import Watch
+from journeys.errors import errors_in
 from journeys.model.folder import load_model
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ class Request(NamedTuple):
     customer: object
     features: Mapping[str, Any]
     key: str | None = None  # with the same customer and key, a retry gets the same decision
+    events: OwnEvents | None = None  # in place of the features that come from events
 
 
 class Decider:
@@ -62,9 +66,10 @@ class Decider:
         features: Mapping[str, Any],
         key: str | None = None,
         at: Moment | None = None,
+        events: OwnEvents | None = None,
     ) -> Decision:
         """One decision, which is on disk when this returns. By default it is made now."""
-        requests = [Request(customer, features, key)]
+        requests = [Request(customer, features, key, events)]
         return self.decide_all(requests, at, lambda _: "features").decisions[0]
 
     def decide_all(
@@ -76,7 +81,7 @@ class Decider:
         """In one transaction. A budget that is short goes to those among them who gain most."""
         programme = self.watch.programme
         moment = None if at is None else moment_for(programme.config, at)
-        candidates = read_requests(programme, requests, locate, self.ledger.spelt)
+        candidates = read_requests(programme, requests, locate, self.ledger.spelt, at)
         retries = [id_ for id_, each in zip(candidates.ids, requests, strict=True) if each.key]
         with self.ledger.writing() as transaction:
             if moment is not None:
@@ -142,6 +147,7 @@ def read_requests(
     requests: Sequence[Request],
     locate: Callable[[int], str],
     spelt: Callable[[list[str]], list[str]] = list,
+    at: Moment | None = None,
 ) -> Candidates:
     customers = spelt([checked_id(request.customer) for request in requests])
     unique = f"once {uuid.uuid4()}"
@@ -149,6 +155,18 @@ def read_requests(
         decision_id(customer, f"key {request.key}" if request.key else f"{unique} {row}")
         for row, (customer, request) in enumerate(zip(customers, requests, strict=True))
     ]
-    records = [request.features for request in requests]
+    records, histories = [request.features for request in requests], {}
+    for row, request in enumerate(requests):
+        if request.events is not None:
+            with errors_in(locate(row).removesuffix("features") + "events"):
+                moment = as_datetime(now()) if at is None else at
+                customer = checked_id(request.customer)
+                histories[row] = history_of(customer, request.events, moment, programme.config)
+            derived = histories[row].features
+            records[row] = {**request.features, **{name: derived[name][0] for name in derived}}
     sheet = Records.read(records, programme.columns, programme.config, locate)
-    return programme.read(sheet, customers, ids)
+    candidates = programme.read(sheet, customers, ids)
+    for row, history in histories.items():
+        candidates.sent[row] = history.sends[0]
+        candidates.consented[row] &= ~(history.ended[0] & covered((), programme.config))
+    return candidates

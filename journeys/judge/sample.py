@@ -100,7 +100,7 @@ class Sample:
 
     @cached_property
     def inputs(self) -> LazyInputs:
-        return LazyInputs(self.encoder, self.decisions.values)
+        return LazyInputs(self.encoder, self.decisions.values, keeps=True)
 
     @cached_property
     def allowed(self) -> np.ndarray:

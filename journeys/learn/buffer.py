@@ -115,7 +115,9 @@ def fill_buffer(
         behaviour = fit_behaviour(decisions, encoder, actions)
     return ReplayBuffer(
         decisions,
-        inputs=LazyInputs(encoder, np.vstack([decisions.values, moved(decisions.values)])),
+        inputs=LazyInputs(
+            encoder, np.vstack([decisions.values, moved(decisions.values)]), keeps=True
+        ),
         allowed=np.vstack([decisions.allowed(actions), future_allowed]),
         profit=decisions.reward - np.array(config.costs)[decisions.action],
         discount=np.where(decisions.ended | (config.discount == 0), 0.0, config.discount**periods),

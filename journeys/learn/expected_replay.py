@@ -10,6 +10,7 @@ from journeys.learn.regression.fit import DRAWS
 from journeys.learn.response.chain import Response, fit_response, logged_states
 from journeys.learn.response.futures import futures
 from journeys.learn.response.habits import fit_usual
+from journeys.learn.response.neighbourhoods import Neighbourhoods
 from journeys.learn.response.past import Past
 from journeys.maths.samples import some_rows
 
@@ -73,22 +74,13 @@ def expected_replay(
     features = [feature for feature in response.matters if feature < len(past.levels)]
     inputs = np.flatnonzero(np.isin(encoder.owners, features))
 
-    def encoded(block: np.ndarray) -> np.ndarray:
-        """Where no feature matters there is still one input, always 0."""
-        out = np.zeros((len(block), max(len(inputs), 1)), np.float32)
-        for rows in blocks(len(block)):
-            out[rows, : len(inputs)] = encoder.encode(block[rows, : len(past.levels)])[:, inputs]
-        return out
-
     states, counts = states[:done], counts[:done]
-    usual, thin = fit_usual(past, features)(states), response.neighbourhoods.thin(states)
-    # Where the log compared nothing, its own common choices are still there to keep.
-    thin &= ~(thin.all(1, keepdims=True) & (usual >= usual.max(1, keepdims=True) / 2))
+    usual, thin = usual_and_thin(past, states, features, response.neighbourhoods)
     return ExpectedReplay(
         inputs=inputs,
         width=max(len(encoder.owners), 1),
         valued=valued,
-        states=encoded(states),
+        states=encoded(states, encoder, inputs),
         weight=(counts / counts.mean()).astype(np.float32),
         usual=usual,
         allowed=_choices(response, states, valued),
@@ -97,11 +89,28 @@ def expected_replay(
         source=np.concatenate(sources),
         target=np.concatenate(targets),
         carry=np.concatenate(carries),
-        next_states=np.concatenate([encoded(after) for after in afters]),
+        next_states=np.concatenate([encoded(after, encoder, inputs) for after in afters]),
         next_allowed=np.concatenate([_choices(response, after, valued) for after in afters]),
         decisions=len(past.action),
         bounds=bounds,
     )
+
+
+def encoded(states: np.ndarray, encoder: Encoder, inputs: np.ndarray) -> np.ndarray:
+    """Where no feature matters there is still one input, always 0."""
+    out = np.zeros((len(states), max(len(inputs), 1)), np.float32)
+    for rows in blocks(len(states)):
+        out[rows, : len(inputs)] = encoder.by_input(states[rows], inputs).T
+    return out
+
+
+def usual_and_thin(
+    past: Past, states: np.ndarray, features: list[int], neighbourhoods: Neighbourhoods
+) -> tuple[np.ndarray, np.ndarray]:
+    usual, thin = fit_usual(past, features)(states), neighbourhoods.thin(states)
+    # Where the log compared nothing, its own common choices are still there to keep.
+    thin &= ~(thin.all(1, keepdims=True) & (usual >= usual.max(1, keepdims=True) / 2))
+    return usual, thin
 
 
 def _choices(response: Response, states: np.ndarray, valued: np.ndarray) -> np.ndarray:

@@ -17,6 +17,8 @@ from journeys.learn.double_dqn import DoubleDqn
 from journeys.learn.expected_dqn import ExpectedDqn, one_step_network
 from journeys.learn.expected_replay import expected_replay
 from journeys.learn.fit import fit
+from journeys.learn.memory.dynamics import has_memory
+from journeys.learn.memory.replay import memory_replay
 from journeys.learn.one_step import fit_one_step
 from journeys.learn.progress import Progress
 from journeys.learn.response.past import Past
@@ -65,9 +67,11 @@ def with_learner(
         return replace(model, bandit=bandit, one_step=None, bounds=bounds), 0
     progress("Learning the response", 0, 1)
     past, bounds = Past.of(buffer, config), buffer.value_bounds(config.costs)
-    expected = expected_replay(
-        replace(past, discount=0) if is_plain else past, model.encoder, bounds, seed
-    )
+    past = replace(past, discount=0) if is_plain else past
+    if has_memory(config):
+        expected = memory_replay(past, model.encoder, config, bounds, seed)
+    else:
+        expected = expected_replay(past, model.encoder, bounds, seed)
     one_step = one_step_network(expected, config.dqn, seed) if config.discount > 0 else None
     progress("Learning the response", 1, 1)
     module: RoundTrained = (

@@ -79,7 +79,8 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
         started = time.perf_counter()
         check_access(request, token)
         body = await bodies.parse(request, bodies.DecisionRequest)
-        decision = await decisions.submit(live.Request(body.customer, body.features, _key(request)))
+        asked = live.Request(body.customer, body.features, _key(request), body.events)
+        decision = await decisions.submit(asked)
         metrics.seconds.observe(time.perf_counter() - started)
         return _json(decision._asdict())
 
@@ -93,7 +94,9 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
         """Many decisions, in order: all of them or none."""
         check_access(request, token)
         body, key = await bodies.parse(request, bodies.BatchRequest), _key(request)
-        requests = [live.Request(each.customer, each.features, key) for each in body.decisions]
+        requests = [
+            live.Request(each.customer, each.features, key, each.events) for each in body.decisions
+        ]
         made = await batches.submit(requests)
         return _json({"decisions": [decision._asdict() for decision in made]})
 

@@ -34,6 +34,9 @@ class DecisionRequest(Body):
     features: dict[str, Any] = Field(
         default_factory=dict, description="Every column that the model and the rules read."
     )
+    events: list[dict[str, Any]] | list[list[dict[str, Any]]] | None = Field(
+        default=None, description="The customer's events, in place of the history features."
+    )
 
 
 class BatchRequest(Body):

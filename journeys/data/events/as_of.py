@@ -42,7 +42,7 @@ def histories_as_of(
     events: Events,
     at: Moment,
     place: Workplace,
-    reach: int,
+    reach: int = 0,
 ) -> Iterator[AsOf]:
     """For each batch of ids, which may repeat, an entry for each. The events are read once.
 

@@ -49,7 +49,7 @@ class EventBatch:
         """The columns that features read, and the ids that link events."""
         data = self.config.data
         for column, key in all_columns(self.config, scoring):
-            if column.kinds and self._of(column.kinds).any():
+            if column.kinds and not column.may_lack and self._of(column.kinds).any():
                 self._require(self.titles[column.name], key)
         columns = {column.stored: column for column in value_columns(self.config, scoring)}
         if data.event_id:

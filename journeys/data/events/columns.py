@@ -15,6 +15,7 @@ class Column(NamedTuple):
     name: str
     kinds: tuple[str, ...]
     is_number: bool = True
+    may_lack: bool = False  # some files may, as when no record of theirs has that key
 
     @property
     def stored(self) -> str:
@@ -26,6 +27,12 @@ def history_column(config: Config, feature: History) -> Column | None:
     if not feature.column or is_last_action(config, feature):
         return None
     return Column(feature.column, feature.kinds, feature.read_as == "number")
+
+
+def filter_columns(feature: History) -> dict[Column, str]:
+    """Those under `where`, each with the value that it must have."""
+    wanted = (feature.where or {}).items()
+    return {Column(name, feature.kinds, False, may_lack=True): value for name, value in wanted}
 
 
 def is_last_action(config: Config, feature: History) -> bool:
@@ -51,7 +58,8 @@ def value_columns(config: Config, scoring: bool) -> dict[Column, str]:
     history = {
         column: f"features.history.{name}"
         for name, feature in (config.features.history or {}).items()
-        if (column := history_column(config, feature))
+        for column in (history_column(config, feature), *filter_columns(feature))
+        if column
     }
     context = [] if scoring else context_columns(config)
     return history | dict.fromkeys(context, "data.schedule.context")

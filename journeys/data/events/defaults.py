@@ -5,28 +5,35 @@ from typing import Any
 
 from journeys.config import Config, Features, validated
 from journeys.data.events.columns import is_last_action
+from journeys.data.events.memory import default_memory
+from journeys.data.events.properties import Property
 
 _MOST_ACTIONS = 24  # above this, contacts are not counted action by action
 _MOST_OTHER_KINDS = 8
 
 
-def with_history(config: Config, other_kinds: Sequence[str], source: str) -> Config:
+def with_history(
+    config: Config, other_kinds: Sequence[str], properties: Sequence[Property], source: str
+) -> Config:
     """Spells the history out, so that the model keeps it whatever later defaults are."""
     content = config.model_dump(exclude_unset=True, exclude_none=True)
-    return validated(content | {"features": _spelt_out(config, other_kinds)}, source)
+    return validated(content | {"features": _spelt_out(config, other_kinds, properties)}, source)
 
 
-def for_reading(config: Config) -> Config:
+def for_reading(config: Config, properties: Sequence[Property]) -> Config:
     """Unchecked, since a rule may name a default feature of a kind that only the log knows."""
-    features = Features.model_validate(_spelt_out(config, []))
+    features = Features.model_validate(_spelt_out(config, [], properties))
     return config.model_copy(update={"features": features})
 
 
-def _spelt_out(config: Config, other_kinds: Sequence[str]) -> dict[str, Any]:
+def _spelt_out(
+    config: Config, other_kinds: Sequence[str], properties: Sequence[Property]
+) -> dict[str, Any]:
     features = config.features.model_dump(exclude_unset=True, exclude_none=True)
     if config.derives_history:
         taken = {*config.features.numbers, *config.features.categories}
-        history = _default_history(config, other_kinds[:_MOST_OTHER_KINDS])
+        others = other_kinds[:_MOST_OTHER_KINDS]
+        history = _default_history(config, others) | default_memory(config, others, properties)
         features["history"] = {name: each for name, each in history.items() if name not in taken}
     for name, feature in (config.features.history or {}).items():
         if is_last_action(config, feature):

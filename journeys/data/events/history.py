@@ -6,11 +6,13 @@ import pandas as pd
 from journeys.config import DAY, Config, History, microseconds
 from journeys.data.events.cast import NO_ACTION, OTHER_ACTION
 from journeys.data.events.clock import Clock
-from journeys.data.events.columns import history_column, is_last_action
+from journeys.data.events.columns import filter_columns, history_column, is_last_action
 from journeys.data.events.kinds import Kinds
+from journeys.data.names import text_form
 from journeys.data.times import local
 
 _WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], object)
+_FADED_DECIMALS = 6
 _DECIMALS = 9  # hides the rounding that a difference of running totals leaves
 
 
@@ -39,6 +41,8 @@ def derive(
     config: Config, kinds: Kinds, events: pd.DataFrame, who: np.ndarray, time: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Each history and calendar feature, for these customers at these moments."""
+    if any(feature.after for feature in (config.features.history or {}).values()):
+        events = events.assign(answered=_answered(config, kinds, events))  # once for them all
     features = {
         name: measure(config, kinds, feature, events, who, time)
         for name, feature in (config.features.history or {}).items()
@@ -66,6 +70,11 @@ def measure(
         opens = Clock.of(config.data).shifted(time, -microseconds(feature.over))
         first = order.position(who, opens)
     count, last = end - first, np.where(end > first, end - 1, -1)
+    if feature.half_life:
+        life = microseconds(feature.half_life)
+        sums = _fading_sums(order, values if feature.sum else np.ones(len(order.who)), life)
+        age = np.where(count > 0, time - np.append(order.time, 0)[last], 0)
+        return (np.append(sums, 0)[last] * np.exp2(-age / life)).round(_FADED_DECIMALS) + 0.0
     if feature.count:
         return count
     if feature.days_since:
@@ -81,6 +90,28 @@ def measure(
     return total if feature.sum else total / np.where(count > 0, count, np.nan)
 
 
+def _fading_sums(events: Ordered, values: np.ndarray, half_life: int) -> np.ndarray:
+    """Just after each event. Each pass doubles how many earlier events a sum holds."""
+    sums, rows, lag = values.astype(float), np.arange(len(values)), 1
+    position = rows - np.searchsorted(events.who, events.who)
+    while len(rows := rows[position[rows] >= lag]):
+        sums[rows] += sums[rows - lag] * np.exp2(
+            (events.time[rows - lag] - events.time[rows]) / half_life
+        )
+        lag *= 2
+    return sums
+
+
+def _answered(config: Config, kinds: Kinds, events: pd.DataFrame) -> np.ndarray:
+    """For each event, the action of the latest send before it, unless that is too old."""
+    data, who, time = config.data, events.who.to_numpy(), events.time.to_numpy()
+    sent = np.isin(events.kind, kinds.codes(data.sends))
+    latest = Ordered(who[sent], time[sent]).latest_by(who, time)
+    within = data.attribution_window or (data.schedule.every if data.schedule else None) or "7d"
+    is_recent = (latest >= 0) & (time - np.append(time[sent], 0)[latest] < microseconds(within))
+    return np.where(is_recent, np.append(events.action.to_numpy()[sent], 0)[latest], NO_ACTION)
+
+
 def _events_of(
     config: Config, kinds: Kinds, feature: History, events: pd.DataFrame
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -90,6 +121,11 @@ def _events_of(
         counted &= np.isin(events.kind, kinds.codes(feature.kinds))
     if feature.action:
         counted &= np.isin(action, [list(config.actions).index(name) for name in feature.action])
+    if feature.after:
+        answered = events.answered if "answered" in events else _answered(config, kinds, events)
+        counted &= np.isin(answered, [list(config.actions).index(name) for name in feature.after])
+    for wanted, value in filter_columns(feature).items():
+        counted &= (events[wanted.stored] == text_form(value)).to_numpy(bool, na_value=False)
     if is_last_action(config, feature):
         counted &= action != NO_ACTION
         names = np.array([*config.actions, "(another)"], object)

@@ -63,7 +63,10 @@ class Loader:
         for source, table in zip(sources, tables, strict=True):
             self._load_source(source, table)
         for column, key in self._columns:
-            if column.name not in self._found and not column.kinds:
+            is_met = any(
+                self.kinds.counts[code] for code in self.kinds.codes(column.kinds).tolist()
+            )
+            if column.name not in self._found and (is_met or not column.kinds):
                 raise InputError(
                     f"{key}: no file of events has the column {quoted(column.name)}. "
                     + suggestion(column.name, sorted(self._titles))

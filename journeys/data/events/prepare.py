@@ -19,8 +19,10 @@ from journeys.data.events.defaults import for_reading, with_history
 from journeys.data.events.history import derive
 from journeys.data.events.kinds import Kinds
 from journeys.data.events.load import Loader
+from journeys.data.events.memory import wants_memory
 from journeys.data.events.outcomes import find_rewards, find_sends
 from journeys.data.events.periods import find_periods
+from journeys.data.events.properties import find_properties
 from journeys.data.events.repeats import refuse_unlike_repeats, without_repeats
 from journeys.data.events.store import Store
 from journeys.data.events.timelines import Run
@@ -121,15 +123,17 @@ def prepare(
     if customers is None and data.customers:
         customers = path.parent / data.customers.file
     files = [path.parent / each.file for each in data.events]
+    tables = files if events is None else as_tables(events)
+    properties = find_properties(config, tables) if wants_memory(config) else []
     # Kinds that only the log knows add no column to read, so they can wait until it is read.
     with errors_in(source):
-        loader = Loader(for_reading(config), place)
+        loader = Loader(for_reading(config, properties), place)
         loader.clock.check()
-    loader.load_events(files if events is None else as_tables(events))
+    loader.load_events(tables)
     with errors_in(source):
         loader.kinds.refuse_slips([data.sends, data.rewards, loader.clock.schedule.triggers])
         _refuse_distant_schedule(loader)
-    spelt_out = with_history(config, loader.kinds.others(), source)
+    spelt_out = with_history(config, loader.kinds.others(), properties, source)
     loader.load_customers(customers, spelt_out.attribute_columns)
     store = loader.sorted(rows_each=len(loader.clock.bounds))
     if data.customers and (twice := store.census.listed_twice):

@@ -105,7 +105,7 @@ def fit_response(past: Past, rng: np.random.Generator) -> Response:
         past.attributes,
         past.date,
     )
-    reward = _without_windfalls(past.reward)
+    reward = without_windfalls(past.reward)
     paid = fit_regression("chance", before, (reward != 0) * 1.0, rng)
     amount, baskets = _fit_amount(before, reward, rng)
     given = replace(before, columns={**before.columns, PAID: (reward != 0) * 1.0})
@@ -222,7 +222,7 @@ def _fit_amount(
     return amount, noise_points(amounts / mean if amount.kind == "amount" else amounts - mean)
 
 
-def _without_windfalls(reward: np.ndarray) -> np.ndarray:
+def without_windfalls(reward: np.ndarray) -> np.ndarray:
     """Up to four rewards far beyond all others say nothing about who earns them, or how."""
     sizes = np.abs(reward[reward != 0])
     if len(sizes) < 20:

@@ -1,0 +1,1 @@
+"""The dynamics model for customers who are known by fading counts of their events."""
