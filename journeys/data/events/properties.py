@@ -13,7 +13,7 @@ from journeys.config.events import EventSource
 from journeys.data.events.columns import all_columns
 from journeys.data.events.kinds import kind_form, named_kinds
 from journeys.data.files import Table, read_batches
-from journeys.data.names import NULL_MARKS
+from journeys.data.names import NULL_MARKS, Coded
 from journeys.data.titles import title_forms
 from journeys.data.wanted import Wanted
 from journeys.errors import InputError
@@ -66,10 +66,10 @@ def _in_source(config: Config, source: EventSource, table: Table) -> Counter[Pro
         titles = {title_forms(title)[-1]: title for title in sheet.columns}
         if not (open_titles := {form: titles[form] for form in titles.keys() - closed}):
             continue
-        names, kind = [source.kind], np.zeros(sheet.rows, int)
+        names, kind = Coded([source.kind or ""], np.zeros(sheet.rows, int))
         if not source.kind:
             names, kind = sheet.coded(titles.get(title_forms(roles[0])[-1]) or min(sheet.columns))
-        forms = [kind_form(name or "") for name in names]
+        forms = [kind_form(name) for name in names]
         for code, count in enumerate(np.bincount(kind)):
             kinds[forms[code]] += count
         for form, title in open_titles.items():

@@ -39,8 +39,8 @@ class CustomerColumns:
             pairs += [(at, knot) for knot in knots[inner]]
         levels = np.flatnonzero(~is_number & (spread > 1e-6))
         pairs += [(at, -np.inf) for at in levels[np.argsort(-spread[levels], kind="stable")]]
-        source, floor = np.array(pairs[:_MOST_COLUMNS], np.float32).reshape(-1, 2).T
-        source = source.astype(int)
+        source = np.array([at for at, _ in pairs[:_MOST_COLUMNS]], int)
+        floor = np.array([knot for _, knot in pairs[:_MOST_COLUMNS]], np.float32)
         centre = np.maximum(encoded[:, source], floor).mean(0)
         return cls(encoder, inputs, source, floor, centre, np.where(is_number, spread, 1)[source])
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from journeys.config import Config, History, microseconds
 from journeys.data.encoder import Encoder
+from journeys.data.events.columns import is_last_action
 from journeys.learn.memory.design import CustomerColumns, terms_of
 from journeys.learn.memory.regression import Regression, Rows, fit_regression
 from journeys.learn.response.chain import without_windfalls
@@ -139,7 +140,7 @@ def fit_dynamics(
         )
         return fit_regression(rows, y, terms, is_chance, rng)
 
-    went_on, answers = past.next_row[some] >= 0, []
+    went_on, answers = past.next_row[some] >= 0, list[Regression]()
     for feature in _slowest_counts(history) if went_on.any() else ():
         rose = (past.values[past.next_row[some], feature] > past.values[some, feature]) & went_on
         # Our own sends and the payments follow from the action and the reward, and add nothing.
@@ -180,9 +181,8 @@ def _is_superseded(feature: History | None, history: list[History | None], confi
     if not feature or feature.half_life:
         return False
     is_timing = feature.count or feature.days_since or (feature.sum and feature.over)
-    is_timing = is_timing or feature.last in ("action", config.data.action or "action")
     counts = (each.count for each in history if each and each.half_life and _is_total(each))
-    return bool(is_timing) and feature.kinds in counts
+    return bool(is_timing or is_last_action(config, feature)) and feature.kinds in counts
 
 
 def _slowest_counts(history: list[History | None]) -> list[int]:

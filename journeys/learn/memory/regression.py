@@ -149,11 +149,13 @@ class _Quadratic(NamedTuple):
             crossed[:, mine] += (
                 trait * (sparse.csc_array(by_date, (count, len(root))) @ weighted)[:, column]
             )
-        by_dates = (
-            np.bincount(rows.date, each, count) for each in (curvatures, errors * rows.weight)
-        )
         return cls(
-            hessian, gradient, crossed, *by_dates, float(np.average(errors**2, weights=rows.weight))
+            hessian,
+            gradient,
+            crossed,
+            np.bincount(rows.date, curvatures, count),
+            np.bincount(rows.date, errors * rows.weight, count),
+            float(np.average(errors**2, weights=rows.weight)),
         )
 
     def take(self, kept: np.ndarray, theta: np.ndarray) -> "_Quadratic":
