@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,18 @@ from journeys.report.review import ONE_STEP, review
 from journeys.worlds.catalogue import find_world, with_world
 from journeys.worlds.world import World
 
+_TABLE_SERVES = (
+    "The DQN did surely worse than the table, so the table makes the choices. If the config sets "
+    "anything under `dqn`, try without it."
+)
+
+
+class _Judged(NamedTuple):
+    summary: Summary
+    page: str
+    seen: Seen
+    is_beaten: bool  # surely, by the run's own table
+
 
 def train(
     config_path: str | Path,
@@ -63,17 +76,22 @@ def train(
                 progress("Reading the log", 1, 1)
             buffer = experience.buffer
             progress("Filling the table", 0, 1)
-            model = table_model(buffer, experience.states, config, seed, board)
+            table = table_model(buffer, experience.states, config, seed, board)
             if not world:
                 board.logged_returns(buffer.returns(config.discount))
             progress("Filling the table", 1, 1)
-            model, resumed_at = with_learner(model, buffer, workspace, progress)
-            stand_ins = fit_stand_ins(model, experience, workspace, progress)
+            model, resumed_at = with_learner(table, buffer, workspace, progress)
+            tables, stand_ins = fit_stand_ins(model, experience, workspace, progress)
             progress("Judging the model", 0, 1)
             summary = summarise(model, experience, world, folder, resumed_at)
             courses = action_courses(model, experience) if model.bandit else []
             board.courses(courses)
-            summary, page, seen = _judged(summary, experience, stand_ins, world, courses)
+            judged = _judged(summary, experience, stand_ins, world, courses)
+            if judged.is_beaten and model.network:
+                summary = summarise(table, experience, world, folder, resumed_at)
+                summary = _with_caution(summary, _TABLE_SERVES)
+                judged = _judged(summary, experience, tables, world, courses)
+            summary, page, seen, _ = judged
             progress("Judging the model", 1, 1)
             board.settings(config, seed, summary.model.metrics)
         save_model(summary.model, workspace.draft, seen)
@@ -102,8 +120,8 @@ def _judged(
     stand_ins: list[Model],
     world: World | None,
     courses: list[Course],
-) -> tuple[Summary, str, Seen]:
-    """With the verdict from customers that a model did not learn from; its report; and its rows."""
+) -> _Judged:
+    """With the verdict from customers that a model did not learn from."""
     model, name = summary.model, summary.folder.resolve().name
     config, encoder, notes = model.config, model.encoder, list(experience.notes)
     logged = fresh_log(world, config, encoder, model.seed) if world else experience.logged
@@ -115,7 +133,8 @@ def _judged(
             "other than 0. Run `journeys evaluate` on later decisions."
         )
         page = render(model, name, as_drawn(whole, []), [], why, courses=courses)
-        return replace(summary, verdict=f"Verdict: inconclusive. {why}"), page, experience.seen()
+        summary = replace(summary, verdict=f"Verdict: inconclusive. {why}")
+        return _Judged(summary, page, experience.seen(), is_beaten=False)
 
     sample = as_drawn(whole if world or stand_ins else whole.take(~experience.learned), notes)
     rows = np.isin(logged.source_row, sample.decisions.source_row)
@@ -125,9 +144,10 @@ def _judged(
     learners = dict.fromkeys([model.learner, "table"])
     judged = [judging.policy("table" if each == "table" else "estimator") for each in learners]
     one_step = judging.policy("one_step", ONE_STEP) if model.one_step else None
-    verdicts, others = review(model, judged, one_step, sample, notes)
+    verdicts, others, is_beaten = review(model, judged, one_step, sample, notes)
     if world:
         verdicts[0] = _as_tried(verdicts[0], summary, world)
+        is_beaten = _tried_lift(summary, "table").high < 0
     standings, metrics = dict(summary.standings), dict(model.metrics)
     for learner, verdict in zip(learners, [verdicts[0], *others], strict=True):
         if lift := verdict.lift:
@@ -139,24 +159,34 @@ def _judged(
     summary = replace(summary, model=model, standings=standings, verdict=record["in_words"])
     page = render(model, name, sample, verdicts, courses=courses, logged=as_drawn(whole, []))
     if not stand_ins:
-        return summary, page, experience.seen()
+        return _Judged(summary, page, experience.seen(), is_beaten)
     choice = np.full(len(logged), -1)  # kept, so that `evaluate` can judge on this log too
     choice[rows] = judged[0].action
-    return summary, page, experience.seen(choice, judged[0].instability)
+    return _Judged(summary, page, experience.seen(choice, judged[0].instability), is_beaten)
+
+
+def _with_caution(summary: Summary, caution: str) -> Summary:
+    cautions = [caution, *summary.cautions]
+    return replace(summary, cautions=cautions, model=replace(summary.model, notes=tuple(cautions)))
+
+
+def _tried_lift(summary: Summary, over: str) -> Interval:
+    trials = [summary.standings[name].profit for name in (summary.model.learner, over)]
+    (ours, our_margin), (theirs, their_margin) = filter(None, trials)
+    margin = math.hypot(our_margin, their_margin) + 1e-9 * abs(ours)
+    return Interval(ours - theirs, ours - theirs - margin, ours - theirs + margin)
 
 
 def _as_tried(verdict: Verdict, summary: Summary, world: World) -> Verdict:
     """In a world both policies have been tried, which says more than any log can."""
-    trials = [summary.standings[name].profit for name in (summary.model.learner, "log")]
-    (ours, our_margin), (usual, usual_margin) = filter(None, trials)
-    margin = math.hypot(our_margin, usual_margin) + 1e-9 * abs(ours)
-    lift = Interval(ours - usual, ours - usual - margin, ours - usual + margin)
+    lift = _tried_lift(summary, "log")
+    usual, _ = summary.standings["log"].profit or (0.0, 0.0)
     return replace(
         verdict,
         verdict=word_for(lift),
         lift=lift,
         horizon=world.steps if summary.model.config.discount else 1,
-        policy=replace(verdict.policy, value=ours),
+        policy=replace(verdict.policy, value=usual + lift.estimate),
         against=replace(verdict.against, name="the usual policy", value=usual),
         headline=SIMULATED,
         withheld=None,

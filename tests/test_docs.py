@@ -110,7 +110,13 @@ def test_a_programmes_first_week(command, tmp_path, monkeypatch):
 
 def test_from_a_simulated_log_to_a_live_model_and_back(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {"FILE": "log.csv", "CONFIG": "log.yaml", "MODEL": "models/log", "LOG": "log.csv"}
+    names = {
+        "FILE": "log.csv",
+        "FILE...": "log.csv",
+        "CONFIG": "log.yaml",
+        "MODEL": "models/log",
+        "LOG": "log.csv",
+    }
     names |= {"CUSTOMERS": "one.csv", "ID": "c1", "5000": "1000"}
 
     def run(page, number=0, line=0):

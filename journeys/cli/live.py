@@ -20,11 +20,11 @@ from journeys.cli.options import (
     reading,
 )
 from journeys.cli.terminal import say, say_notes
-from journeys.data.output import check_destination, ends_with
+from journeys.data.output import check_destination
 from journeys.decide.decider import Decider
 from journeys.decide.identity import checked_id
 from journeys.decide.ledger.ledger import PATIENCE, Ledger, file_of
-from journeys.decide.plan import ADDED, Summary, moment_for
+from journeys.decide.plan import Summary, may_replace, moment_for
 from journeys.decide.programme import Programme
 from journeys.decide.rankings import Shelf
 from journeys.decide.watch import Watch
@@ -52,7 +52,7 @@ def plan(
 ) -> None:
     """Decide for every customer, within the rules and budgets, and record it in the ledger."""
     check_destination(
-        out, ends_with(*ADDED), [customers, *(events or ()), *filter(None, [file_of(ledger)])]
+        out, may_replace, [customers, *(events or ()), *filter(None, [file_of(ledger)])]
     )
     how = reading(encoding, decimal)
     with Decider(model, ledger, config, customer_column=customer) as decider:

@@ -17,7 +17,7 @@ from journeys.cli.options import (
     reading,
 )
 from journeys.cli.terminal import say
-from journeys.data.output import check_destination, ends_with, write_table
+from journeys.data.output import check_destination, write_table
 from journeys.decide.ledger.ledger import Ledger, file_of
 from journeys.decide.moments import Moment
 from journeys.decide.ranking_table import plan_rankings, rank_table
@@ -46,12 +46,11 @@ def rank(
 ) -> None:
     """Write each customer's best k candidates, best first."""
     inputs = [candidates, *filter(None, [file_of(ledger) if ledger else None])]
-    is_own = _is_ranking if ledger else ends_with(SCORE)
-    check_destination(out, is_own, inputs)
+    check_destination(out, _is_ranking, inputs)
     how = reading(encoding, decimal)
     if ledger and at:
         with Rankings(model, ledger, config) as rankings:
-            check_destination(out, is_own, rankings.watch.programme.config.policy.files)
+            check_destination(out, _is_ranking, rankings.watch.programme.config.policy.files)
             ranked = plan_rankings(rankings, candidates, k, at, customer, how)
     elif ledger or at or config:
         raise InputError("Live rankings need both --ledger and --at. Give both.")
@@ -62,7 +61,7 @@ def rank(
 
 
 def _is_ranking(header: list[str]) -> bool:
-    return header[1:2] + header[3:] == ["position", "pathway", "decision_id"]
+    return "position" in header[:2] and header[-1] in (SCORE, "decision_id")
 
 
 def learn_clicks(model: Path, ledger: str, at: Moment, out: Path, config: Path | None) -> None:

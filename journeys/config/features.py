@@ -69,6 +69,10 @@ class Features(Section):
         }
 
     @property
+    def fading(self) -> set[str]:
+        return {name for name, feature in (self.history or {}).items() if feature.half_life}
+
+    @property
     def all_numbers(self) -> tuple[str, ...]:
         return self.numbers + tuple(name for name, of in self.derived.items() if of == "number")
 

@@ -132,7 +132,7 @@ class Encoder(BaseModel):
 
     @classmethod
     def fit(cls, features: Features, sheet: Sheet) -> Self:
-        fading = {name for name, each in (features.history or {}).items() if each.half_life}
+        fading = features.fading
         return cls(
             numbers=tuple(
                 NumberCode.fit(name, sheet.numbers(name), name in fading)

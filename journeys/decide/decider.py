@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import pandas as pd
 
 from journeys.config import Reading
-from journeys.data.output import check_destination, ends_with, write_table
+from journeys.data.output import check_destination, write_table
 from journeys.data.workplace import Workplace, workplace
 from journeys.decide.identity import checked_id, decision_id
 from journeys.decide.ledger import Decision
 from journeys.decide.ledger.ledger import PATIENCE, Location
 from journeys.decide.moments import Moment, as_datetime, now
 from journeys.decide.own_events import OwnEvents, history_of
-from journeys.decide.plan import ADDED, Plan, Summary, make_plan, moment_for
+from journeys.decide.plan import Plan, Summary, make_plan, may_replace, moment_for
 from journeys.decide.plan_times import refuse_stray_time
 from journeys.decide.programme import Candidates, Decided, Programme
 from journeys.decide.records import Records
@@ -117,7 +117,7 @@ class Decider:
         """`plan` for a table of any size. The file appears once all of it is in the ledger."""
         out, lists = Path(out), self.watch.programme.config.policy.files
         inputs = [] if isinstance(customers, pd.DataFrame) else [Path(customers)]
-        check_destination(out, ends_with(*ADDED), [*inputs, *lists])
+        check_destination(out, may_replace, [*inputs, *lists])
         with workplace(out, cluster) as place:
             tables, summary = self._plan(customers, at, events, reading, place)
             write_table(tables, out)

@@ -15,6 +15,7 @@ from journeys.config import Config, Reading
 from journeys.config.policy import Budget
 from journeys.data.files import Table
 from journeys.data.ids import id_column
+from journeys.data.output import ends_with
 from journeys.data.parts import collect, deal, load, save
 from journeys.data.sheet import Sheet
 from journeys.data.stream import Stream
@@ -60,6 +61,11 @@ class Summary(NamedTuple):
     notes: list[str]
     verdict: str
     horizon: int  # the decisions that a budget's gain is summed over
+
+
+def may_replace(header: list[str]) -> bool:
+    """An earlier plan; or scores, which are soon made again. Scores never replace a plan."""
+    return ends_with(*ADDED)(header) or ends_with("action", "cautious")(header)
 
 
 def moment_for(config: Config, at: Moment) -> int:

@@ -42,7 +42,11 @@ class Basis:
         self._knots = _knots(sample)
         self._common = np.argsort(-np.bincount(decisions.action))[:_TRACED_ACTIONS]
         rates = change_rates(decisions)
-        moving = [feature for feature in np.argsort(-rates) if rates[feature] > 0]
+        # The guide's values sum its memory up. The counts themselves would add noise, and bias.
+        fading = sample.config.features.fading if guide else ()
+        is_read = np.array([code.name not in fading for code in sample.encoder.codes], bool)
+        moving = [feature for feature in np.argsort(-rates) if rates[feature] and is_read[feature]]
+        self._fixed_inputs = np.flatnonzero(rates[sample.encoder.owners] == 0)
         numbers = len(sample.encoder.numbers)
         self._moving_inputs = np.flatnonzero(np.isin(sample.encoder.owners, moving))
         self._edges = {f: _edges(decisions.values[some, f]) for f in moving if f < numbers}
@@ -118,7 +122,7 @@ class Basis:
         yield self._distant[rows]
         bins = [sample.decisions.values[rows, f, None] > edges for f, edges in self._edges.items()]
         yield np.hstack([nothing, *bins])[:, : _MOST_COLUMNS // 3]
-        yield np.delete(inputs, self._moving_inputs, axis=1)[:, :_MOST_COLUMNS]
+        yield inputs[:, self._fixed_inputs[:_MOST_COLUMNS]]
         if self._pattern is not None:
             pattern = self._pattern[rows, None] == np.arange(1, 2**_PATTERN)
             yield pattern if sends is None else np.hstack([pattern, pattern & sends])

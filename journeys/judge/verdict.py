@@ -220,9 +220,10 @@ def _allowing_for_bias(
         ends += [estimate + allowance - margin, estimate + allowance + margin]
         material = max(_MATERIAL * abs(estimate), margin / Z)
         too_much |= abs(bias) > _DISAGREEMENT * error and abs(allowance) > material
-    # The log cannot tell whether past contacts tire customers, or only mark its rule's favourites.
-    shift = float((ours.by_contacts - theirs.by_contacts).mean())
-    ends += [sampled.low + shift, sampled.high + shift]
+    # A higher answer is what a rule's favourites would give. A lower one may be fatigue.
+    shift = ours.by_contacts - theirs.by_contacts
+    if shift.mean() < -Z * _error(shift, sample):
+        ends.append(sampled.low + float(shift.mean()))
     return sampled.holding(estimate - margin, estimate + margin, *ends), too_much
 
 

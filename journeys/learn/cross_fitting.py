@@ -14,12 +14,13 @@ from journeys.model.folder import Model
 
 def fit_stand_ins(
     model: Model, experience: Experience, workspace: Workspace, progress: Progress
-) -> list[Model]:
-    """One for each half of the customers, fitted as the model was to the other half."""
-    if experience.half is None:
-        return []
-    config, behaviour, stand_ins = model.config, experience.behaviour, []
-    for half in range(2):
+) -> tuple[list[Model], list[Model]]:
+    """One for each half of the customers, fitted as the model was to the other half.
+
+    They come as they were after each phase: the tables, and then the learners.
+    """
+    config, behaviour, tables, stand_ins = model.config, experience.behaviour, [], []
+    for half in () if experience.half is None else range(2):
         others, rng = experience.half != half, np.random.default_rng(model.seed)
         decisions = experience.logged.take(others)
         buffer = fill_buffer(
@@ -28,8 +29,9 @@ def fit_stand_ins(
         own = Workspace(workspace.folder / f"half-{half}")
         own.folder.mkdir(exist_ok=True)
         table = table_model(buffer, experience.states, config, model.seed)
+        tables.append(table)
         stand_ins.append(with_learner(table, buffer, own, partial(_report, progress, half))[0])
-    return stand_ins
+    return tables, stand_ins
 
 
 def _report(progress: Progress, half: int, stage: str, done: int, total: int) -> None:

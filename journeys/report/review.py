@@ -25,6 +25,7 @@ _EFFECTS_ACTIONS, _EFFECTS_ROWS, _EFFECTS_HORIZON = 12, 1_000_000, 4
 class Review(NamedTuple):
     verdicts: list[Verdict]  # against the log's policy, one step ahead, and single actions
     others: list[Verdict]  # of the other models, against the log's policy
+    is_beaten: bool  # surely, by one of the other models
 
 
 def review(
@@ -43,7 +44,8 @@ def review(
     first, *rest = (compare(ours, each, sample) for each in theirs)
     first = with_fallbacks(first, judged[0], rivals[0], sample, model.estimator)
     verdicts = [replace(first, notes=notes + first.notes), *rest]
-    return Review(verdicts, [compare(each, theirs[0], sample) for each in others])
+    is_beaten = any(compare(ours, each, sample).verdict == "worse" for each in others)
+    return Review(verdicts, [compare(each, theirs[0], sample) for each in others], is_beaten)
 
 
 def main_effects(sample: Sample, by: str | None) -> list[Effects]:

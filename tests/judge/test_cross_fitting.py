@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from journeys import Decider, Scorer, evaluate, explain
+from journeys.learn.expected_dqn import ExpectedDqn
 from journeys.maths.intervals import Interval
 from journeys.model.calibration import Calibration
 from tests.judge.logs import MAIL, campaign, table_on
@@ -137,3 +139,19 @@ def test_quoted_gains_are_those_of_held_out_customers(jobs, command, tmp_path):
     assert (
         "would have gained" not in command("plan", model, table, *at[:3], "2026-02-05", *at[4:]).out
     )
+
+
+def test_a_dqn_that_is_surely_worse_than_the_table_is_not_handed_over(jobs, monkeypatch):
+    finished = ExpectedDqn.finished
+
+    def upside_down(module):
+        network = finished(module)
+        weights, biases = ((*each[:-1], -each[-1]) for each in (network.weights, network.biases))
+        return replace(network, weights=weights, biases=biases)
+
+    monkeypatch.setattr(ExpectedDqn, "finished", upside_down)
+    keys = {"numbers": ["young"], "actions": MAIL, "discount": 0, "keep_aside": None}
+    model = jobs.train(campaign(1000, 0), learner="dqn", dqn={"steps": 100}, **keys).model
+    assert (model.learner, model.verdict["verdict"]) == ("table", "better")
+    assert "surely worse than the table" in model.notes[0]
+    assert Scorer.load(jobs.model).best({"young": 1}) == "mail"

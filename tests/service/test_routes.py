@@ -134,7 +134,7 @@ def test_metrics_count_new_decisions_under_any_name(server):
 def test_the_docs_describe_the_routes_and_load_nothing_from_elsewhere(server):
     spec, page = server.call("/openapi.json").json, server.call("/docs").text
     body = spec["paths"]["/decisions"]["post"]["requestBody"]["content"]["application/json"]
-    assert list(body["schema"]["properties"]) == ["customer", "features"]
+    assert list(body["schema"]["properties"]) == ["customer", "features", "events"]
     for reference in re.findall(r'"\$ref": "([^"]*)"', json.dumps(spec)):
         assert reference.removeprefix("#/components/schemas/") in spec["components"]["schemas"]
     assert "://" not in page
