@@ -149,3 +149,27 @@ def test_a_rare_chance_converges():
     customers[1, 1] = 2
     expected = expit(np.array([[-4], [-2.4]]) + 0.5 * (np.arange(5) - 2)).mean(1)
     assert fitted.forecast(customers, 0)[:, 0] == pytest.approx(expected, rel=0.2)
+
+
+def test_two_attributes_that_matter_only_together_are_found(jobs):
+    rng, count = np.random.default_rng(0), 1_200
+    people = pd.DataFrame({"id": range(count), "app": rng.integers(2, size=count)})
+    people["plan"], mailed = rng.choice(["free", "paid"], count), rng.random(count) < 0.5
+    likes = people.app == (people.plan == "paid")
+    paid = 10 + mailed * np.where(likes, 2, -2) + rng.normal(size=count)
+    log = pd.concat(
+        [
+            people[["id"]].assign(day=0, event="signup"),
+            people[["id"]][mailed].assign(day=7, event="sent", offer="mail"),
+            people[["id"]].assign(day=8, event="purchase", amount=paid),
+        ]
+    )
+    people.to_csv(jobs.folder / "people.csv", index=False)
+    keys = {"features": {"numbers": ["app"], "categories": ["plan"]}, "dqn": {"steps": 200}}
+    config = write(
+        jobs, log, {"customers": "people.csv"}, schedule={"until": 14}, discount=0, **keys
+    )
+    scores = Scorer(journeys.train(config, jobs.model).model).score(people, log, 7)
+    assert (scores.q_mail - scores.q_none).tolist() == pytest.approx(
+        np.where(likes, 2, -2), abs=0.4
+    )

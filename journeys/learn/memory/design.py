@@ -1,6 +1,6 @@
 """The columns in which responses are regressed: of the customer, of the action, and their pairs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,11 +11,13 @@ _KNOTS = (0.25, 0.6, 0.9)  # quantiles, at which a feature's effect may bend
 _MOST_COLUMNS = 250
 _MOST_PAIRS = 2_000  # the fit takes their cube
 _MOST_OWN_SLOPES = 24  # actions
+_MOST_MULTIPLIED, _MOST_PRODUCTS = 100, 12
+_CLEAR = 4.5  # standard errors: of a thousand pairs, none should pass by luck
 
 
 @dataclass(frozen=True)
 class CustomerColumns:
-    """A 1, and then some of the encoder's inputs and their hinges, centred and scaled."""
+    """A 1, and then some of the encoder's inputs and their hinges, scaled; and a few products."""
 
     encoder: Encoder
     inputs: np.ndarray  # [I] among the encoder's
@@ -23,6 +25,7 @@ class CustomerColumns:
     floor: np.ndarray  # [D - 1] -inf, or a hinge's knot
     centre: np.ndarray
     scale: np.ndarray
+    products: np.ndarray  # [Q, 2] pairs of those columns, whose products come last
 
     @classmethod
     def fit(cls, encoder: Encoder, values: np.ndarray, read: np.ndarray, bent: np.ndarray) -> Self:
@@ -42,12 +45,32 @@ class CustomerColumns:
         source = np.array([at for at, _ in pairs[:_MOST_COLUMNS]], int)
         floor = np.array([knot for _, knot in pairs[:_MOST_COLUMNS]], np.float32)
         centre = np.maximum(encoded[:, source], floor).mean(0)
-        return cls(encoder, inputs, source, floor, centre, np.where(is_number, spread, 1)[source])
+        scale = np.where(is_number, spread, 1)[source]
+        return cls(encoder, inputs, source, floor, centre, scale, np.empty((0, 2), int))
+
+    def with_products(
+        self, values: np.ndarray, among: np.ndarray, action: np.ndarray, reward: np.ndarray
+    ) -> Self:
+        """Of the marked features, the pairs that clearly matter together under some action."""
+        owners = self.features[:, 0]
+        is_plain = np.append(False, np.isinf(self.floor)) & among[owners]
+        plain = np.flatnonzero(is_plain)[:_MOST_MULTIPLIED]
+        columns, z = self.of(values)[:, np.append(0, plain)], np.zeros((len(plain), len(plain)))
+        for each in np.unique(action):
+            x, y = columns[action == each].astype(float), reward[action == each]
+            error = y - x @ np.linalg.lstsq(x, y)[0]
+            weighted = x[:, 1:] * error[:, None]
+            variance = (weighted**2).T @ x[:, 1:] ** 2 + (1e-6 * np.abs(reward).max()) ** 2 + 1e-300
+            z = np.maximum(z, np.abs(weighted.T @ x[:, 1:]) / np.sqrt(variance))
+        first, second = np.nonzero((z > _CLEAR) & (owners[plain, None] < owners[plain]))
+        best = np.argsort(-z[first, second], kind="stable")[:_MOST_PRODUCTS]
+        return replace(self, products=plain[np.column_stack([first, second])[best]])
 
     @property
     def features(self) -> np.ndarray:
-        """Each column's feature; -1 for the first. [D]"""
-        return np.append(-1, self.encoder.owners[self.inputs[self.source]])
+        """Each column's two features, which differ only in a product; -1 for the first. [D, 2]"""
+        owners = np.append(-1, self.encoder.owners[self.inputs[self.source]])
+        return np.vstack([np.column_stack([owners, owners]), owners[self.products]])
 
     def of(self, values: np.ndarray) -> np.ndarray:
         """[N, features] -> [N, D]"""
@@ -55,7 +78,7 @@ class CustomerColumns:
         for rows in blocks(len(values)):
             encoded = self.encoder.by_input(values[rows], self.inputs)[self.source].T
             columns[rows, 1:] = (np.maximum(encoded, self.floor) - self.centre) / self.scale
-        return columns
+        return np.hstack([columns, columns[:, self.products].prod(2)])
 
 
 class Terms(NamedTuple):

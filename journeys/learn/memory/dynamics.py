@@ -101,7 +101,7 @@ class Dynamics:
         read = np.concatenate(
             [r.terms.column for r in (self.paid, self.amount, self.ended, *answers)]
         )
-        return sorted(set(owners[read[read < width]].tolist()) - {-1})
+        return sorted(set(owners[read[read < width]].ravel().tolist()) - {-1})
 
     def forecast(self, columns: np.ndarray, action: int, draws: bool = True) -> Forecast:
         paid = self.paid.forecast(_stacked(self.answers, columns, action), action, draws)
@@ -121,11 +121,14 @@ def fit_dynamics(
     history = [(config.features.history or {}).get(code.name) for code in encoder.codes]
     read = np.array([not _is_superseded(each, history, config) for each in history])
     moves = Moves.fit(past, np.flatnonzero(read & (past.levels == 0)))
-    bent = np.array([not (each and each.half_life) for each in history]) & (past.levels == 0)
+    is_plain = np.array([not (each and each.half_life) for each in history])
+    bent = is_plain & (past.levels == 0)
     brief = moves.features[moves.kept < _BRIEF]
     bent[brief] = [_is_total(history[feature]) for feature in brief]
-    sample = past.values[some_rows(len(past.action), _SAMPLE)]
-    columns = CustomerColumns.fit(encoder, sample, read, bent)
+    sample, reward = some_rows(len(past.action), _SAMPLE), without_windfalls(past.reward)
+    columns = CustomerColumns.fit(encoder, past.values[sample], read, bent).with_products(
+        past.values[sample], is_plain, past.action[sample], reward[sample]
+    )
 
     some = some_rows(len(past.action), MOST_ROWS)
     some = some[np.argsort(past.action[some], kind="stable")]
@@ -148,7 +151,6 @@ def fit_dynamics(
         rates = np.bincount(group, rose[went_on])[group] / np.bincount(group)[group]
         if len(answers) < _MOST_ANSWERS and (rose[went_on] - rates).var() > _OPEN * rose.var():
             answers.append(fit(rows._replace(weight=weight * went_on), rose))
-    reward = without_windfalls(past.reward)
     paid, ended = reward[some] != 0, past.ended[some] | (past.discount == 0)
     by_action = np.split(rows.columns, np.searchsorted(rows.action, np.arange(1, len(past.costs))))
     stacked = np.vstack([_stacked(answers, each, action) for action, each in enumerate(by_action)])
