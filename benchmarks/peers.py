@@ -32,13 +32,18 @@ def _as_policy(predict, config, encoder):
 
 
 def discrete_cql(path, seed):
-    """4,000 steps on one thread, with rewards scaled to a standard deviation of 1."""
     config, encoder, decisions, profit = _read(path)
+    predict = fit_cql(encoder.encode(decisions.values), decisions, profit, config, seed)
+    return _as_policy(predict, config, encoder)
+
+
+def fit_cql(inputs, decisions, profit, config, seed):
+    """4,000 steps on one thread, with rewards scaled to a standard deviation of 1."""
     torch.set_num_threads(1)
     d3rlpy.seed(seed)
     with contextlib.redirect_stdout(io.StringIO()):
         data = d3rlpy.dataset.MDPDataset(
-            encoder.encode(decisions.values),
+            inputs,
             decisions.action,
             (profit / profit.std()).astype(np.float32),
             terminals=decisions.ended * 1.0,
@@ -51,7 +56,7 @@ def discrete_cql(path, seed):
         learner = settings.create(device="cpu:0")
         quiet = {"show_progress": False, "logger_adapter": d3rlpy.logging.NoopAdapterFactory()}
         learner.fit(data, n_steps=4_000, n_steps_per_epoch=4_000, **quiet)
-    return _as_policy(learner.predict, config, encoder)
+    return learner.predict
 
 
 def vw_line(inputs):
