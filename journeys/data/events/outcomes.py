@@ -9,7 +9,7 @@ import pandas as pd
 from journeys.config import Config
 from journeys.data.eligibility import passes
 from journeys.data.events.clock import LONG_AGO, Clock
-from journeys.data.events.history import measure
+from journeys.data.events.history import Histories
 from journeys.data.events.kinds import Kinds
 from journeys.data.events.periods import Periods
 from journeys.data.events.repeats import ZERO, is_placeholder
@@ -112,7 +112,7 @@ def _bonuses(config: Config, kinds: Kinds, events: pd.DataFrame, periods: Period
         for time in (periods.time, periods.end):
             state = pd.DataFrame(
                 {
-                    name: measure(config, kinds, history[name], events, periods.who, time)
+                    name: Histories(config, kinds, events, periods.who, time).measure(history[name])
                     for name in bonus.when
                 }
             )

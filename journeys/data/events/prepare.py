@@ -34,6 +34,8 @@ from journeys.errors import InputError, errors_in, quoted
 Events: TypeAlias = Table | str | Sequence[Table | str]
 """One table, or one for each of the config's files of events."""
 
+_FEATURES_A_ROW = 25  # a wider table is made of fewer customers at a time
+
 
 def as_tables(events: Events) -> list[Table]:
     given = [events] if isinstance(events, str | Path | pd.DataFrame) else events
@@ -135,7 +137,8 @@ def prepare(
         _refuse_distant_schedule(loader)
     spelt_out = with_history(config, loader.kinds.others(), properties, source)
     loader.load_customers(customers, spelt_out.attribute_columns)
-    store = loader.sorted(rows_each=len(loader.clock.bounds))
+    width = 1 + len(spelt_out.features.names) // _FEATURES_A_ROW
+    store = loader.sorted(rows_each=len(loader.clock.bounds) * width)
     if data.customers and (twice := store.census.listed_twice):
         raise InputError(
             f"{data.customers.file} lists {quoted(twice)} twice. Keep one row a customer."
