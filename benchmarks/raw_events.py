@@ -1,7 +1,8 @@
 """The default learner beside d3rlpy and LightGBM, given a bookshop's raw events and no features.
 
 Each reader has a favourite genre, a channel that they read, and a pace of buying. None is in any
-export. Letters tire them, and tired readers unsubscribe. The peers get the default history.
+export. Letters tire them, and tired readers unsubscribe. Over half join while the log runs. The
+peers get the default history.
 """
 
 import argparse
@@ -45,11 +46,12 @@ CONFIG = {
 
 
 class Readers:
-    def __init__(self, count, seed):
+    def __init__(self, count, seed, newcomers=False):
         self.rng = rng = np.random.default_rng(seed)
         self.genre, self.channel = rng.integers(4, size=count), 1 * (rng.random(count) < 0.4)
         self.pace, self.tired = rng.normal(0, 0.5, count), np.zeros(count)
-        self.ids, self.active = np.arange(count), np.ones(count, bool)
+        self.ids, self.active = np.arange(count), np.zeros(count, bool)
+        self.joins = rng.integers(-20, WARM_UP + WEEKS * newcomers, count).clip(min=0)
         self.week, self._events = 0, []
         for _ in range(WARM_UP):
             self.step(self.usual())
@@ -64,13 +66,15 @@ class Readers:
 
     def step(self, action):
         """Returns each reader's expected profit."""
-        sent, (channel, genre) = action > 0, np.divmod(action - 1, 4)
+        self.active |= self.joins == self.week
+        sent, (channel, genre) = self.active & (action > 0), np.divmod(action - 1, 4)
         appeal = sent * np.where(channel == self.channel, 1, 0.35) * (0.2 + (genre == self.genre))
         buys = expit(-2.3 + self.pace + appeal / (1 + 0.4 * self.tired))
         leaves = 0.003 + 0.012 * sent * self.tired**2
         expected = self.active * (15 * buys - 0.03 * sent)
         luck = self.rng.random((6, len(self.ids)))
         shelf = np.where(luck[0] < 0.55, self.genre, self.rng.integers(4, size=len(self.ids)))
+        self._emit(self.joins == self.week, 0.1, "joined")
         self._emit(sent, 0.3, "sent", letter=NAMES[action])
         self._emit(luck[1] < 0.03 * sent + 0.3 * appeal, 1, "click")
         self._emit(luck[2] < expit(self.pace - 0.5), 1 + 5 * luck[3], "view", shelf=GENRES[shelf])
@@ -125,7 +129,7 @@ def fitted_q(inputs, decisions, profits, seed, rounds=8):
 
 
 def race(customers, seed, folder):
-    readers = Readers(customers, seed)
+    readers = Readers(customers, seed, newcomers=True)
     for _ in range(WEEKS):
         readers.step(readers.usual())
     readers.events().to_parquet(folder / "events.parquet")

@@ -9,7 +9,7 @@ from journeys.config.section import Duration, Name, Names, Section, as_list
 from journeys.errors import quoted
 
 MAX_FEATURES = 1_000
-_MEASURES = ("count", "days_since", "sum", "mean", "last")
+_MEASURES = ("count", "days_since", "days_since_first", "sum", "mean", "last")
 
 
 class History(Section):
@@ -17,6 +17,7 @@ class History(Section):
 
     count: Names = ()
     days_since: Names = ()
+    days_since_first: Names | None = None
     sum: Name | None = None
     mean: Name | None = None
     last: Name | None = None
@@ -35,7 +36,7 @@ class History(Section):
     @property
     def kinds(self) -> tuple[str, ...]:
         """Empty for every kind."""
-        return self.count or self.days_since or self.of
+        return self.count or self.days_since or self.days_since_first or self.of
 
     @property
     def column(self) -> str | None:

@@ -69,6 +69,8 @@ def with_learner(
     past, bounds = Past.of(buffer, config), buffer.value_bounds(config.costs)
     past = replace(past, discount=0) if is_plain else past
     if has_memory(config):
+        # Counts grow as the log goes on, so dates need effects even where actions ignore them.
+        past = replace(past, date=buffer.decisions.date)
         expected = memory_replay(past, model.encoder, config, bounds, seed)
     else:
         expected = expected_replay(past, model.encoder, bounds, seed)

@@ -78,6 +78,8 @@ class Histories:
             life = microseconds(feature.half_life)
             sums = _fading_sums(who, time, values if feature.sum else np.ones(len(who)), life)
             return (np.append(sums, 0)[last] * np.exp2(age / -life)).round(_FADED_DECIMALS) + 0.0
+        if feature.days_since_first:
+            return np.where(count > 0, (self._time - np.append(time, 0)[first]) / DAY, np.nan)
         if feature.count:
             return count
         if feature.last:

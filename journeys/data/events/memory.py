@@ -32,9 +32,12 @@ def default_memory(
             memory[f"{name}_{span}"] = {"count": kinds, **keys, "half_life": half_life}
 
     rewards = [kind for kind in data.rewards if kind not in (*data.endings, *data.sends)]
-    for kind in dict.fromkeys([*rewards, *data.costs, *data.refunds, *other_kinds]):
-        if kind not in (*data.endings, *data.sends):
-            add(kind, [*_SPANS], kind)
+    kinds = dict.fromkeys([*rewards, *data.costs, *data.refunds, *other_kinds])
+    kinds = {kind: None for kind in kinds if kind not in (*data.endings, *data.sends)}
+    # Or the count of sends would stand in for how long the others had to grow.
+    memory["days_known"] = {"days_since_first": [*data.sends, *kinds]}
+    for kind in kinds:
+        add(kind, [*_SPANS], kind)
     add("contacts", [*_SPANS], data.sends)
     for name, actions in _groups(config).items():
         add(f"{name}_sent", ["lately", "overall"], data.sends, action=actions)

@@ -21,6 +21,8 @@ def test_an_event_counts_half_as_much_after_each_half_life(jobs):
     fading = {"half_life": "7d"}
     found = history(jobs, log, n={"count": "purchase", **fading}, paid={"sum": "amount", **fading})
     assert found["n"][:3] == [1, 1, 1]  # 2/2; 2/4 + 1/2; 2/8 + 1/4 + 1/2
+    known = history(jobs, log, known={"days_since_first": "purchase"})["known"]
+    assert known[:3] + known[-1:] == [7, 14, 21, 1]
     assert found["paid"][:3] == [6, 4, 52]
     assert found["n"][-1] == pytest.approx(0.5 ** (1 / 7))
 
