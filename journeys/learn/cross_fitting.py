@@ -19,8 +19,10 @@ def fit_stand_ins(
 
     They come as they were after each phase: the tables, and then the learners.
     """
+    if experience.half is None:
+        return [], []
     config, behaviour, tables, stand_ins = model.config, experience.behaviour, [], []
-    for half in () if experience.half is None else range(2):
+    for half in range(2):
         others, rng = experience.half != half, np.random.default_rng(model.seed)
         decisions = experience.logged.take(others)
         buffer = fill_buffer(
