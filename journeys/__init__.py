@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from journeys.api.action_effects import effects
     from journeys.api.advice import check, init
     from journeys.api.bundled import examples, schema
-    from journeys.api.effects import effects
     from journeys.api.evaluation import evaluate, promote
-    from journeys.api.ledger import erase, record
     from journeys.api.planning import approve, cancel, plan
     from journeys.api.programme import learn, start, status
+    from journeys.api.recording import erase, record
     from journeys.api.reporting import explain, report
     from journeys.api.scoring import rank, score
     from journeys.api.tables import prepare, simulate
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "api.advice": ["check", "init"],
     "api.bundled": ["examples", "schema"],
-    "api.effects": ["effects"],
+    "api.action_effects": ["effects"],
     "api.evaluation": ["evaluate", "promote"],
-    "api.ledger": ["erase", "record"],
+    "api.recording": ["erase", "record"],
     "api.planning": ["approve", "cancel", "plan"],
     "api.programme": ["learn", "start", "status"],
     "api.reporting": ["explain", "report"],

@@ -17,8 +17,8 @@ from journeys.api.arguments import (
     paths_among,
 )
 from journeys.api.display import Bar, BarChart, Part
-from journeys.api.output import Output, into, written_or_kept
 from journeys.api.result import Result, with_warnings
+from journeys.api.table_result import Output, into, written_or_kept
 from journeys.config.source import ConfigLike
 from journeys.errors import amount, between, counted, listed, over, quoted
 from journeys.io.output import check_destination

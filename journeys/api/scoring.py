@@ -13,8 +13,8 @@ from journeys.api.arguments import (
     paths_among,
     whole_number,
 )
-from journeys.api.output import Output, into, written_or_kept
 from journeys.api.result import with_warnings
+from journeys.api.table_result import Output, into, written_or_kept
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError, counted
 from journeys.io.output import check_destination, ends_with, write_table

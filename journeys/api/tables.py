@@ -17,8 +17,8 @@ from journeys.api.arguments import (
     paths_among,
     whole_number,
 )
-from journeys.api.output import Output, into
 from journeys.api.result import with_warnings
+from journeys.api.table_result import Output, into
 from journeys.config import load_config, save_config
 from journeys.config.source import ConfigLike, tables_of
 from journeys.errors import InputError

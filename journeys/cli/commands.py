@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from journeys.cli import data, live, models, programme
+from journeys.cli import data_commands, live_commands, model_commands, programme_commands
 from journeys.version import VERSION
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for group in (data, models, live, programme):
+for group in (data_commands, model_commands, live_commands, programme_commands):
     app.add_typer(group.app)
 
 

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from journeys.config import Action
-from journeys.worlds.solvable import Outcome, SolvableWorld
+from journeys.worlds.solvable import Possibility, SolvableWorld
 from journeys.worlds.world import Customers, logistic, mostly
 
 HOUSE, FILM, DEMO, TESTIMONIAL, CHECKOUT, COUPON = range(6)
@@ -47,7 +47,7 @@ class Creatives(SolvableWorld):
             "screen": rng.choice(2, count, p=[0.6, 0.4]),
         }
 
-    def outcomes(self, customers: Customers, action: np.ndarray) -> list[Outcome]:
+    def outcomes(self, customers: Customers, action: np.ndarray) -> list[Possibility]:
         interest, trust, annoyance = (customers[k] for k in ("interest", "trust", "annoyance"))
         visitor, on_laptop = customers["visitor"], customers["screen"]
         asked, coupon = action >= CHECKOUT, action == COUPON
@@ -65,11 +65,11 @@ class Creatives(SolvableWorld):
         reassured = (action == TESTIMONIAL) * np.where(interest > 0, 0.6, 0.2)
         mood = {"annoyance": np.clip(annoyance + asked - (action == HOUSE), 0, 2)}
         return [
-            Outcome(buys, order, None),
-            Outcome(leaves, 0.0, None),
-            Outcome(stays * warms, 0.0, mood | {"interest": np.minimum(interest + 1, 4)}),
-            Outcome(stays * reassured, 0.0, mood | {"trust": np.minimum(trust + 1, 3)}),
-            Outcome(stays * (1 - warms - reassured), 0.0, mood),
+            Possibility(buys, order, None),
+            Possibility(leaves, 0.0, None),
+            Possibility(stays * warms, 0.0, mood | {"interest": np.minimum(interest + 1, 4)}),
+            Possibility(stays * reassured, 0.0, mood | {"trust": np.minimum(trust + 1, 3)}),
+            Possibility(stays * (1 - warms - reassured), 0.0, mood),
         ]
 
     def usual(self, customers: Customers) -> np.ndarray:

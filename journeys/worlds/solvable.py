@@ -11,7 +11,7 @@ from journeys.maths.exploration import draw
 from journeys.worlds.world import Customers, Response, World
 
 
-class Outcome(NamedTuple):
+class Possibility(NamedTuple):
     chance: np.ndarray
     reward: np.ndarray | float
     changes: Customers | None  # None ends the journey
@@ -21,7 +21,7 @@ class SolvableWorld(World):
     """Every number is a whole one, and `outcomes` lists all that can follow an action."""
 
     @abstractmethod
-    def outcomes(self, customers: Customers, action: np.ndarray) -> Sequence[Outcome]: ...
+    def outcomes(self, customers: Customers, action: np.ndarray) -> Sequence[Possibility]: ...
 
     def respond(
         self, customers: Customers, action: np.ndarray, rng: np.random.Generator

@@ -13,7 +13,7 @@ import pytest
 
 from journeys import Bandit, ContextualBandit, Decider, InputError, Ledger, Outcome, Ranker, Scorer
 from journeys.serving.ledger.ledger import _connect
-from journeys.serving.ledger.schema import STEPS
+from journeys.serving.ledger.migrations import STEPS
 from tests.promotions import ITEMS, STAR, offers
 
 STORED = Path(__file__).with_name("0.1.0")

@@ -9,7 +9,7 @@ from journeys import InputError
 from journeys.worlds import BUILT_IN, Action
 from journeys.worlds.catalogue import find_world
 from journeys.worlds.simulate import simulate, trial, usual_policy
-from journeys.worlds.solvable import Outcome, Solution, SolvableWorld
+from journeys.worlds.solvable import Possibility, Solution, SolvableWorld
 
 every_world = pytest.mark.parametrize("world", [kind() for kind in BUILT_IN.values()], ids=BUILT_IN)
 
@@ -56,9 +56,9 @@ class Coin(SolvableWorld):
 
     def outcomes(self, customers, action):
         return [
-            Outcome(1.0 * action, 1 + 9 * customers["warm"], None),
-            Outcome(0.5 * (1 - action), 0.0, {"warm": np.ones(len(action), int)}),
-            Outcome(0.5 * (1 - action), 0.0, {}),
+            Possibility(1.0 * action, 1 + 9 * customers["warm"], None),
+            Possibility(0.5 * (1 - action), 0.0, {"warm": np.ones(len(action), int)}),
+            Possibility(0.5 * (1 - action), 0.0, {}),
         ]
 
 

@@ -22,9 +22,9 @@ from journeys.io.times import Moment
 from journeys.serving.hashing import checked_id
 from journeys.serving.ledger.database import Database, LedgerBusy
 from journeys.serving.ledger.entries import Outcome
+from journeys.serving.ledger.migrations import bring_up_to_date
 from journeys.serving.ledger.outcomes import Receipt
 from journeys.serving.ledger.plans import Cancelled
-from journeys.serving.ledger.schema import bring_up_to_date
 from journeys.serving.ledger.sqlite import Sqlite
 from journeys.serving.ledger.transaction import Transaction
 
