@@ -214,7 +214,7 @@ def learn(
     source = None if config is None else as_source(config)
     with Ledger(as_ledger(ledger), create=False) as opened:
         if kind_of(folder) == RANKER:
-            from journeys.programme.clicks import learn_from_clicks
+            from journeys.pipeline.ranker.clicks import learn_from_clicks
 
             return RankerUpdate(new, *learn_from_clicks(folder, opened, until, new, source))
         from journeys.programme.update import learn as learn_from_ledger

@@ -16,8 +16,8 @@ from journeys.errors import amount, counted
 from journeys.evaluation.verdict_text import unjudged_record
 from journeys.model.folder import LOGS, REPORT
 from journeys.model.scorer import Scorer
+from journeys.pipeline.ranker.train_ranker import RankerSummary
 from journeys.pipeline.summary import TRIAL_CUSTOMERS, Summary
-from journeys.pipeline.train_ranker import RankerSummary
 
 _SHOWN_ACTIONS = 10
 

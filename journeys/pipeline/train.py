@@ -38,8 +38,8 @@ from journeys.pipeline.experience import (
     from_world,
 )
 from journeys.pipeline.phases import reproducibly, with_learner
+from journeys.pipeline.ranker.train_ranker import RankerSummary, train_ranker
 from journeys.pipeline.summary import TRIAL_CUSTOMERS, Summary, as_table, summarise
-from journeys.pipeline.train_ranker import RankerSummary, train_ranker
 from journeys.progress import Progress, silent, stepper
 from journeys.reporting.page import render
 from journeys.reporting.review import ONE_STEP, review

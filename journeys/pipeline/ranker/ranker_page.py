@@ -1,7 +1,7 @@
 """A ranker's report: what it believes of the items, and how that grew."""
 
 from journeys.errors import counted
-from journeys.learners.ranker.click_model import FittedRanker
+from journeys.pipeline.ranker.click_model import FittedRanker
 from journeys.reporting.charts import chart
 from journeys.reporting.page import environment
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from journeys.config import Config
 from journeys.config.source import ConfigSource
 from journeys.events.log import load_log
-from journeys.learners.ranker.click_model import fit_ranker
 from journeys.learners.tensorboard import TensorBoardLogger
 from journeys.learners.workspace import workspace_for
 from journeys.model.folder import REPORT, publish, write_folder
 from journeys.model.ranker.ranker import RANKER, Ranker
 from journeys.pipeline.phases import reproducibly
+from journeys.pipeline.ranker.click_model import fit_ranker
+from journeys.pipeline.ranker.ranker_page import findings, render_catalogue
 from journeys.progress import Progress
-from journeys.reporting.ranker_page import findings, render_catalogue
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""Fits a ranker's click model."""

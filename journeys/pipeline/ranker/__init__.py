@@ -1,0 +1,1 @@
+"""Trains a ranker, reports on it, and updates it from the ledger."""
