@@ -47,8 +47,8 @@ OPENING = """# API reference
 
 Generated from the docstrings by `python docs/generate.py`. [Python](python.md) is the guide.
 
-A table is a pandas DataFrame, or the path of a file, a folder or a glob. A time is a `datetime`, or
-text such as `"2026-03-30T09:00"`. `Bandit` and `ContextualBandit` are in [Bandits](bandits.md).
+A table is a pandas DataFrame, or the path of a file, a folder or a glob. A config is a YAML file's
+path, or a dict. A time is a `datetime`, or text such as `"2026-03-30T09:00"`.
 """
 
 

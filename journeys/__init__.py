@@ -4,24 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from journeys.api.action_effects import effects
-    from journeys.api.advice import check, init
-    from journeys.api.bundled import examples, schema
-    from journeys.api.evaluation import evaluate, promote
-    from journeys.api.planning import approve, cancel, plan
-    from journeys.api.programme import learn, start, status
-    from journeys.api.recording import erase, record
-    from journeys.api.reporting import explain, report
-    from journeys.api.scoring import rank, score
-    from journeys.api.tables import prepare, simulate
-    from journeys.api.training import train
-    from journeys.errors import InputError, JourneysWarning
-    from journeys.learners.bandits.contextual import ContextualBandit
-    from journeys.learners.bandits.multi_armed import Bandit
-    from journeys.model.ranker.ranker import Ranker
-    from journeys.model.scorer import Scorer
-    from journeys.serving.decider import Decider
-    from journeys.serving.ledger import Ledger, Outcome
+    from journeys.api.action_effects import effects as effects
+    from journeys.api.advice import check as check, init as init
+    from journeys.api.bundled import examples as examples, schema as schema
+    from journeys.api.evaluation import evaluate as evaluate, promote as promote
+    from journeys.api.planning import approve as approve, cancel as cancel, plan as plan
+    from journeys.api.programme import learn as learn, start as start, status as status
+    from journeys.api.recording import erase as erase, record as record
+    from journeys.api.reporting import explain as explain, report as report
+    from journeys.api.scoring import rank as rank, score as score
+    from journeys.api.tables import prepare as prepare, simulate as simulate
+    from journeys.api.training import train as train
+    from journeys.errors import InputError as InputError, JourneysWarning as JourneysWarning
+    from journeys.learners.bandits.contextual import ContextualBandit as ContextualBandit
+    from journeys.learners.bandits.multi_armed import Bandit as Bandit
+    from journeys.model.ranker.ranker import Ranker as Ranker
+    from journeys.model.scorer import Scorer as Scorer
+    from journeys.serving.decider import Decider as Decider
+    from journeys.serving.ledger import Ledger as Ledger, Outcome as Outcome
 
 _EXPORTS = {
     "api.advice": ["check", "init"],
@@ -44,39 +44,7 @@ _EXPORTS = {
     "learners.bandits.contextual": ["ContextualBandit"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = [
-    "Bandit",
-    "ContextualBandit",
-    "Decider",
-    "InputError",
-    "JourneysWarning",
-    "Ledger",
-    "Outcome",
-    "Ranker",
-    "Scorer",
-    "approve",
-    "cancel",
-    "check",
-    "effects",
-    "erase",
-    "evaluate",
-    "examples",
-    "explain",
-    "init",
-    "learn",
-    "plan",
-    "prepare",
-    "promote",
-    "rank",
-    "record",
-    "report",
-    "schema",
-    "score",
-    "simulate",
-    "start",
-    "status",
-    "train",
-]
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> object:

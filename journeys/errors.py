@@ -1,9 +1,16 @@
 """The error that users can cure, and the words that its messages share."""
 
 import difflib
+import functools
+import inspect
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
 
 class InputError(ValueError):
@@ -12,6 +19,24 @@ class InputError(ValueError):
 
 class JourneysWarning(UserWarning):
     """What a command would print as a note: the work was done, but something deserves a look."""
+
+
+def naming_arguments(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Messages are written for the command line. From this function, `--out` reads `out=`."""
+
+    @functools.wraps(function)
+    def called(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        try:
+            return function(*arguments, **keywords)
+        except InputError as error:
+            message = str(error)
+            for name in inspect.signature(function).parameters:
+                flag = rf"(?<!\S)--{name.replace('_', '-')}(?![\w-])"
+                message = re.sub(flag, f"`{name}=`", message)
+            error.args = (message,)
+            raise
+
+    return called
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import pytest
 import typer
 
 from journeys import Scorer
-from journeys.cli.commands import app
+from journeys.cli.commands import command_line
 from journeys.config.section import Section
 from tests.serving.http.servers import serving
 
@@ -57,7 +57,7 @@ def test_every_key_is_documented():
 
 def test_the_docs_show_every_command_and_option_and_no_other():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES).replace("\\\n", "")
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(command_line()).commands
     options = {name: {o for p in each.params for o in p.opts} for name, each in commands.items()}
     shown = re.findall(
         r"(?m)(?:^|`|\./run )journeys (\w+)(?= [A-Z-]| \S*[./]| \w+ --|`)([^`\n]*)", text

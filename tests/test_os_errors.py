@@ -89,7 +89,7 @@ def test_any_command_explains_the_system_and_hides_no_fault_of_ours(command, mon
         def fail(*_, **__):
             raise error
 
-        monkeypatch.setattr("journeys.cli.app", fail)
+        monkeypatch.setattr("journeys.cli.run", fail)
         return command("erase")
 
     ran = erase(OSError(errno.EIO, "", "some/file"))

@@ -6,11 +6,10 @@ import pandas as pd
 
 from journeys.api.arguments import TableLike, TablesLike, as_config, whole_number
 from journeys.api.display import Bar, BarChart, Grid, Part
-from journeys.api.result import Result, with_warnings
+from journeys.api.result import Result, command
 from journeys.config.source import ConfigLike
 from journeys.errors import amount, over
-from journeys.evaluation.effects import Effect, Effects
-from journeys.evaluation.effects import effects as estimate_effects
+from journeys.evaluation.effects import Effect, Effects, effects as estimate_effects
 
 
 class ActionEffects(Result, Effects):
@@ -61,6 +60,7 @@ class ActionEffects(Result, Effects):
         yield from self._note_lines()
 
 
+@command
 def effects(
     config: ConfigLike,
     by: str | None = None,
@@ -73,13 +73,13 @@ def effects(
     """Estimate what each action adds over the default action. It needs no model.
 
     Args:
-        config: A YAML file's path, or a dict with the same keys.
+        config: The YAML config. In Python, a path or a dict with the same keys.
         by: A feature, for each of whose values or bands the effects are also given.
         horizon: How many decisions to sum the profit over. Later ones stay as the log made them.
-        decisions: A table in place of `data.decisions`.
-        events: A table in place of `data.events`, or a list with one for each of its entries.
-        customers: A table in place of `data.customers`.
+        decisions: In Python, a table in place of `data.decisions`.
+        events: In Python, a table in place of `data.events`, or a list with one for each entry.
+        customers: In Python, a table in place of `data.customers`.
     """
     source = as_config(config, decisions, events, customers)
     found = estimate_effects(source, by, whole_number(horizon, "horizon"))
-    return with_warnings(ActionEffects(**vars(found)))
+    return ActionEffects(**vars(found))

@@ -19,7 +19,7 @@ from journeys.api.arguments import (
     as_tables,
 )
 from journeys.api.display import Grid, Part, as_html
-from journeys.api.result import Result
+from journeys.api.result import Result, command
 from journeys.config.file import read_keys, write_text
 from journeys.config.source import ConfigLike, InMemoryConfig
 from journeys.errors import InputError, counted
@@ -50,6 +50,7 @@ class Draft(Result):
         yield written if self.path else self.text
 
 
+@command
 def init(
     files: TablesLike | Mapping[str, TableLike],
     out: PathLike | None = None,
@@ -59,9 +60,9 @@ def init(
     """Draft a commented config from one table or several.
 
     Args:
-        files: A decision table, or exports of events and of customers. Give several DataFrames
-            as a dict, such as `{"orders": orders, "sends": sends}`: a name tells what one holds.
-        out: A new file for the draft.
+        files: A decision table, or exports of events and of customers. In Python, name several
+            DataFrames by what they hold, as in `{"orders": orders, "sends": sends}`.
+        out: A new file for the draft, which is otherwise only shown.
         encoding: The files' encoding.
     """
     from journeys.advice.draft import draft_config
@@ -97,6 +98,9 @@ class DataCheck(Result):
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.findings)
 
+    def _is_negative(self) -> bool:
+        return not self.can_learn
+
     def _conclusion(self) -> str:
         warnings = counted(sum(each.level == "warning" for each in self.findings), "warning")
         return f"This data {'can' if self.can_learn else 'cannot'} support learning ({warnings})."
@@ -111,6 +115,7 @@ class DataCheck(Result):
         return as_html([self._conclusion(), Grid(["", "Topic", "Finding"], self.findings, 2)])
 
 
+@command
 def check(
     config: ConfigLike,
     *,
@@ -121,10 +126,10 @@ def check(
     """Say whether the data can support learning.
 
     Args:
-        config: A YAML file's path, or a dict with the same keys.
-        decisions: A table in place of `data.decisions`.
-        events: A table in place of `data.events`, or a list with one for each of its entries.
-        customers: A table in place of `data.customers`.
+        config: The YAML config. In Python, a path or a dict with the same keys.
+        decisions: In Python, a table in place of `data.decisions`.
+        events: In Python, a table in place of `data.events`, or a list with one for each entry.
+        customers: In Python, a table in place of `data.customers`.
     """
     from journeys.advice.check import check_config
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from journeys.api.arguments import PathLike, as_path
 from journeys.api.display import Part
-from journeys.api.result import Result
+from journeys.api.result import Result, command
 from journeys.config.file import write_text
 from journeys.config.json_schema import json_schema
 from journeys.errors import InputError
@@ -33,6 +33,7 @@ class Examples(Result):
         yield f"The examples are in {self.folder}. Try `journeys train {first}`."
 
 
+@command
 def examples(folder: PathLike) -> Examples:
     """Copy the example configs, scripts and notebook into a folder.
 
@@ -71,6 +72,7 @@ class ConfigSchema(Result):
         yield f"# yaml-language-server: $schema={self.path.name}"
 
 
+@command
 def schema(out: PathLike | None = None) -> ConfigSchema:
     """Give the config's JSON Schema, with which an editor completes and checks keys.
 

@@ -16,12 +16,11 @@ from journeys.api.arguments import (
     whole_number,
 )
 from journeys.api.display import Bar, BarChart, Grid, Part
-from journeys.api.result import Result, with_warnings
+from journeys.api.result import Result, command
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError, amount
 from journeys.evaluation.evaluate import evaluate as evaluate_folder
-from journeys.evaluation.promote import LIVE, roll_back
-from journeys.evaluation.promote import promote as promote_folder
+from journeys.evaluation.promote import LIVE, promote as promote_folder, roll_back
 from journeys.evaluation.verdict import Side, Verdict
 from journeys.evaluation.verdict_text import ESTIMATORS, as_record
 from journeys.maths.intervals import Interval
@@ -89,6 +88,7 @@ class Evaluation(Result, Verdict):
             yield Grid(["", "Effective decisions", "Largest weights", "Unsupported"], rows)
 
 
+@command
 def evaluate(
     model: PathLike,
     log: TableLike | ConfigLike,
@@ -107,8 +107,8 @@ def evaluate(
         against: An action, "random" or another model's folder. By default the log's policy.
         policy: An action or "random", to judge in the model's place.
         horizon: How many decisions to count. By default as many as the longest journey has.
-        events: With a config as `log`: a table, or a list of them, in place of `data.events`.
-        customers: With a config as `log`: a table in place of `data.customers`.
+        events: In Python, with a config as `log`: a table or a list in place of `data.events`.
+        customers: In Python, with a config as `log`: a table in place of `data.customers`.
     """
     verdict = evaluate_folder(
         as_path(model, "model"),
@@ -117,7 +117,7 @@ def evaluate(
         policy,
         None if horizon is None else whole_number(horizon, "horizon"),
     )
-    return with_warnings(Evaluation.of(as_record(verdict)))
+    return Evaluation.of(as_record(verdict))
 
 
 @dataclass(frozen=True, repr=False)
@@ -138,6 +138,9 @@ class Promotion(Result):
     version: str
     verdict: dict[str, Any] | None
 
+    def _is_negative(self) -> bool:
+        return not self.promoted
+
     def _parts(self) -> Iterator[Part]:
         if self.event == "rolled_back":
             yield f"Rolled back: {self.live} is version {self.version} again."
@@ -151,6 +154,7 @@ class Promotion(Result):
             )
 
 
+@command
 def promote(
     model: PathLike | None = None,
     log: TableLike | ConfigLike | None = None,
@@ -172,7 +176,7 @@ def promote(
     """
     folder = as_path(models, "models")
     if rollback == (model is not None):
-        raise InputError("Give either a MODEL to promote, or --rollback.")
+        raise InputError("Give either a model to promote, or --rollback.")
     if model is None:
         promoted, entry = True, roll_back(folder, reason)
     else:

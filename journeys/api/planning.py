@@ -17,7 +17,7 @@ from journeys.api.arguments import (
     paths_among,
 )
 from journeys.api.display import Bar, BarChart, Part
-from journeys.api.result import Result, with_warnings
+from journeys.api.result import Result, command
 from journeys.api.table_result import Output, into, written_or_kept
 from journeys.config.source import ConfigLike
 from journeys.errors import amount, between, counted, listed, over, quoted
@@ -80,6 +80,7 @@ class SendList(Output):
             yield self._frame
 
 
+@command
 def plan(
     model: PathLike,
     customers: TableLike,
@@ -99,11 +100,11 @@ def plan(
     Args:
         model: The model folder.
         customers: A table with a row for each customer.
-        ledger: A file's path, or a postgresql:// URL.
+        ledger: The ledger: a file's path, or a postgresql:// URL.
         at: When the actions are sent, such as "2026-03-30T09:00". A rerun repeats the plan.
         out: A .csv, .csv.gz or .parquet file. The plan is then streamed, at any size.
         config: A config whose `policy` replaces the model's. It may hold that alone.
-        events: For a model from an event log: a table, or a list of them, to compute history from.
+        events: Events to compute history from: a table for each of the config's files of events.
         customer: The column of ids, where it is not the model's.
         encoding: The encoding of a file of customers.
         decimal: "point" or "comma", where that file leaves it in doubt.
@@ -124,18 +125,16 @@ def plan(
     rows = made.actions.total()
     headline = f"Planned {counted(rows, 'decision')}{into(path)}"
     counts = dict(made.actions.most_common()), dict(made.pathways.most_common())
-    return with_warnings(
-        SendList(
-            path,
-            rows,
-            made.notes,
-            headline,
-            frame,
-            *counts,
-            made.budgets,
-            made.horizon,
-            made.verdict,
-        )
+    return SendList(
+        path,
+        rows,
+        made.notes,
+        headline,
+        frame,
+        *counts,
+        made.budgets,
+        made.horizon,
+        made.verdict,
     )
 
 
@@ -161,15 +160,16 @@ class Cancellation(Result):
         yield from self._note_lines()
 
 
+@command
 def cancel(ledger: PathLike, at: Moment) -> Cancellation:
     """Take back a plan that was never sent. It counts nowhere, and can be planned again.
 
     Args:
-        ledger: A file's path, or a postgresql:// URL.
+        ledger: The ledger: a file's path, or a postgresql:// URL.
         at: The plan's own `at`.
     """
     with Ledger(as_ledger(ledger), create=False) as opened:
-        return with_warnings(Cancellation(*opened.cancel(moment_for(opened.last_config(), at))))
+        return Cancellation(*opened.cancel(moment_for(opened.last_config(), at)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -194,12 +194,13 @@ class Approval(Result):
         yield from self._note_lines()
 
 
+@command
 def approve(model: PathLike, ledger: PathLike, *, config: ConfigLike | None = None) -> Approval:
     """Confirm what was refused as a likely mistake: fewer rules, a shorter list, another ledger.
 
     Args:
         model: The model folder.
-        ledger: A file's path, or a postgresql:// URL.
+        ledger: The ledger: a file's path, or a postgresql:// URL.
         config: A config whose `policy` replaces the model's. It may hold that alone.
     """
     folder = as_path(model, "model")
@@ -207,4 +208,4 @@ def approve(model: PathLike, ledger: PathLike, *, config: ConfigLike | None = No
     load, with_rules = (Ranker.load, RankerProgramme) if is_ranker else (load_model, Programme)
     watch = Watch[Any](folder, config, load, with_rules, as_ledger(ledger), PATIENCE, approve=True)
     watch.ledger.close()
-    return with_warnings(Approval(watch.ledger.name, folder, watch.approved))
+    return Approval(watch.ledger.name, folder, watch.approved)

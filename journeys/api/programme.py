@@ -17,7 +17,7 @@ from journeys.api.arguments import (
     as_table,
 )
 from journeys.api.display import Bar, BarChart, Grid, Part
-from journeys.api.result import Result, with_warnings
+from journeys.api.result import Result, command
 from journeys.config.source import ConfigLike, as_source
 from journeys.errors import amount, counted
 from journeys.io.moments import as_datetime, now
@@ -56,6 +56,7 @@ class ColdStart(_NewModel):
         yield f"An empty table of {states} is in {self.model}. Next, `journeys plan`."
 
 
+@command
 def start(
     config: ConfigLike,
     customers: TableLike,
@@ -68,7 +69,7 @@ def start(
     """Begin with no log: an empty Q-table over clusters of the customers.
 
     Args:
-        config: A YAML file's path, or a dict. Its `data` has only `customer` and `outcome_window`.
+        config: A config whose `data` has only `customer` and `outcome_window`.
         customers: A table with the config's features.
         out: The model folder to write.
         seed: The same seed gives the same clusters.
@@ -129,18 +130,19 @@ class ProgrammeStatus(Result, Status):
             yield Grid(["Profit a decision", *self.periods[recent]], rows)
 
 
+@command
 def status(
     ledger: PathLike, at: Moment | None = None, *, window: str | None = None
 ) -> ProgrammeStatus:
     """Give the measured lift, what has changed, and whether the programme is ready to roll out.
 
     Args:
-        ledger: A file's path, or a postgresql:// URL.
+        ledger: The ledger: a file's path, or a postgresql:// URL.
         at: Decisions count if their outcome window had closed by then. By default now.
         window: An outcome window, such as "7d", in place of the model's.
     """
     with Ledger(as_ledger(ledger), create=False) as opened:
-        return with_warnings(ProgrammeStatus(**vars(read_status(opened, _or_now(at), window))))
+        return ProgrammeStatus(**vars(read_status(opened, _or_now(at), window)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -187,6 +189,7 @@ class RankerUpdate(_NewModel):
         yield f"Learned from {found}, into {self.model}."
 
 
+@command
 def learn(
     model: PathLike,
     ledger: PathLike,
@@ -200,12 +203,12 @@ def learn(
 
     Args:
         model: The model folder.
-        ledger: A file's path, or a postgresql:// URL.
+        ledger: The ledger: a file's path, or a postgresql:// URL.
         out: The model folder to write, which may be `model` itself.
         at: Decisions count if their outcome window had closed by then. By default now.
         config: A config that replaces the model's, such as one with a new action. It may hold a
             `policy` alone.
-        progress: Called with a stage's name, the steps done and the steps in all.
+        progress: In Python, it is called with a stage's name, the steps done and the steps in all.
 
     Returns:
         An `Update`, or for a ranker a `RankerUpdate`.
@@ -220,7 +223,7 @@ def learn(
         from journeys.programme.update import learn as learn_from_ledger
 
         decisions, gate, found = learn_from_ledger(folder, opened, until, new, source, progress)
-    return with_warnings(Update(new, decisions, gate, ProgrammeStatus(**vars(found))))
+    return Update(new, decisions, gate, ProgrammeStatus(**vars(found)))
 
 
 def _or_now(at: Moment | None) -> Moment:

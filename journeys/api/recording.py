@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from journeys.api.arguments import PathLike, TablesLike, as_config, as_ledger, as_reading, as_tables
 from journeys.api.display import Part
-from journeys.api.result import Result, with_warnings
+from journeys.api.result import Result, command
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError, counted, listed
 from journeys.serving.hashing import checked_id
@@ -38,6 +38,7 @@ class RecordedOutcomes(Result):
         yield from self._note_lines()
 
 
+@command
 def record(
     outcomes: TablesLike,
     ledger: PathLike,
@@ -53,8 +54,8 @@ def record(
 
     Args:
         outcomes: A table with `outcome_id`, `reward`, and `decision_id` or `customer`. With
-            `config`: an export of events, or a list with one for each entry of `data.events`.
-        ledger: A file's path, or a postgresql:// URL.
+            `config`: exports of events, one for each entry of `data.events`.
+        ledger: The ledger: a file's path, or a postgresql:// URL.
         config: A config whose `data` says what the events are worth, and how to read them.
         replace: Correct the ledger's outcomes that have these ids.
         encoding: The encoding of a file of outcomes.
@@ -82,9 +83,7 @@ def record(
             recorded, unread = record_file(opened, tables[0], reading, replace)
     counts, notes = recorded.receipts, list(_notes_on(recorded, unread))
     repeated = counts[Receipt.REPEATED] + counts[Receipt.IGNORED]
-    return with_warnings(
-        RecordedOutcomes(counts[Receipt.NEW], counts[Receipt.REPLACED], repeated, notes)
-    )
+    return RecordedOutcomes(counts[Receipt.NEW], counts[Receipt.REPLACED], repeated, notes)
 
 
 def _notes_on(recorded: Recorded, unread: list[str]) -> Iterator[str]:
@@ -130,14 +129,15 @@ class Erasure(Result):
         yield from self._note_lines()
 
 
+@command
 def erase(
     customers: str | int | Iterable[str | int], ledger: PathLike, *, readmit: bool = False
 ) -> Erasure:
     """Delete customers' decisions and outcomes from the ledger, and keep them out of it.
 
     Args:
-        customers: One id, or a list or Series of them.
-        ledger: A file's path, or a postgresql:// URL.
+        customers: The customers' ids. In Python, one id, or a list or Series of them.
+        ledger: The ledger: a file's path, or a postgresql:// URL.
         readmit: Instead, let erased ids be used again, as new customers.
     """
     if hasattr(customers, "columns"):  # iterating over it would give its columns' names
@@ -152,4 +152,4 @@ def erase(
         with opened.writing() as transaction:
             known = transaction.known(ids)
         decisions, outcomes = opened.erase(*given)
-    return with_warnings(Erasure(decisions, outcomes, [each for each in ids if each not in known]))
+    return Erasure(decisions, outcomes, [each for each in ids if each not in known])

@@ -20,15 +20,14 @@ from journeys.api.arguments import (
     whole_number,
 )
 from journeys.api.display import Bar, BarChart, Grid, Part
-from journeys.api.result import Result, plain
+from journeys.api.result import Result, command, plain
 from journeys.config.file import write_text
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError, amount, over
 from journeys.io.files import read_raw_table
 from journeys.io.times import Moment
 from journeys.model.scorer import Scorer
-from journeys.reporting.explain import Explanation, Pick, one_row
-from journeys.reporting.explain import explain as explain_row
+from journeys.reporting.explain import Explanation, Pick, explain as explain_row, one_row
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,6 +56,7 @@ class Report(Result):
         )
 
 
+@command
 def report(
     model: PathLike, log: TableLike | ConfigLike | None = None, out: PathLike | None = None
 ) -> Report:
@@ -129,6 +129,7 @@ class ExplainedAction(Result, Explanation):
             yield Grid(["Feature", "Value", "Adds", "With a typical value"], rows, words=1)
 
 
+@command
 def explain(
     scorer: Scorer | PathLike,
     record: Mapping[str, object] | TableLike,
@@ -143,9 +144,9 @@ def explain(
     """Say why one customer gets their action.
 
     Args:
-        scorer: A `Scorer`, or the model folder.
-        record: One customer's features as a dict or a Series, or a table of customers.
-        events: For a model from an event log: a table, or a list of them, to compute history from.
+        scorer: The model folder. In Python, also a `Scorer`.
+        record: A table of customers. In Python, also one customer's features as a dict or a Series.
+        events: Events to compute history from: a table for each of the config's files of events.
         at: The time that history is computed as of.
         id: The customer to pick from a table.
         row: Or their row in it, counted from 1.

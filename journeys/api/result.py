@@ -1,17 +1,19 @@
 """What the results of all commands share."""
 
 import dataclasses
+import functools
+import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
 from journeys.api.display import Part, as_html, as_text
-from journeys.errors import JourneysWarning
+from journeys.errors import Arguments, JourneysWarning, Returned, naming_arguments
 
 
 class Result:
@@ -31,6 +33,10 @@ class Result:
     def _notes(self) -> Iterable[str]:
         return getattr(self, "notes", ())
 
+    def _is_negative(self) -> bool:
+        """Whether the command exits with 1."""
+        return False
+
     def _note_lines(self) -> Iterator[str]:
         return (f"Note: {note}" for note in self._notes())
 
@@ -41,14 +47,23 @@ class Result:
         return as_html(self._parts())
 
 
-AnyResult = TypeVar("AnyResult", bound=Result)
+def command(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """A command as Python calls it: its notes are warnings, and its errors name arguments."""
+    named = naming_arguments(function)
+
+    @functools.wraps(function)
+    def called(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        result = named(*arguments, **keywords)
+        warn_of(result._notes() if isinstance(result, Result) else (), callers=2)
+        return result
+
+    return called
 
 
-def with_warnings(result: AnyResult) -> AnyResult:
-    """Warns of each note, at the line that called the public function."""
-    for note in result._notes():
-        warnings.warn(note, JourneysWarning, stacklevel=3)
-    return result
+def warn_of(notes: Iterable[str], callers: int) -> None:
+    """At the user's own line, which is so many `callers` above."""
+    for note in notes:
+        warnings.warn(note, JourneysWarning, stacklevel=1 + callers)
 
 
 def plain(value: Any) -> Any:
@@ -67,7 +82,8 @@ def plain(value: Any) -> Any:
         return list(map(plain, value))
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return value.item() if isinstance(value, np.generic) else value
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _fields(value: Any) -> dict[str, Any]:

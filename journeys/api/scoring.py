@@ -13,7 +13,7 @@ from journeys.api.arguments import (
     paths_among,
     whole_number,
 )
-from journeys.api.result import with_warnings
+from journeys.api.result import command
 from journeys.api.table_result import Output, into, written_or_kept
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError, counted
@@ -28,6 +28,7 @@ from journeys.serving.ranking_table import plan_rankings, rank_table
 from journeys.serving.rankings import Rankings
 
 
+@command
 def score(
     model: PathLike,
     customers: TableLike,
@@ -46,7 +47,7 @@ def score(
         model: The model folder.
         customers: A table with the model's features.
         out: A .csv, .csv.gz or .parquet file. The scores are then streamed, at any size.
-        events: For a model from an event log: a table, or a list of them, to compute history from.
+        events: Events to compute history from: a table for each of the config's files of events.
         at: The time that history is computed as of.
         customer: The column of ids, where it is not the model's.
         encoding: The encoding of a file of customers.
@@ -65,9 +66,10 @@ def score(
         table,
     )
     headline = f"Scored {counted(rows, 'row')}{into(path)}"
-    return with_warnings(Output(path, rows, notes, headline, frame))
+    return Output(path, rows, notes, headline, frame)
 
 
+@command
 def rank(
     model: PathLike,
     candidates: TableLike,

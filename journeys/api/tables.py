@@ -17,7 +17,7 @@ from journeys.api.arguments import (
     paths_among,
     whole_number,
 )
-from journeys.api.result import with_warnings
+from journeys.api.result import command, warn_of
 from journeys.api.table_result import Output, into
 from journeys.config import load_config, save_config
 from journeys.config.source import ConfigLike, tables_of
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 MAX_SIMULATED = 10_000_000  # customers
 
 
+@command
 def prepare(
     config: ConfigLike,
     events: TablesLike | None = None,
@@ -44,9 +45,9 @@ def prepare(
     """Turn an event log into a decision table.
 
     Args:
-        config: A YAML file's path, or a dict with the same keys.
-        events: A table in place of `data.events`, or a list with one for each of its entries.
-        customers: A table in place of `data.customers`.
+        config: The YAML config. In Python, a path or a dict with the same keys.
+        events: In Python, a table in place of `data.events`, or a list with one for each entry.
+        customers: In Python, a table in place of `data.customers`.
         out: A .csv, .csv.gz or .parquet file. The table is then streamed, and may be of any size.
         cluster: With `out`: a Dask scheduler's address, or "local" for this machine's cores.
 
@@ -59,8 +60,8 @@ def prepare(
         if cluster:
             raise InputError("cluster: its workers write beside `out`. Give that too.")
         table, account = prepare_in_memory(settings, source)
-        notes = [*account.remarks(), *account.warnings()]
-        return with_warnings(Output(None, len(table), notes, "", table)).to_frame()
+        warn_of([*account.remarks(), *account.warnings()], callers=4)
+        return table
     path, data, given = as_path(out, "out"), settings.data, tables_of(source)
     inputs = [source.parent / each.file for each in filter(None, [*data.events, data.customers])]
     inputs += paths_among(*given.get("events", ()), given.get("customers"))
@@ -72,7 +73,7 @@ def prepare(
         account = preparation.account
     headline = f"{account.headline()} The table is in {path}."
     notes = [*account.remarks(), *account.warnings()]
-    return with_warnings(Output(path, rows, notes, headline, None))
+    return Output(path, rows, notes, headline, None)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -86,6 +87,7 @@ class Simulation(Output):
     config: dict[str, Any]
 
 
+@command
 def simulate(
     world: "PathLike | World",
     out: PathLike | None = None,
@@ -97,7 +99,8 @@ def simulate(
     """Make the decision table that a simulated world's usual policy leaves behind.
 
     Args:
-        world: A built-in world's name, "module:Class", a YAML config that names one, or a `World`.
+        world: A built-in world's name, "module:Class", or a YAML config that names one. In Python,
+            also a `World`.
         out: A .csv, .csv.gz or .parquet file for the table.
         customers: How many customers to simulate.
         seed: The same seed gives the same table.

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from journeys.api.arguments import PathLike, TableLike, TablesLike, as_config, as_path, as_seed
-from journeys.api.result import with_warnings
+from journeys.api.result import command
 from journeys.config import load_config
 from journeys.config.source import ConfigLike
 from journeys.progress import Progress, silent
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from journeys.api.run import RankerRun, Run
 
 
+@command
 def train(
     config: ConfigLike,
     out: PathLike | None = None,
@@ -25,14 +26,14 @@ def train(
     """Train the config's learner, judge it, and write a model folder. An interrupted run resumes.
 
     Args:
-        config: A YAML file's path, or a dict with the same keys.
-        out: The model folder. By default `models/` and the config's name, or `models/model` for a
-            dict.
+        config: The YAML config. In Python, a path or a dict with the same keys.
+        out: The model folder. By default `models/` and the config's name. In Python, a dict's is
+            `models/model`.
         seed: The same data, config and seed give the same model.
-        events: A table in place of `data.events`, or a list with one for each of its entries.
-        customers: A table in place of `data.customers`.
-        decisions: A table in place of `data.decisions`.
-        progress: Called with a stage's name, the steps done and the steps in all.
+        events: In Python, a table in place of `data.events`, or a list with one for each entry.
+        customers: In Python, a table in place of `data.customers`.
+        decisions: In Python, a table in place of `data.decisions`.
+        progress: In Python, it is called with a stage's name, the steps done and the steps in all.
 
     Returns:
         A `Run`, or for `learner: ranker` a `RankerRun`.
@@ -44,4 +45,4 @@ def train(
     from journeys.api.run import as_run
     from journeys.pipeline import train as training
 
-    return with_warnings(as_run(training.train(source, folder, seed, progress)))
+    return as_run(training.train(source, folder, seed, progress))

@@ -5,12 +5,11 @@ import io
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
-from journeys.cli.commands import app
-from journeys.errors import InputError, JourneysWarning
+from journeys.cli.commands import run
+from journeys.errors import InputError
 from journeys.os_errors import explain_os_error
 
 
@@ -21,10 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         try:
-            with warnings.catch_warnings(action="ignore", category=JourneysWarning):  # printed
-                app(arguments, prog_name="journeys")
+            run(sys.argv[1:] if arguments is None else arguments)
         finally:
             _flush()
+    except KeyboardInterrupt:
+        sys.exit(130)
     except Exception as error:
         if not (message := _explain(error)):
             raise

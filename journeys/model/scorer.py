@@ -16,7 +16,7 @@ import numpy as np
 
 from journeys.decisions.eligibility import allowed_actions
 from journeys.decisions.encoder import LazyInputs
-from journeys.errors import InputError
+from journeys.errors import InputError, naming_arguments
 from journeys.model.estimate import Choice, choose
 from journeys.model.folder import Model, load_model
 from journeys.model.single_record import UNSURE, Shortcut
@@ -53,6 +53,7 @@ class Scorer:
         """
         return cls(load_model(Path(folder)))
 
+    @naming_arguments
     def score(
         self, frame: pd.DataFrame, events: Events | None = None, at: Moment | None = None
     ) -> pd.DataFrame:
@@ -115,7 +116,7 @@ class Scorer:
         required, derived = config.state_columns, config.features.derived
         if events is not None:
             required = {name: key for name, key in required.items() if name not in derived}
-        cure = "It comes from events: give --events and --at (in Python, `events` and `at`)."
+        cure = "It comes from events: give --events and --at."
         return ColumnSpec(
             required,
             optional=[*self.ids, *filter(None, [config.data.allowed])],

@@ -10,8 +10,7 @@ from journeys.config.source import ConfigSource
 from journeys.decisions.encoder import Encoder, LazyInputs
 from journeys.errors import InputError
 from journeys.io.column_spec import ColumnSpec
-from journeys.io.files import Table as Source
-from journeys.io.files import read_raw_table
+from journeys.io.files import Table as Source, read_raw_table
 from journeys.io.ids import check_ids
 from journeys.learners.table.clustering import find_states
 from journeys.learners.workspace import workspace_for

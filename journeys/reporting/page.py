@@ -9,8 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from journeys.errors import InputError, amount, over
-from journeys.evaluation import policies
-from journeys.evaluation import verdict_text as wording
+from journeys.evaluation import policies, verdict_text as wording
 from journeys.evaluation.logs import Candidate, LogSource, fair_sample
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.verdict import Verdict

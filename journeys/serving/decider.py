@@ -11,7 +11,7 @@ import pandas as pd
 
 from journeys.config import Reading
 from journeys.config.source import ConfigLike
-from journeys.errors import errors_in
+from journeys.errors import errors_in, naming_arguments
 from journeys.io.files import Events
 from journeys.io.moments import as_datetime, now
 from journeys.io.output import check_destination, write_table
@@ -68,6 +68,7 @@ class Decider:
     def __exit__(self, *_: object) -> None:
         self.ledger.close()
 
+    @naming_arguments
     def decide(
         self,
         customer: object,
@@ -106,6 +107,7 @@ class Decider:
             moment = now() if moment is None else moment
             return programme.decide(candidates, moment, transaction, transaction.find(retries))
 
+    @naming_arguments
     def plan(
         self,
         customers: pd.DataFrame | str | os.PathLike[str],

@@ -13,10 +13,10 @@ import pytest
 import typer
 
 import journeys
-from journeys.cli.commands import app
+from journeys.cli.commands import command_line
 
 ROOT = Path(__file__).parents[2]
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(command_line()).commands
 
 
 @pytest.fixture(scope="module")

@@ -133,3 +133,14 @@ def test_a_policy_in_a_dict_fails_closed_as_a_file_does(live):
         journeys.approve(live.model, live.ledger, config={"policy": rules})
     made = journeys.plan(live.model, customers, live.ledger, day(7), config={"policy": rules})
     assert made.actions == {"voucher": 4}
+
+
+def test_an_error_names_the_flag_to_a_command_and_the_argument_to_a_function(command, tmp_path):
+    (out := tmp_path / "--out.yaml").touch()
+    arguments = "placebo", tmp_path / "log.csv"
+    ran = command("simulate", "placebo", "--out", arguments[1], "--out-config", out)
+    cure = "Remove it, or choose another --out-config."
+    assert ran.err == f"Error: {out} would be overwritten. {cure}\n"
+    with pytest.raises(journeys.InputError) as refused:
+        journeys.simulate(*arguments, out_config=out)
+    assert str(refused.value) == ran.err[7:-1].replace("--out-config", "`out_config=`")

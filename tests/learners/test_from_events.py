@@ -40,7 +40,7 @@ def test_a_prepared_table_scores_as_its_events_do(jobs):
     scorer = Scorer(journeys.train(config, jobs.model, events=log).model)
     table = journeys.prepare(config, events=log).query("time == 35")
     pd.testing.assert_frame_equal(scorer.score(table[["customer"]], log, 35), scorer.score(table))
-    with pytest.raises(InputError, match="Give --events and --at"):
+    with pytest.raises(InputError, match="Give `events=` and `at=`"):
         scorer.score(table, log)
 
 

@@ -16,7 +16,7 @@ from tests.live import MONDAY, day, people, write_model
 @pytest.mark.parametrize("late", ["7s", "-5min", "9h"])
 def test_a_retry_at_another_time_is_refused_and_names_the_first(live, late):
     live.plan(people(3))
-    with pytest.raises(InputError, match="give --at 2026-03-02T12:00:00Z"):
+    with pytest.raises(InputError, match="give `at=` 2026-03-02T12:00:00Z"):
         live.plan(people(4), MONDAY + pd.Timedelta(late))
     assert len(live.logged()) == 3
 

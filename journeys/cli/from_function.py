@@ -1,0 +1,76 @@
+"""Makes a command of a function: options from its signature, and help from its docstring.
+
+Under `Args`, the help is what comes before "In Python". With nothing there, there is no option.
+"""
+
+import inspect
+import json
+import re
+from collections.abc import Callable, Iterator
+from inspect import Parameter
+from typing import Any
+
+import typer
+
+from journeys.cli.progress_bars import progress_bars
+
+LEDGER_VARIABLE = "JOURNEYS_LEDGER"
+_ENTRY = re.compile(r"(?m)^    (\w+): (.*(?:\n {8}.*)*)")  # under `Args`
+_OTHER_NAMES = {"k": ["-k"], "out_config": ["--config"]}
+
+
+def as_command(function: Callable[..., Any], usage: str) -> Callable[..., None]:
+    """`usage` is as in `MODEL LOG --out=page.html`. With no default, such an option is required."""
+    function = inspect.unwrap(function)  # a command prints its notes, and its errors name flags
+    shows_progress = "progress" in inspect.signature(function).parameters
+
+    def command(as_json: bool, **arguments: Any) -> None:
+        result = _with_progress(function, arguments) if shows_progress else function(**arguments)
+        print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+        raise typer.Exit(1 if result._is_negative() else 0)
+
+    as_json = typer.Option(False, "--json", help="Print the result as JSON.")
+    last = Parameter("as_json", Parameter.KEYWORD_ONLY, default=as_json, annotation=bool)
+    vars(command)["__signature__"] = inspect.Signature([*_parameters(function, usage), last])
+    command.__annotations__ = {}
+    return command
+
+
+def _parameters(function: Callable[..., Any], usage: str) -> Iterator[Parameter]:
+    parameters = inspect.signature(function).parameters
+    flags = {name: "--" + name.replace("_", "-") for name in parameters}
+    shown = dict(zip(parameters, re.findall(r"\b[A-Z]+\b", usage), strict=False))
+    defaults = {flag: given or ... for flag, given in re.findall(r"(--[\w-]+)=?(\S*)", usage)}
+    for name, text in _ENTRY.findall(inspect.getdoc(function) or ""):
+        if not (text := " ".join(text.split()).partition("In Python")[0].strip()):
+            continue
+        text = re.sub(r"`(\w+)`", lambda word: (flags | shown).get(word[1], word[0]), text)
+        parameter = parameters[name]
+        default = ... if parameter.default is Parameter.empty else parameter.default
+        if name in shown:
+            entry = typer.Argument(default, metavar=shown[name], help=text)
+        else:
+            # For `rank`, a ledger changes what is done, so it must be asked for.
+            variable = LEDGER_VARIABLE if name == "ledger" and function.__name__ != "rank" else None
+            flag, others = flags[name], _OTHER_NAMES.get(name, [])
+            entry = typer.Option(
+                defaults.get(flag, default), flag, *others, help=text, envvar=variable
+            )
+        yield Parameter(name, Parameter.KEYWORD_ONLY, default=entry, annotation=_type_of(parameter))
+
+
+def _type_of(parameter: Parameter) -> Any:
+    """The function checks its own arguments, so all but flags, numbers and lists stay text."""
+    for kind in (bool, int, float):
+        if parameter.annotation in (kind, kind | None):
+            return kind
+    return list[str] if re.search(r"(Sequence|Iterable|list)\[", str(parameter.annotation)) else str
+
+
+def _with_progress(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    try:
+        with progress_bars() as progress:
+            return function(**arguments, progress=progress)
+    except KeyboardInterrupt:
+        typer.echo("Stopped. Run the same command again to resume.", err=True)
+        raise
