@@ -145,10 +145,12 @@ class Cancellation(Result):
     Attributes:
         decisions: How many decisions were cancelled.
         outcomes: How many outcomes named them. They are kept, by customer and time.
+        withheld: With `unsent`: how many sends will now never be handed over.
     """
 
     decisions: int
     outcomes: int
+    withheld: int
 
     def _notes(self) -> Iterator[str]:
         if self.outcomes:
@@ -156,20 +158,22 @@ class Cancellation(Result):
             yield f"Kept, by customer and time: {kept} that named them."
 
     def _parts(self) -> Iterator[Part]:
-        yield f"Cancelled {counted(self.decisions, 'decision')}."
+        cancelled = f"Cancelled {counted(self.decisions, 'decision')}."
+        yield cancelled if self.decisions else f"Withheld {counted(self.withheld, 'send')}."
         yield from self._note_lines()
 
 
 @command
-def cancel(ledger: PathLike, at: Moment) -> Cancellation:
+def cancel(ledger: PathLike, at: Moment, *, unsent: bool = False) -> Cancellation:
     """Take back a plan that was never sent. It counts nowhere, and can be planned again.
 
     Args:
         ledger: The ledger: a file's path, or a postgresql:// URL.
         at: The plan's own `at`.
+        unsent: For a plan that `send` began: keep it, and withhold what was not handed over.
     """
     with Ledger(as_ledger(ledger), create=False) as opened:
-        return Cancellation(*opened.cancel(moment_for(opened.last_config(), at)))
+        return Cancellation(*opened.cancel(moment_for(opened.last_config(), at), unsent))
 
 
 @dataclass(frozen=True, repr=False)

@@ -97,6 +97,8 @@ class ProgrammeStatus(Result, Status):
         lift_over_usual: The same over the business-as-usual group.
         decisions: How many decisions have matured. Only these count.
         waiting: How many have an outcome window that is still open.
+        delivery: How many sends were `decided`, `handed_over`, `unknown`, `withheld`, `delivered`
+            and `undelivered`, matured or not.
         ready: Whether the programme is ready to roll out. If not, see `not_ready_because`.
         feature_drift: The features whose distribution has shifted.
         response_drift: The changes in how similar customers respond to an action.

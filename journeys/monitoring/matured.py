@@ -131,7 +131,8 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
     parts, features = [], []
     for frame in ledger.decisions(until=pd.Timestamp(at + 1, unit="us")):
         frame = frame[frame.position == int(rankings)]
-        parts.append(frame[_KEPT].assign(allowed=frame.allowed))
+        cost = frame.cost.where(frame.delivered.fillna(True), 0.0)
+        parts.append(frame[_KEPT].assign(allowed=frame.allowed, cost=cost))
         features.append(pd.DataFrame(frame.features.tolist(), frame.index))
     rows = pd.concat(parts, ignore_index=True)
     who, customers = pd.factorize(rows.customer, sort=True)
@@ -149,7 +150,9 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
         row = np.where(named, ids.get_indexer(outcomes.decision_id), latest)
         counted = (row >= 0) & (named | (time < np.append(timeline.time, 0)[row] + window))
         reward += np.bincount(row[counted], outcomes.reward[counted], len(rows))
-        answered[row[counted]] = True
+        # Reports of delivery come by another way than sales, and must not hide a lost export.
+        is_report = outcomes.delivered.notna() & (outcomes.reward == 0) & ~outcomes.ended
+        answered[row[counted & ~is_report.to_numpy(bool)]] = True
         ended[row[(row >= 0) & outcomes.ended.to_numpy()]] = True
         stray += int((~counted & ~named & (outcomes.reward != 0)).sum())
 

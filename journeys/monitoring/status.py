@@ -17,6 +17,7 @@ from journeys.monitoring.drift import FeatureDrift, ResponseDrift, feature_drift
 from journeys.monitoring.groups import GroupSize, effect_has_levelled, group_sizes, lifts
 from journeys.monitoring.matured import Matured, outcome_window, read_matured
 from journeys.serving.ledger import Ledger
+from journeys.serving.ledger.deliveries import Delivery
 from journeys.serving.plan import moment_for
 
 LEVEL_Q = 0.05  # the most that Q may move in a period, as a share of its size
@@ -44,6 +45,7 @@ class Status:
     serving: str | None = None  # what the last `learn` gave
     held_states: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    delivery: Delivery | None = None  # of all sends so far, matured or not
 
     def as_dict(self) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -79,7 +81,8 @@ def read_status(ledger: Ledger, at: Moment, window: str | None = None) -> Status
         matured = read_matured(ledger, moment, length)
         lesson = ledger_log[-1] if ledger_log else {}
         changes = find_changes(matured, latest, lesson)
-        return assess(matured, moment, configs, lesson, changes)
+        status = assess(matured, moment, configs, lesson, changes)
+    return replace(status, delivery=ledger.delivery(moment))
 
 
 def _of_rankings(matured: Matured, at: int, configs: dict[str, Config]) -> Status:

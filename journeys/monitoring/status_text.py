@@ -30,6 +30,12 @@ def details(status: Status) -> Iterator[str]:
         f"{counted(status.customers, 'customer')} have matured, and {status.waiting:,} are waiting."
         + (f" The choices now come from {status.serving}." if status.serving else "")
     )
+    if (sends := status.delivery) and any(sends[1:]):
+        yield (
+            f"Of {counted(sends.decided, 'send')} decided, {sends.handed_over:,} were handed over "
+            f"and {sends.withheld:,} withheld. Reported as delivered: {sends.delivered:,}; as not "
+            f"delivered: {sends.undelivered:,}."
+        )
     if status.ready:
         yield "Ready to roll out: the Q values and the lift have both levelled off."
     else:
@@ -55,4 +61,6 @@ def warnings(status: Status) -> Iterator[str]:
         yield f"Held back as {state['why']}: {state['name']} ({state['share']:.1%} of decisions)."
     if (more := len(status.held_states) - _SHOWN_STATES) > 0:
         yield f"Held back too: {counted(more, 'more state')}."
+    if status.delivery and (unknown := status.delivery.unknown):
+        yield f"It is unknown whether the destination took {counted(unknown, 'send')}."
     yield from status.notes

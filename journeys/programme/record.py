@@ -21,6 +21,7 @@ from journeys.serving.ledger import Ledger, Outcome
 from journeys.serving.ledger.ledger import Recorded
 
 _YEAR_2199 = 83_641 * DAY  # the ledger refuses much later times, and names the row
+_ADD_IT = "Add it. For an export of events, give --config."
 
 
 def record_file(
@@ -29,14 +30,12 @@ def record_file(
     """All of the rows or none. Returns their counts, and the columns that were not read."""
     data = ledger.last_config().data
     ids = list(dict.fromkeys(filter(None, ["customer", data.customer, "customer_id"])))
-    required = dict.fromkeys(("outcome_id", "reward"), "journeys record")
-    cure = "Add it. For an export of events, give --config."
     currencies = currency_titles("reward")
     spec = ColumnSpec(
-        required,
-        ["decision_id", *ids, "time", "ended", "position", *currencies],
+        {"outcome_id": "journeys record"},
+        ["reward", "decision_id", *ids, "time", "ended", "position", "delivered", *currencies],
         ["reward"],
-        dict.fromkeys(required, cure),
+        {"outcome_id": _ADD_IT},
     )
     reading = timing.model_copy(update={"date_order": timing.date_order or data.date_order})
     raw = dataclasses.replace(read_raw_table(table, spec, reading), usual_decimal=data.decimal)
@@ -44,9 +43,18 @@ def record_file(
     if not customer and "decision_id" not in raw.columns:
         raise InputError(f"{raw.source} needs `decision_id` or `customer`. Add either column.")
 
-    reward = raw.numbers("reward", cure="Write the amount alone.")
-    raw.refuse(np.isnan(reward), "reward", "is no reward. Write 0 where nothing was earned.")
-    reward = in_one_currency(raw, "reward", reward, currency_column(raw, currencies), data)
+    delivered, reward = _delivered(raw), np.zeros(raw.rows)
+    if "reward" in raw.columns:
+        reward = raw.numbers("reward", cure="Write the amount alone.")
+        reward = np.where(np.isnan(reward) & pd.notna(delivered), 0, reward)
+        raw.refuse(np.isnan(reward), "reward", "is no reward. Write 0 where nothing was earned.")
+        reward = in_one_currency(raw, "reward", reward, currency_column(raw, currencies), data)
+    elif "delivered" in raw.columns:
+        raw.refuse(pd.isna(delivered), "delivered", "says nothing. Write true or false.")
+    else:
+        raise InputError(
+            f"{raw.source} has no column 'reward', which `journeys record` names. {_ADD_IT}"
+        )
     decisions, times = _ids(raw, "decision_id"), [None] * raw.rows
     if "time" in raw.columns:
         moments = read_moments(raw, "time", timing.within(data), blanks=True)
@@ -71,8 +79,18 @@ def record_file(
         times,
         ended.tolist(),
         positions,
+        delivered.tolist(),
     )
     return ledger.record(outcomes, replace, raw.place), list(raw.unused_columns)
+
+
+def _delivered(raw: RawTable) -> np.ndarray:
+    """None for a blank: an order says nothing of whether the mail arrived."""
+    delivered = np.full(raw.rows, None, object)
+    if "delivered" in raw.columns:
+        given = np.asarray(raw.ids("delivered") != "")
+        delivered[given] = raw.take(given).flags("delivered").tolist()
+    return delivered
 
 
 def _ids(raw: RawTable, column: str | None) -> list[str | None]:

@@ -107,6 +107,7 @@ def learn(
                 "response_drift": changes,
             }
             status = assess(matured, moment, configs, lesson, changes)
+            status = replace(status, delivery=ledger.delivery(moment))
             _chart(workspace, model, status)
             save_model(replace(model, ledger=ledger.id), workspace.draft, training_index)
             if sample:

@@ -76,9 +76,13 @@ class Rules:
 
     def by_consent(self, raw: RawTable, customers: Sequence[str]) -> np.ndarray:
         """Columns of consent, and suppression lists. [customers, actions]"""
-        allowed = np.ones((raw.rows, len(self.positions)), bool)
+        allowed = self.by_lists(customers)
         for rule in self._config.policy.consent:
             allowed &= raw.flags(rule.column)[:, None] | ~covered(rule.actions, self._config)
+        return allowed
+
+    def by_lists(self, customers: Sequence[str]) -> np.ndarray:
+        allowed = np.ones((len(customers), len(self.positions)), bool)
         for suppression, entries in self.lists.items():
             allowed &= ~np.outer(entries.has(customers), covered(suppression.actions, self._config))
         return allowed
@@ -147,8 +151,9 @@ class Rules:
         contacts = ledger.contacts(
             customers, names, at - self._reach - self._delay, at + self._reach
         )
-        numbered = [(rows[each], time, self.positions.get(a, -1)) for each, time, a in contacts]
-        numbered += _unplanned(logged, numbered, self._delay)
+        planned = [(rows[each], time, self.positions.get(a, -1)) for each, time, a, _ in contacts]
+        numbered = [each for each, contact in zip(planned, contacts, strict=True) if contact[-1]]
+        numbered += _unplanned(logged, planned, self._delay)
         who, time, action = np.array(numbered, np.int64).reshape(-1, 3).T
         offset = time - at
         zone = self._config.data.time_zone

@@ -26,6 +26,7 @@ def test_a_decision_is_read_back_whole(live):
         [setting] = decider.ledger.settings().to_dict("records")
     [row] = live.logged().to_dict("records")
     assert sorted(row.pop("chances").values()) == [0.15, 0.85]
+    assert pd.isna([row.pop("handover"), row.pop("delivered")]).all()
     assert row == made._asdict() | {
         "position": 0,
         "customer": customer,

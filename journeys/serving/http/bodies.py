@@ -1,10 +1,18 @@
 """What the service takes and answers."""
 
 import asyncio
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from fastapi import HTTPException, Request
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
 
 from journeys.errors import InputError, quoted
 from journeys.serving.hashing import checked_id
@@ -58,12 +66,27 @@ class OutcomeRequest(Body):
     outcome_id: Id = Field(description="A repeated one changes nothing.")
     decision_id: str | None = None
     customer: Customer | None = None
-    reward: float = Field(allow_inf_nan=False, description="Before the action's cost.")
+    reward: float = Field(
+        default=0.0,
+        allow_inf_nan=False,
+        description="Before the action's cost. Required, unless `delivered` is given.",
+    )
     time: str | None = Field(
         default=None, description="ISO 8601; with no offset, in the model's zone or UTC."
     )
     ended: bool | None = Field(default=None, description="Whether the journey has finished.")
     position: int | None = Field(default=None, strict=True, description="In a ranking, from 1.")
+    delivered: bool | None = Field(
+        default=None, description="Whether the send arrived. False frees its cap and budget."
+    )
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if "reward" not in self.model_fields_set and self.delivered is None:
+            raise ValidationError.from_exception_data(
+                "outcome", [{"type": "missing", "loc": ("reward",), "input": None}]
+            )
+        return self
 
 
 class DecisionAnswer(BaseModel):

@@ -39,15 +39,17 @@ class Outcome(NamedTuple):
         time: When it happened; in UTC, if it has no offset.
         ended: Whether the customer's journey finished.
         position: In a ranking: the place that it belongs to, from 1.
+        delivered: Whether the send arrived. False frees its cap, its budget and its cost.
     """
 
     outcome_id: str
-    reward: float
+    reward: float = 0.0
     decision_id: str | None = None
     customer: str | None = None
     time: datetime | str | None = None
     ended: bool = False
     position: int | None = None
+    delivered: bool | None = None
 
 
 @dataclass(frozen=True)

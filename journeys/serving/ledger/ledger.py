@@ -21,6 +21,7 @@ from journeys.io.moments import as_text, moment_of
 from journeys.io.times import Moment
 from journeys.serving.hashing import checked_id
 from journeys.serving.ledger.database import Database, LedgerBusy
+from journeys.serving.ledger.deliveries import DELIVERY, Delivery
 from journeys.serving.ledger.entries import Outcome
 from journeys.serving.ledger.migrations import bring_up_to_date
 from journeys.serving.ledger.outcomes import Receipt
@@ -35,11 +36,12 @@ _DECISIONS = {
     **{"decision_id": "str", "position": "int64", "customer": "str", "time": "Int64"},
     **{"action": "str", "cost": "float64", "propensity": "float64", "pathway": "str"},
     **{"chances": "object", "features": "object", "model_version": "str", "setting_id": "str"},
-    "actions": "object",
+    **{"handover": "str", "delivered": "boolean", "actions": "object"},
 }
 _OUTCOMES = {
     **{"outcome_id": "str", "decision_id": "str", "position": "Int64", "customer": "str"},
     **{"time": "Int64", "received": "Int64", "reward": "float64", "ended": "bool"},
+    "delivered": "boolean",
 }
 _SETTINGS = {
     **{"setting_id": "str", "model_version": "str", "actions": "object"},
@@ -152,13 +154,22 @@ class Ledger:
             spellings = transaction.spellings(customers)
         return [spellings.get(customer, customer) for customer in customers]
 
-    def cancel(self, moment: int) -> Cancelled:
-        """Takes back the plan for that time, in microseconds since 1970, as never sent."""
+    def cancel(self, moment: int, unsent: bool = False) -> Cancelled:
+        """Takes back the plan for that time, in microseconds since 1970, as never sent.
+
+        With `unsent`, the plan stays, and its sends that were not handed over are withheld.
+        """
         with self.writing() as transaction:
             if (nearest := transaction.plans.within(2**61, moment)[:1]) != [moment]:
                 cure = f"The nearest is for {as_text(nearest[0])}." if nearest else "It has none."
                 raise InputError(f"--at: {self.name} has no plan for {as_text(moment)}. {cure}")
-            return transaction.plans.cancel(moment)
+            plans = transaction.plans
+            return Cancelled(0, 0, plans.withhold(moment)) if unsent else plans.cancel(moment)
+
+    def delivery(self, until: int) -> Delivery:
+        """Of the sends decided for that time or earlier."""
+        [[counts]] = self._database.stream(DELIVERY, [until], 1)
+        return Delivery(*counts)
 
     def readmit(self, *customers: object) -> None:
         """Lets erased ids be used again, as new customers."""

@@ -83,7 +83,8 @@ STEPS: tuple[tuple[str | Callable[[Database], None], ...], ...] = (
         # `id` names the ledger. The others are the rules and the suppression lists last in force.
         "CREATE TABLE journeys_facts (name {key} PRIMARY KEY, value TEXT NOT NULL)",
         _name_ledger,
-        "CREATE TABLE journeys_plans (time BIGINT PRIMARY KEY)",
+        # `made` is by the clock, and tells a rehearsal of the past from a plan that has gone stale.
+        "CREATE TABLE journeys_plans (time BIGINT PRIMARY KEY, made BIGINT NOT NULL)",
         find_plans,
         # Keyed hashes of erased customers' ids, and of their decisions' ids.
         "CREATE TABLE journeys_erased (digest {key} PRIMARY KEY)",
@@ -95,6 +96,14 @@ STEPS: tuple[tuple[str | Callable[[Database], None], ...], ...] = (
         )""",
         find_spellings,
         "CREATE INDEX journeys_endings ON journeys_outcomes (customer) WHERE ended = 1",
+        # `handovers.py` and `deliveries.py` describe these.
+        "ALTER TABLE journeys_decisions ADD COLUMN handover TEXT",
+        "ALTER TABLE journeys_decisions ADD COLUMN handover_time BIGINT",
+        "ALTER TABLE journeys_decisions ADD COLUMN destination TEXT",
+        "ALTER TABLE journeys_decisions ADD COLUMN delivered INTEGER",
+        "ALTER TABLE journeys_outcomes ADD COLUMN delivered INTEGER",
+        "CREATE INDEX journeys_deliveries ON journeys_outcomes (decision_id) "
+        "WHERE delivered IS NOT NULL",
     ),
 )
 

@@ -1,5 +1,6 @@
 """Checks outcomes, ties them to decisions, and adds each once."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from journeys.io.moments import moment_of, now
 from journeys.io.names import id_form
 from journeys.serving.hashing import LONGEST_ID, checked_id, customer_key
 from journeys.serving.ledger.database import Database, Row, among
+from journeys.serving.ledger.deliveries import update_deliveries
 from journeys.serving.ledger.entries import Outcome
 from journeys.serving.ledger.erasures import Erasures
 from journeys.serving.ledger.spellings import spellings
@@ -36,6 +38,7 @@ class _Stored(NamedTuple):
     reward: float
     ended: int
     position: int | None
+    delivered: int | None
 
 
 def add_outcomes(
@@ -54,8 +57,8 @@ def add_outcomes(
     forms = {each.customer: id_form(each.customer) for each in outcomes}
     customers = list(filter(_is_key, forms.values()))
     erased, spelt = erasures.found([*customers, *named]), spellings(database, customers)
-    loose = {forms[o.customer] for o in outcomes if o.decision_id is None and o.time is None}
-    received, latest = now(), _latest_decisions(database, {spelt.get(c, c) for c in loose})
+    loose = {forms[each.customer] for each in outcomes if _is_loose(each)}
+    received, timelines = now(), _timelines(database, {spelt.get(c, c) for c in loose})
     met: dict[str, _Stored] = {}  # each id of these outcomes, with what now stands under it
 
     def receive(outcome: Outcome) -> Receipt:
@@ -79,11 +82,10 @@ def add_outcomes(
                 f"outcome_id: {quoted(row.outcome_id)} is already another customer's outcome, so "
                 "one would be lost. Give each outcome an id that no other has ever had."
             )
-        if row.decision_id is None and row.time is None:
-            tied = (
-                before.decision_id if before and before.time is None else latest.get(row.customer)
-            )
-            row = row._replace(decision_id=tied)
+        if _is_loose(row) and before and _is_as_loose(before, row):
+            row = row._replace(decision_id=before.decision_id)
+        elif _is_loose(row):
+            row = row._replace(decision_id=_tied(row, timelines[row.customer]))
         row = row._replace(received=before.received) if before else row
         if before and row != before and not replace:
             return Receipt.IGNORED
@@ -102,19 +104,41 @@ def add_outcomes(
     query = "DELETE FROM journeys_outcomes WHERE outcome_id {among}"
     among(database, query, list(written.keys() & stored.keys()))
     database.insert("journeys_outcomes", _Stored._fields, written.values())
+    reports = [*written.values(), *(stored[key] for key in written.keys() & stored.keys())]
+    update_deliveries(
+        database, {r.decision_id for r in reports if r.decision_id and r.delivered is not None}
+    )
     return results
 
 
-def _latest_decisions(database: Database, loose: set[str]) -> dict[str, str]:
-    """With neither a decision nor a time, an outcome follows the customer's latest decision.
+def _is_loose(outcome: Outcome | _Stored) -> bool:
+    """It names no decision, and must be tied to one now, and not when the ledger is read."""
+    return outcome.decision_id is None and (outcome.time is None or outcome.delivered is not None)
 
-    One that is planned for later counts only where there is no other.
-    """
+
+def _is_as_loose(before: _Stored, row: _Stored) -> bool:
+    return before.time == row.time and _is_loose(before._replace(decision_id=None))
+
+
+def _timelines(database: Database, customers: set[str]) -> defaultdict[str, list[tuple[int, str]]]:
+    """Each one's decisions in order, as (time, id)."""
     query = (
-        "SELECT substr(customer_key, 4), decision_id FROM journeys_decisions "
-        "WHERE customer_key {among} AND position = 0 ORDER BY time <= ?, time, serial"
+        "SELECT substr(customer_key, 4), time, decision_id FROM journeys_decisions "
+        "WHERE customer_key {among} AND position = 0 ORDER BY time, serial"
     )
-    return dict(among(database, query, list(map(customer_key, filter(_is_key, loose))), now()))
+    keys, found = list(map(customer_key, filter(_is_key, customers))), defaultdict(list)
+    for customer, time, id_ in among(database, query, keys):
+        found[customer].append((time, id_))
+    return found
+
+
+def _tied(row: _Stored, timeline: list[tuple[int, str]]) -> str | None:
+    """The latest decision by its time. With no time, a future one counts if there is no other."""
+    by = row.received if row.time is None else row.time
+    earlier = [id_ for time, id_ in timeline if time <= by]
+    if not earlier and timeline and row.time is None:
+        return timeline[-1][1]
+    return earlier[-1] if earlier else None
 
 
 def _is_key(text: str) -> bool:
@@ -147,7 +171,16 @@ def _checked(outcome: Outcome, owners: dict[str, Row], received: int) -> _Stored
         )
     position = int(outcome.position) if outcome.position else None
     time = None if outcome.time is None else moment_of(outcome.time, None, "time")
-    reward, ended = float(outcome.reward), int(bool(outcome.ended))
+    if outcome.delivered not in (None, True, False):
+        raise InputError("delivered: give true or false, or leave it out.")
     return _Stored(
-        outcome.outcome_id, outcome.decision_id, customer, time, received, reward, ended, position
+        outcome.outcome_id,
+        outcome.decision_id,
+        customer,
+        time,
+        received,
+        float(outcome.reward),
+        int(bool(outcome.ended)),
+        position,
+        None if outcome.delivered is None else int(outcome.delivered),
     )

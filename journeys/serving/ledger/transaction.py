@@ -14,8 +14,10 @@ from journeys.config import DAY
 from journeys.errors import InputError
 from journeys.serving.hashing import customer_key
 from journeys.serving.ledger.database import Database, Row, among
+from journeys.serving.ledger.deliveries import COUNTS
 from journeys.serving.ledger.entries import Decision, Entries, Outcome, Placing, Setting
 from journeys.serving.ledger.erasures import Erasures
+from journeys.serving.ledger.handovers import Handovers
 from journeys.serving.ledger.outcomes import Receipt, add_outcomes
 from journeys.serving.ledger.plans import Plans
 from journeys.serving.ledger.send_counts import Sends, count_sends, sends_around
@@ -34,6 +36,7 @@ class Transaction:
     def __init__(self, database: Database) -> None:
         self._database, self._among = database, partial(among, database)
         self.erasures, self.plans = Erasures(database), Plans(database)
+        self.handovers = Handovers(database)
 
     def fact(self, name: str) -> str | None:
         rows = self._database.run("SELECT value FROM journeys_facts WHERE name = ?", [name])
@@ -130,9 +133,12 @@ class Transaction:
     def contacts(
         self, customers: Sequence[str], actions: Sequence[str], after: int, before: int
     ) -> list[Row]:
-        """(customer, time, action) for each time that they got one of the actions."""
+        """(customer, time, action, whether it counts) for each decision for one of the actions.
+
+        A send that was not delivered does not count.
+        """
         query = (
-            "SELECT substr(customer_key, 4), time, action FROM journeys_decisions "
+            f"SELECT substr(customer_key, 4), time, action, {COUNTS} FROM journeys_decisions "
             # The sum keeps the planner off the index of times, which holds every customer.
             "WHERE customer_key {among} AND action {among} AND time + 0 BETWEEN ? AND ?"
         )

@@ -51,6 +51,16 @@ def test_a_decision_its_retry_and_its_outcomes(server, shop):
     assert (shop.logged().customer == "ann").sum() == 2
 
 
+def test_only_a_report_of_delivery_needs_no_reward(server, shop):
+    outcome = {
+        "outcome_id": "b",
+        "decision_id": server.call("/decisions", ask("jo")).json["decision_id"],
+    }
+    assert server.call("/outcomes", outcome).json["detail"] == "reward: this is absent. Add it."
+    assert server.call("/outcomes", outcome | {"delivered": False}).json["new"]
+    assert shop.logged().query("customer == 'jo'").delivered.tolist() == [False]
+
+
 def test_a_batch_is_answered_in_order_or_not_at_all(server, shop):
     batch = [ask("b1"), ask("b2", age=12), ask("b3", segment="cold")]
     first, again = (
