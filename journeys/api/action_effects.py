@@ -1,6 +1,8 @@
 """`effects`."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
 
 import pandas as pd
 
@@ -8,7 +10,7 @@ from journeys.api.arguments import TableLike, TablesLike, as_config, whole_numbe
 from journeys.api.display import Bar, BarChart, Grid, Part
 from journeys.api.result import Result, command
 from journeys.config.source import ConfigLike
-from journeys.errors import amount, over
+from journeys.errors import amount, over, quoted
 from journeys.evaluation.effects import Effect, Effects, effects as estimate_effects
 
 
@@ -30,6 +32,20 @@ class ActionEffects(Result, Effects):
     def _label(self, effect: Effect) -> str:
         return effect.action + ("" if effect.segment is None else f", {self.by} {effect.segment}")
 
+    def _tables(self, metric: str, effects: list[Effect]) -> Iterator[Part]:
+        bars = [Bar(self._label(e), e.estimate, e.low, e.high) for e in effects]
+        yield BarChart(f"{'Effect on' if self.randomised else 'Difference in'} {metric}", bars)
+        rows = [
+            [
+                bar.label,
+                *(amount(end, "+") for end in bar[1:]),
+                f"{e.decisions:,}",
+                f"{e.share:.0%}",
+            ]
+            for bar, e in zip(bars, effects, strict=True)
+        ]
+        yield Grid(["Action", "Adds", "Low", "High", "Decisions", "Covers"], rows)
+
     def _parts(self) -> Iterator[Part]:
         if self.randomised:
             opening = f"The profit that each action adds over {self.default_action!r},"
@@ -40,18 +56,10 @@ class ActionEffects(Result, Effects):
             )
             opening = f"How much more profit followed each action than {self.default_action!r},"
         yield f"{opening}\nafter costs and {over(self.horizon)}, with 95% intervals:"
-        bars = [Bar(self._label(e), e.estimate, e.low, e.high) for e in self.effects]
-        yield BarChart("Effect on profit" if self.randomised else "Difference in profit", bars)
-        rows = [
-            [
-                bar.label,
-                *(amount(end, "+") for end in bar[1:]),
-                f"{e.decisions:,}",
-                f"{e.share:.0%}",
-            ]
-            for bar, e in zip(bars, self.effects, strict=True)
-        ]
-        yield Grid(["Action", "Adds", "Low", "High", "Decisions", "Covers"], rows)
+        for metric, effects in groupby(self.effects, attrgetter("metric")):
+            if metric != "profit":
+                yield f"The same for {quoted(metric)}:"
+            yield from self._tables(metric, list(effects))
         if any(each.estimate is None or each.share < 0.995 for each in self.effects):
             yield (
                 "A figure covers the decisions for which the log tried both actions on similar "

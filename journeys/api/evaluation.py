@@ -18,8 +18,9 @@ from journeys.api.arguments import (
 from journeys.api.display import Bar, BarChart, Grid, Part
 from journeys.api.result import Result, command
 from journeys.config.source import ConfigLike
-from journeys.errors import InputError, amount
+from journeys.errors import InputError, amount, listed
 from journeys.evaluation.evaluate import evaluate as evaluate_folder
+from journeys.evaluation.metric_lifts import broken
 from journeys.evaluation.promote import LIVE, promote as promote_folder, roll_back
 from journeys.evaluation.verdict import Side, Verdict
 from journeys.evaluation.verdict_text import ESTIMATORS, as_record
@@ -34,6 +35,10 @@ class Evaluation(Result, Verdict):
         verdict: "better", "worse", "inconclusive" or "not_identifiable".
         lift: The gain in discounted profit a customer, as `estimate`, and `low` and `high` for its
             95% interval. None where it is withheld.
+        metrics: For each of `data.metrics`, its lift in the same form, with no discount.
+        guardrails: For each, its bounds, the `ratio` to what the log's policy gets, a `verdict` of
+            "kept", "broken" or "inconclusive", and the model's `price_per_unit`.
+        price: The profit a customer that the model gives up for its guardrails, with its interval.
         horizon: The number of decisions that the lift is summed over.
         withheld: Why there is no lift: "copy", "unsupported", "impossible" or "forgetful".
         randomised: Whether the log's actions are known to have been drawn at random.
@@ -48,7 +53,10 @@ class Evaluation(Result, Verdict):
     def of(cls, record: dict[str, Any]) -> Self:
         """From what `as_record` gives."""
         kinds = {"lift": Interval, "policy": Side, "against": Side}
-        return cls(**record | {key: record[key] and kinds[key](**record[key]) for key in kinds})
+        typed = {key: record[key] and kinds[key](**record[key]) for key in kinds}
+        lifts = record.get("metrics", {}).items()
+        typed["metrics"] = {name: each and Interval(**each) for name, each in lifts}
+        return cls(**record | typed)
 
     def to_frame(self) -> pd.DataFrame:
         names = pd.Index(self.estimators, name="estimator")
@@ -148,6 +156,8 @@ class Promotion(Result):
         yield self.verdict["in_words"] if self.verdict else "The model has not been judged."
         if self.promoted:
             yield f"{self.event.capitalize()}: {self.live} is now version {self.version}."
+        elif names := broken(self.verdict and self.verdict.get("guardrails")):
+            yield f"Not promoted: it breaks the guardrail on {listed(names)}. To overrule, --force."
         else:
             yield (
                 "Not promoted: it is not shown to be better. Give a LOG that shows it, or --force."

@@ -95,6 +95,8 @@ class ProgrammeStatus(Result, Status):
         lift: The profit a customer so far over the holdout, as `estimate`, `low` and `high`. The
             95% interval is valid however often you look. None until it can be measured.
         lift_over_usual: The same over the business-as-usual group.
+        metrics: For each of `data.metrics`, its lift over the holdout, like `lift`.
+        metrics_over_usual: The same over the business-as-usual group.
         decisions: How many decisions have matured. Only these count.
         waiting: How many have an outcome window that is still open.
         delivery: How many sends were `decided`, `handed_over`, `unknown`, `withheld`, `delivered`

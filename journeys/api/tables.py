@@ -122,7 +122,9 @@ def simulate(
     if path:
         worlds = [found, *(each() for each in BUILT_IN.values())]
         last = ["action", "propensity", "reward", "ended"]
-        headers = [["customer", "time", *each.features.names, *last] for each in worlds]
+        headers = [
+            ["customer", "time", *each.features.names, *last, *each.metrics] for each in worlds
+        ]
         check_destination(path, headers.__contains__)
     table = simulate_log(found, customers, as_seed(seed))
     config = log_config(found, str(path)).model_dump(

@@ -75,6 +75,8 @@ def check_for_ranker(data: Data, policy: Policy, has_catalogue: bool) -> None:
     for key in ("allowed", "ended"):
         if key in data.roles:
             raise ValueError(f"data.{key}: a ranker's rows are single impressions. Remove this")
+    if data.metrics:
+        raise ValueError("data.metrics: a ranker learns and reports clicks alone. Remove this")
     for key in _NOT_FOR_RANKINGS:
         if getattr(policy, key) != getattr(Policy(), key):
             raise ValueError(f"policy.{key}: this does not apply to rankings. Remove it")

@@ -1,10 +1,12 @@
 """The `data` section: a decision table, a world, or an event log."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from journeys.config.events import Bonus, Customers, EventSources, Moneys, Schedule
+from journeys.config.events import Bonus, Customers, EventSources, Money, Moneys, Schedule
+from journeys.config.guardrails import MAX_METRICS, Metric, counted_events
 from journeys.config.section import Duration, Name, Names, shape
 from journeys.config.timing import Timing
 from journeys.errors import quoted
@@ -44,6 +46,7 @@ class Data(Timing):
     blank_rewards: Literal["zero", "unknown"] | None = None
     currencies: Currencies | None = None
     outcome_window: Duration | None = None
+    metrics: dict[Name, Metric] = Field(default={}, max_length=MAX_METRICS)
 
     events: EventSources = ()
     customers: Customers | None = None
@@ -70,6 +73,22 @@ class Data(Timing):
             return named
         prepared = ["customer", "time", "action", "reward", "ended"]
         return {key: key for key in prepared + ["propensity"] * ("propensity" in named)}
+
+    @property
+    def metric_columns(self) -> dict[str, str]:
+        """The decision table's column for each metric."""
+        return {name: name if self.events else str(each) for name, each in self.metrics.items()}
+
+    @property
+    def metric_events(self) -> dict[str, Mapping[str, Money]]:
+        """For each metric of an event log, what each kind of event adds to it."""
+        metrics = self.metrics.items() if self.events else ()
+        return {name: counted_events(name, each) for name, each in metrics}
+
+    def role_of_metric(self, name: str) -> str | None:
+        """`reward` or `ended`, if the metric is that very column."""
+        roles = (key for key in ("ended", "reward") if not self.events)
+        return next((key for key in roles if self.metrics[name] in (key, getattr(self, key))), None)
 
     @property
     def is_programme(self) -> bool:
@@ -103,11 +122,19 @@ class Data(Timing):
                     f"`{key}` {'does not go' if self.events else 'only goes'} with `events`: "
                     "remove it"
                 )
+        self._check_metrics()
         if self.events:
             self._check_events()
         elif not self.is_programme:
             self._check_table()
         return self
+
+    def _check_metrics(self) -> None:
+        for name, metric in self.metrics.items():
+            if name == "profit" or (self.events and name in PREPARED_COLUMNS):
+                raise ValueError(f"`metrics`: the name {quoted(name)} is taken. Choose another")
+            if not (self.events or isinstance(metric, str)):
+                raise ValueError(f"`metrics.{name}`: without `events`, give a column's name")
 
     def _check_table(self) -> None:
         for key in ("action", "reward"):

@@ -114,8 +114,10 @@ def load_event_roles(path: ConfigSource) -> Config:
     if data.get("bonuses"):
         raise InputError(f"{path}: `record` cannot work out `bonuses`. Record them as outcomes.")
     config = validated(content, str(path))
-    for key in ("rewards", "costs", "refunds"):
-        if any(money.once for money in getattr(config.data, key).values()):
+    worths = {key: getattr(config.data, key) for key in ("rewards", "costs", "refunds")}
+    worths |= {f"metrics.{name}": each for name, each in config.data.metric_events.items()}
+    for key, moneys in worths.items():
+        if any(money.once for money in moneys.values()):
             raise InputError(
                 f"{path}: `record` takes each event alone, so it cannot apply `once` in `{key}`. "
                 "Record such rewards as outcomes, with the decision's id as their `outcome_id`."

@@ -14,6 +14,7 @@ from pydantic import (
 from journeys.config.bandits import ContextualSettings, RankerSettings, check_for_ranker
 from journeys.config.data import PREPARED_COLUMNS, Data
 from journeys.config.features import Features
+from journeys.config.guardrails import Guardrail, check_guardrails
 from journeys.config.policy import Policy
 from journeys.config.section import Chance, Duration, Name, Names, Range, Rule, Section, as_list
 from journeys.errors import quoted, suggestion
@@ -70,6 +71,7 @@ class Config(Section):
     contextual: ContextualSettings = ContextualSettings()
     ranker: RankerSettings = RankerSettings()
     policy: Policy = Policy()
+    guardrails: dict[Name, Guardrail] = {}
 
     @property
     def default_index(self) -> int:
@@ -123,6 +125,8 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if self.actions or not self.data.world:  # which may bring metrics
+            check_guardrails(self.guardrails, self.data.metrics)
         if self.learner == "ranker":
             check_for_ranker(self.data, self.policy, bool(self.actions or self.default_action))
             self._check_features()
@@ -170,6 +174,13 @@ class Config(Section):
                 raise ValueError(
                     f"features: {quoted(name)} is `data.{key}`, which is not known before the "
                     "decision. Remove it from the features"
+                )
+        for metric, column in self.data.metric_columns.items():
+            if name := taken.get(column.casefold()):
+                cure = "Rename the metric" if self.data.events else "Remove it from the features"
+                raise ValueError(
+                    f"features: {quoted(name)} is `data.metrics.{metric}`, which is not known "
+                    f"before the decision. {cure}"
                 )
         for name in self.table.features or ():
             if name not in self.features.names and not self.derives_history:

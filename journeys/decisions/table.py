@@ -16,6 +16,7 @@ from journeys.decisions.eligibility import (
 )
 from journeys.decisions.encoder import Encoder, LazyInputs
 from journeys.decisions.journeys import read_sequence
+from journeys.decisions.metric_columns import read_metrics
 from journeys.errors import InputError, suggestion
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.currencies import currency_column, currency_titles, in_one_currency
@@ -35,6 +36,7 @@ class Decisions:
     limits: list[np.ndarray]  # [rows, actions] each; an action is allowed where all agree
     action: np.ndarray
     reward: np.ndarray  # before the action's cost
+    metrics: np.ndarray  # [rows, metrics], in the order of `data.metrics`
     propensity: np.ndarray  # NaN where it was not logged
     customer: np.ndarray
     date: np.ndarray  # numbered in order; rows of one date share a date effect
@@ -114,6 +116,7 @@ class Decisions:
         arrays = [self.values, self.action, self.reward, self.customer, self.ended, self.next_row]
         for array in (*arrays, *self.limits, self.propensity, self.periods, self.weight, self.date):
             digest.update(np.ascontiguousarray(array).data)
+        digest.update(self.metrics.tobytes())
         return digest.hexdigest()
 
 
@@ -130,6 +133,8 @@ def periods_between(time: np.ndarray, followed: np.ndarray, config: Config) -> n
 def spec_for_training(config: Config) -> ColumnSpec:
     roles = config.data.roles
     numbers = [roles[key] for key in ("reward", "propensity") if key in roles]
+    metrics = {f"metrics.{name}": column for name, column in config.data.metric_columns.items()}
+    numbers, roles = numbers + list(metrics.values()), metrics | roles
     return ColumnSpec(
         config.state_columns | {column: f"data.{key}" for key, column in roles.items()},
         numbers=(*config.features.all_numbers, *numbers),
@@ -200,6 +205,7 @@ def read_decisions(raw: RawTable, config: Config, encoder: Encoder) -> Decisions
         limits=[limit[rows] for limit in read_limits(raw, config)],
         action=action,
         reward=reward,
+        metrics=read_metrics(raw, config)[rows],
         propensity=propensity,
         customer=customer[kept],
         date=date[kept],

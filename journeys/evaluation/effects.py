@@ -14,6 +14,7 @@ from journeys.decisions.table import read_decisions
 from journeys.errors import InputError, quoted, suggestion
 from journeys.evaluation.excursions import Outcomes, outcomes_of
 from journeys.evaluation.logs import as_drawn
+from journeys.evaluation.metric_sample import for_metric
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.state_basis import StateBasis
 from journeys.events.log import load_log
@@ -73,6 +74,14 @@ def effects(path: ConfigSource, by: str | None = None, horizon: int = 1) -> Effe
                 f"--horizon is {horizon}, and the log follows too few customers so far. Give less."
             )
         found = effects_in(outcomes, range(len(config.actions)), by)
+        for name in config.data.metrics:
+            measured = for_metric(sample, name)
+            if not measured.decisions.reward.any():
+                notes.append(f"{quoted(name)} is 0 in every row, so no effect is given for it.")
+                continue
+            outcomes = outcomes_of(measured, StateBasis(measured, None), horizon)
+            more = effects_in(outcomes, range(len(config.actions)), by).effects
+            found.effects.extend(replace(each, metric=name) for each in more)
     return replace(found, notes=[*found.notes, *notes, *(account.warnings() if account else ())])
 
 

@@ -10,6 +10,7 @@ from journeys.errors import InputError, quoted, suggestion
 from journeys.evaluation import policies
 from journeys.evaluation.fallbacks import judge
 from journeys.evaluation.logs import Candidate, LogSource, fair_sample
+from journeys.evaluation.metric_lifts import with_metrics
 from journeys.evaluation.policies import RANDOM, TargetPolicy
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.verdict import Verdict
@@ -45,7 +46,8 @@ def evaluate(
             other = rival.policy(theirs, sample, f"the model in {rival.folder}")
         else:
             other = _fixed(str(against), sample) if against else policies.the_logs(sample)
-        verdict = judge(judged, other, sample, None if policy else model.estimator)
+        guide = None if policy else model.estimator
+        verdict = with_metrics(judge(judged, other, sample, guide), judged, other, sample, guide)
     return replace(verdict, notes=notes + verdict.notes)
 
 

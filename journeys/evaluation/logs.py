@@ -49,7 +49,8 @@ class Candidate:
         config = self.model.config
         if config.data.is_programme:
             roles = {role: role for role in PREPARED_COLUMNS if role != "allowed"}
-            data = Data.model_validate(roles | {"decisions": "-", "customer": config.data.customer})
+            own_keys = config.data.model_dump(include={"customer", "metrics"})
+            data = Data.model_validate(roles | {"decisions": "-"} | own_keys)
             config = config.model_copy(update={"data": data})
         own = config.data
         if beside:
@@ -60,10 +61,12 @@ class Candidate:
         if isinstance(log, InMemoryConfig) or (
             isinstance(log, Path) and log.suffix.lower() in (".yaml", ".yml")
         ):
-            data = load_config(log).data
-            if data.world:
+            given = load_config(log)
+            if given.data.world:
                 raise InputError(f"{log} names a world. Give a log, as `journeys simulate` writes.")
-            config, raw, _ = load_log(validated(dict(config) | {"data": data}, str(log)), log)
+            guardrails = {} if beside else config.guardrails | given.guardrails
+            changed = {"data": given.data, "guardrails": guardrails}
+            config, raw, _ = load_log(validated(dict(config) | changed, str(log)), log)
         elif config.data.events:
             spec = spec_for_training(config)
             cure = "Give a table from `journeys prepare`, or a config that names the events."

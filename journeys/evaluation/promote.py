@@ -18,6 +18,7 @@ import filelock
 from journeys.errors import InputError
 from journeys.evaluation.evaluate import evaluate
 from journeys.evaluation.logs import LogSource
+from journeys.evaluation.metric_lifts import broken
 from journeys.evaluation.verdict_text import as_record
 from journeys.model.folder import PROMOTIONS, copy_model, finish_swap, load_model, publish
 
@@ -37,7 +38,10 @@ def promote(
     force: bool = False,
     reason: str = "",
 ) -> Attempt:
-    """Makes a model live if its lift's lower bound, over the live one, is above 0."""
+    """Makes a model live if its lift's lower bound, over the live one, is above 0.
+
+    It must not surely break a guardrail either.
+    """
     load_model(folder)
     with _locked(models) as work:
         record = history(models)
@@ -55,7 +59,9 @@ def promote(
                 f"To compare {folder} with the live model, give a LOG with decisions that neither "
                 "learned from."
             )
-        passed = bool(verdict and verdict["verdict"] == "better")
+        passed = bool(
+            verdict and verdict["verdict"] == "better" and not broken(verdict.get("guardrails"))
+        )
         entry = _entry("promoted" if passed else "forced", model.version, live, reason)
         entry |= {"source": str(folder), "log": str(log) if isinstance(log, Path) else None}
         entry |= {"verdict": verdict}

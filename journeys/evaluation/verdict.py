@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import stdtrit
@@ -58,6 +58,10 @@ class Verdict:
     one_decision: dict[str, float] | None = None  # where the whole journey cannot be judged
     shorter: dict[str, float] | None = None  # likewise
     notes: list[str] = field(default_factory=list)
+    metrics: dict[str, Interval | None] = field(default_factory=dict)  # undiscounted lifts
+    metric_baselines: dict[str, float | None] = field(default_factory=dict)  # what `against` gets
+    guardrails: dict[str, dict[str, Any]] = field(default_factory=dict)  # by metric
+    price: dict[str, float] | None = None  # the profit that the guardrails cost, as an interval
 
 
 def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:

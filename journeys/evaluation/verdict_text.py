@@ -5,6 +5,7 @@ from dataclasses import asdict, fields
 from typing import Any, cast
 
 from journeys.errors import amount, between, counted, listed, over
+from journeys.evaluation.metric_text import about_metrics
 from journeys.evaluation.verdict import MOST_UNSUPPORTED, SIMULATED, Verdict
 from journeys.maths.intervals import Interval
 
@@ -35,13 +36,15 @@ _REASONS = {
 def as_record(verdict: Verdict) -> dict[str, Any]:
     """What `--json` prints, and what a model and a promotion keep."""
     lift = verdict.lift and verdict.lift._asdict()
-    return asdict(verdict) | {"lift": lift, "in_words": in_words(verdict)}
+    metrics = {name: each and each._asdict() for name, each in verdict.metrics.items()}
+    return asdict(verdict) | {"lift": lift, "metrics": metrics, "in_words": in_words(verdict)}
 
 
 def unjudged_record(words: str) -> dict[str, Any]:
     """With the same keys."""
     blank = dict.fromkeys(field.name for field in fields(Verdict))
-    return blank | {"verdict": "inconclusive", "estimators": {}, "notes": [], "in_words": words}
+    blank |= {key: {} for key in ("estimators", "metrics", "metric_baselines", "guardrails")}
+    return blank | {"verdict": "inconclusive", "notes": [], "in_words": words}
 
 
 def in_words(verdict: Verdict) -> str:
@@ -64,6 +67,7 @@ def opening(verdict: Verdict) -> str:
 
 def details(verdict: Verdict) -> Iterator[str]:
     yield from _about_lift(verdict) if verdict.lift else _why_withheld(verdict)
+    yield from about_metrics(verdict)
     yield from _about_fallbacks(verdict)
     if not verdict.randomised and verdict.withheld != "copy":
         yield from _about_hidden_causes(verdict)

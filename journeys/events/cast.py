@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from journeys.config import Config
 from journeys.config.events import Money
+from journeys.decisions.metric_columns import read_metric
 from journeys.decisions.table import LARGEST_REWARD, read_actions, read_propensities
 from journeys.errors import InputError, quoted, suggestion
-from journeys.events.columns import MONEY, EventColumn, all_columns, value_columns
+from journeys.events.columns import MONEY, EventColumn, all_columns, value_columns, worths
 from journeys.events.kinds import Kinds
 from journeys.io.currencies import in_one_currency
 from journeys.io.ids import refuse_rounded
@@ -88,30 +89,30 @@ class EventBatch:
 
     def money(self, counted: np.ndarray) -> dict[str, np.ndarray]:
         """What each event is worth under each key, and its logged propensity."""
-        data = self.config.data
-        columns = {key: np.zeros(self.raw.rows) for key in MONEY}
-        for key in MONEY:
-            for kind, money in getattr(data, key).items():
+        data, columns = self.config.data, {}
+        for key, moneys in worths(self.config).items():
+            columns[key] = np.zeros(self.raw.rows)
+            for kind, money in moneys.items():
                 if (rows := self._of((kind,)) & counted).any():
-                    columns[key][rows] = money.times * self._amounts(rows, money)
+                    columns[key][rows] = money.times * self._amounts(rows, money, key)
         columns["propensity"] = np.full(self.raw.rows, np.nan)
         if isinstance(data.propensity, str) and (sent := self._of(data.sends) & counted).any():
             title = self._require(self.titles[data.propensity], "data.propensity")
             columns["propensity"][sent] = read_propensities(self.raw.take(sent), title, blanks=True)
         return columns
 
-    def _amounts(self, rows: np.ndarray, money: Money) -> np.ndarray | float:
+    def _amounts(self, rows: np.ndarray, money: Money, key: str) -> np.ndarray | float:
         if not isinstance(money.amount, str):
             return money.amount
         raw, title = self.raw.take(rows), self.titles[money.amount]
-        amounts = raw.numbers(title, LARGEST_REWARD)
+        amounts = raw.numbers(title, LARGEST_REWARD) if key in MONEY else read_metric(raw, title)
         if not self.config.data.blank_rewards:
             cure = "Fill it in, or add `blank_rewards: zero` under `data`."
             raw.refuse(np.isnan(amounts), title, f"is no amount. {cure}")
         return self._converted(raw, money.amount, np.nan_to_num(amounts))
 
     def _converted(self, raw: RawTable, name: str, amounts: np.ndarray) -> np.ndarray:
-        title, currency = self.titles[name], self.currencies[name]
+        title, currency = self.titles[name], self.currencies.get(name)
         return in_one_currency(raw, title, amounts, currency, self.config.data)
 
     def _spread(self, column: EventColumn) -> pa.Array:

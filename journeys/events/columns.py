@@ -1,12 +1,14 @@
 """Which columns of the exports the config asks for, and where the store keeps them."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from journeys.config import Config, History, Range
+from journeys.config.events import Money
 
 MONEY = ("rewards", "costs", "refunds")
+METRIC = "metrics."  # how the key of each metric begins
 
 
 class EventColumn(NamedTuple):
@@ -66,10 +68,16 @@ def value_columns(config: Config, scoring: bool) -> dict[EventColumn, str]:
     return history | dict.fromkeys(context, "data.schedule.context")
 
 
+def worths(config: Config) -> dict[str, Mapping[str, Money]]:
+    """By key under `data`, which also names the store's column: what each kind of event adds."""
+    metrics = {METRIC + name: each for name, each in config.data.metric_events.items()}
+    return {key: getattr(config.data, key) for key in MONEY} | metrics
+
+
 def amount_columns(config: Config) -> set[str]:
     """Those that hold money."""
-    worths = (money for key in MONEY for money in getattr(config.data, key).values())
-    return {money.amount for money in worths if isinstance(money.amount, str)}
+    moneys = (money for key in MONEY for money in getattr(config.data, key).values())
+    return {money.amount for money in moneys if isinstance(money.amount, str)}
 
 
 def all_columns(config: Config, scoring: bool) -> Iterator[tuple[EventColumn, str]]:
@@ -79,8 +87,8 @@ def all_columns(config: Config, scoring: bool) -> Iterator[tuple[EventColumn, st
         yield EventColumn(data.event_id, (), is_number=False), "data.event_id"
     if scoring:
         return
-    for key in MONEY:
-        for kind, money in getattr(data, key).items():
+    for key, moneys in worths(config).items():
+        for kind, money in moneys.items():
             if isinstance(money.amount, str):
                 yield EventColumn(money.amount, (kind,)), f"data.{key}.{kind}"
     if data.order:

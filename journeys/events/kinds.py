@@ -32,7 +32,7 @@ def _is_slip(typed: str, logged: str) -> bool:
 
 
 def named_kinds(config: Config) -> dict[str, str]:
-    """Each kind in the config, with a key that names it."""
+    """Each kind that the config gives a role, with a key that names it."""
     data = config.data
     by_key: dict[str, Iterable[str]] = {
         f"features.history.{name}": feature.kinds
@@ -48,7 +48,9 @@ class Kinds:
     """Numbers each kind, in any letter case, and counts its events."""
 
     def __init__(self, config: Config) -> None:
-        self._named = named_kinds(config)
+        metrics, self._roles = config.data.metric_events, named_kinds(config)
+        measured = {kind: f"data.metrics.{name}" for name in metrics for kind in metrics[name]}
+        self._named = self._roles | measured | self._roles
         self._codes: dict[str, int] = {}
         self.names: list[str] = []
         self.counts: Counter[int] = Counter()
@@ -69,7 +71,7 @@ class Kinds:
     def _code(self, name: str) -> int:
         code = self._codes.setdefault(form := kind_form(name), len(self.names))
         if code == len(self.names):
-            self.names.append(name if name in self._named else form)
+            self.names.append(name if name in self._roles else form)
         if code >= MAX_KINDS:
             raise InputError(
                 f"The log has over {MAX_KINDS:,} kinds of event, such as {quoted(name)}. Check "
@@ -80,9 +82,9 @@ class Kinds:
     def absent(self) -> list[str]:
         return [kind for kind in self._named if not self.counts[self._code(kind)]]
 
-    def others(self) -> list[str]:
-        """The log's kinds that the config does not name, most common first."""
-        named = set(self.codes(self._named))
+    def others(self, or_measured: bool = False) -> list[str]:
+        """The log's kinds that the config does not name, or only in metrics; most common first."""
+        named = set(self.codes(self._roles if or_measured else self._named))
         codes = [code for code, count in self.counts.items() if count and code not in named]
         codes.sort(key=lambda code: (-self.counts[code], self.names[code]))
         return [self.names[code] for code in codes]

@@ -23,7 +23,7 @@ from journeys.events.memory import wants_memory
 from journeys.events.periods import find_periods
 from journeys.events.properties import find_properties
 from journeys.events.repeats import refuse_unlike_repeats, without_repeats
-from journeys.events.sends_and_rewards import find_rewards, find_sends
+from journeys.events.sends_and_rewards import find_metrics, find_rewards, find_sends
 from journeys.events.store import Store
 from journeys.events.timelines import Cohort
 from journeys.io.column_spec import ColumnSpec
@@ -92,6 +92,7 @@ def _tabulate(
             "reward": find_rewards(config, kinds, events, periods, sent, tally),
             "ended": periods.ended,
             **{name: state[name] for name in (*config.features.names, *config.state_columns)},
+            **find_metrics(config, kinds, events, periods),
         }
     )
     if config.data.propensity:
@@ -120,7 +121,7 @@ def prepare(config: Config, path: ConfigSource, scratch: ScratchDirectory) -> Pr
     with errors_in(source):
         loader.kinds.refuse_slips([data.sends, data.rewards, loader.clock.schedule.triggers])
         _refuse_distant_schedule(loader)
-    spelt_out = with_history(config, loader.kinds.others(), properties, source)
+    spelt_out = with_history(config, loader.kinds.others(or_measured=True), properties, source)
     loader.load_customers(customers, spelt_out.attribute_columns)
     width = 1 + len(spelt_out.features.names) // _FEATURES_A_ROW
     store = loader.sorted(rows_each=len(loader.clock.bounds) * width)

@@ -4,7 +4,7 @@ import pandas as pd
 
 from journeys.config import DAY
 from journeys.errors import InputError, quoted
-from journeys.events.columns import MONEY
+from journeys.events.columns import METRIC, MONEY
 from journeys.events.timelines import Timelines
 from journeys.io.names import NULL_MARKS
 
@@ -18,6 +18,10 @@ _EVENT = ["who", "kind", "event_id"]
 def is_placeholder(ids: pd.Series) -> pd.Series:
     """What systems write where they have no id."""
     return ids.isin(NULL_MARKS) | ids.astype(str).str.fullmatch(_PLACEHOLDER, na=False)
+
+
+def _is_amount(column: str) -> bool:
+    return column in MONEY or column.startswith(METRIC)
 
 
 def without_repeats(events: pd.DataFrame) -> pd.DataFrame:
@@ -40,7 +44,7 @@ def without_repeats(events: pd.DataFrame) -> pd.DataFrame:
     event = first.cumsum()
     at_once = rows.time == rows.time.groupby(event).transform("first")
     for name in rows.columns.difference([*_EVENT, "time", "action"]):
-        given = rows[name].where((rows[name] != 0) & (at_once | (name in MONEY)))
+        given = rows[name].where((rows[name] != 0) & (at_once | _is_amount(name)))
         found = given.groupby(event).transform("first")[first].dropna()
         events.loc[found.index, name] = found
     return events.drop(rows.index[~first])
@@ -49,7 +53,7 @@ def without_repeats(events: pd.DataFrame) -> pd.DataFrame:
 def refuse_unlike_repeats(timelines: Timelines) -> None:
     """They may be lines to add up, or a correction."""
     events = timelines.events
-    for key in MONEY if "event_id" in events else ():
+    for key in filter(_is_amount, events.columns) if "event_id" in events else ():
         paid = events.loc[(events[key] != 0) & events.event_id.notna(), [*_EVENT, "time", key]]
         paid = paid.drop_duplicates()
         unlike = paid[paid.duplicated([*_EVENT, "time"], keep=False)]

@@ -9,6 +9,7 @@ import pandas as pd
 from journeys.config import Config
 from journeys.decisions.eligibility import passes
 from journeys.events.clock import LONG_AGO, Clock
+from journeys.events.columns import METRIC
 from journeys.events.history import Histories
 from journeys.events.kinds import Kinds
 from journeys.events.periods import Periods
@@ -87,6 +88,22 @@ def find_rewards(
                 tally["rewards_of_sends"] += int((send_time > LONG_AGO).sum())
                 tally["rewards_before_send"] += int((time[counted] < send_time).sum())
     return (total + _bonuses(config, kinds, events, periods)).round(9) + 0.0
+
+
+def find_metrics(
+    config: Config, kinds: Kinds, events: pd.DataFrame, periods: Periods
+) -> dict[str, np.ndarray]:
+    """Each event counts in the period that holds it, within the attribution window or not."""
+    totals = {}
+    for name, moneys in config.data.metric_events.items():
+        total = np.zeros(len(periods))
+        for code, money in dict(zip(kinds.codes(moneys), moneys.values(), strict=True)).items():
+            theirs = events[events.kind == code]
+            period = periods.holding(theirs.who.to_numpy(), theirs.time.to_numpy())
+            counted = (period >= 0) & ~(money.once & pd.Series(period).duplicated().to_numpy())
+            total += np.bincount(period[counted], theirs[METRIC + name][counted], len(periods))
+        totals[name] = total.round(9) + 0.0
+    return totals
 
 
 def order_times(

@@ -28,14 +28,18 @@ class GroupSize(NamedTuple):
 
 
 def lifts(
-    matured: Matured, policies: Mapping[str, Policy], lately: bool = False
+    matured: Matured,
+    policies: Mapping[str, Policy],
+    lately: bool = False,
+    metric: np.ndarray | None = None,
 ) -> dict[str, Interval | None]:
     """The model's profit a customer over each other group's: in all, or in the last few periods.
 
     Customers who have left stay in their group at no profit, or keeping them would count for
     nothing. So a customer's group comes from the hash, for each way in which groups were split.
+    A `metric`, with an entry for each row, takes the profit's place.
     """
-    rows = matured.rows
+    rows, earned = matured.rows, matured.profit if metric is None else metric
     who, customers = pd.factorize(rows.customer)
     splits: dict[tuple[object, ...], list[str]] = {}
     counted = matured.period > (matured.period.max() - 2 * _LEVEL_PERIODS if lately else -1)
@@ -47,7 +51,7 @@ def lifts(
     for settings in splits.values():
         pathway = PATHWAYS[groups_of(customers.tolist(), policies[settings[0]])]
         theirs = rows.setting_id.isin(settings).to_numpy() & counted
-        profit = np.bincount(who[theirs], matured.profit[theirs], len(customers))
+        profit = np.bincount(who[theirs], earned[theirs], len(customers))
         for name, found in spans.items():
             if (treated := pathway == PATHWAYS[MODEL]).sum() > 1 and (pathway == name).sum() > 1:
                 found.append(Difference.of(profit, treated, pathway == name))

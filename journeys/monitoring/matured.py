@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from journeys.config import DAY, Config, microseconds
+from journeys.config import DAY, Config, Data, microseconds
 from journeys.errors import InputError
 from journeys.events.history import Ordered
 from journeys.io.column_spec import ColumnSpec
@@ -17,6 +17,7 @@ from journeys.monitoring.gaps import gaps, overdue_from, silent_days
 from journeys.serving.ledger import Ledger
 
 _KEPT = ["decision_id", "customer", "time", "action", "cost", "propensity", "pathway", "setting_id"]
+_METRIC = "metric "  # and then its name, among the rows' columns
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,13 @@ class Matured:
         return RawTable.of(self.features.reindex(columns=list(spec.required)), spec, "the ledger")
 
 
+def metric_in(rows: pd.DataFrame, data: Data, name: str) -> np.ndarray:
+    """What each of `Matured.rows` added to a metric."""
+    added = rows.get(_METRIC + name, pd.Series(0.0, rows.index))
+    role = data.role_of_metric(name)  # then an outcome need not say it twice
+    return (added.where(added != 0, rows[role].astype(float)) if role else added).to_numpy(float)
+
+
 def outcome_window(config: Config, cure: str) -> int:
     data = config.data
     window = (
@@ -140,7 +148,7 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
     rows = rows.sort_values(["who", "time"], kind="stable")
 
     timeline, ids = Ordered(rows.who.to_numpy(), rows.time.to_numpy()), pd.Index(rows.decision_id)
-    reward, stray = np.zeros(len(rows)), 0
+    reward, stray, metrics = np.zeros(len(rows)), 0, dict[str, np.ndarray]()
     ended, answered = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
     for outcomes in ledger.outcomes():
         outcomes = outcomes[outcomes.time.isna() | (as_moments(outcomes.time) <= at)]
@@ -150,14 +158,20 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
         row = np.where(named, ids.get_indexer(outcomes.decision_id), latest)
         counted = (row >= 0) & (named | (time < np.append(timeline.time, 0)[row] + window))
         reward += np.bincount(row[counted], outcomes.reward[counted], len(rows))
-        # Reports of delivery come by another way than sales, and must not hide a lost export.
-        is_report = outcomes.delivered.notna() & (outcomes.reward == 0) & ~outcomes.ended
+        # Deliveries and opens come by another way than sales, and must not hide a lost export.
+        is_report = outcomes.delivered.notna() | outcomes.metrics.astype(bool)
+        is_report &= (outcomes.reward == 0) & ~outcomes.ended
         answered[row[counted & ~is_report.to_numpy(bool)]] = True
         ended[row[(row >= 0) & outcomes.ended.to_numpy()]] = True
+        # Like an ending, it counts whenever it came.
+        measured = (row >= 0) & outcomes.metrics.astype(bool).to_numpy()
+        for name, added in pd.DataFrame(outcomes.metrics[measured].tolist()).fillna(0).items():
+            key = f"{_METRIC}{name}"
+            metrics[key] = metrics.get(key, 0) + np.bincount(row[measured], added, len(rows))
         stray += int((~counted & ~named & (outcomes.reward != 0)).sum())
 
     rows = rows.assign(reward=reward.round(9), ended=ended, answered=answered, before_gap=False)
-    rows = rows[timeline.time + window <= at]
+    rows = rows.assign(**metrics)[timeline.time + window <= at]
     known = pd.concat(features, ignore_index=True).loc[rows.index].reset_index(drop=True)
     closed = Matured(rows.reset_index(drop=True), known, window, len(reward) - len(rows), stray)
     return closed.only_recorded()

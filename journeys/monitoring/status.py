@@ -15,7 +15,7 @@ from journeys.io.times import Moment
 from journeys.maths.intervals import Interval, word_for
 from journeys.monitoring.drift import FeatureDrift, ResponseDrift, feature_drift, response_drift
 from journeys.monitoring.groups import GroupSize, effect_has_levelled, group_sizes, lifts
-from journeys.monitoring.matured import Matured, outcome_window, read_matured
+from journeys.monitoring.matured import Matured, metric_in, outcome_window, read_matured
 from journeys.serving.ledger import Ledger
 from journeys.serving.ledger.deliveries import Delivery
 from journeys.serving.plan import moment_for
@@ -33,6 +33,8 @@ class Status:
     verdict: str = "inconclusive"
     lift: Interval | None = None  # profit a customer so far, over the holdout
     lift_over_usual: Interval | None = None
+    metrics: dict[str, Interval | None] = field(default_factory=dict)  # each as `lift` is
+    metrics_over_usual: dict[str, Interval | None] = field(default_factory=dict)
     ready: bool = False
     not_ready_because: list[str] = field(default_factory=list)
     periods: list[str] = field(default_factory=list)
@@ -51,6 +53,8 @@ class Status:
         def plain(value: Any) -> Any:
             if isinstance(value, ResponseDrift):
                 return value._asdict() | {"moment": shown(value.moment)}
+            if isinstance(value, dict):
+                return {key: plain(each) for key, each in value.items()}
             if isinstance(value, list):
                 return list(map(plain, value))
             return value._asdict() if isinstance(value, tuple) else value  # type: ignore[attr-defined]
@@ -138,6 +142,12 @@ def assess(
     policies = {setting: each.policy for setting, each in configs.items()}
     lift = lifts(matured, policies)
     lately = lifts(matured, policies, lately=True)["holdout"]  # what exploring cost is past
+    metrics = {name: metric_in(rows, config.data, name) for name in config.data.metrics}
+    unseen = [name for name, each in metrics.items() if not each.any()]
+    by_metric = {
+        name: {} if name in unseen else lifts(matured, policies, metric=each)
+        for name, each in metrics.items()
+    }
     sizes = list(group_sizes(matured, policies))
     encoder = Encoder.fit(config.features, raw := matured.raw(config))
     obstacles = list(_obstacles(matured, lately, lesson, changes, sizes))
@@ -152,6 +162,8 @@ def assess(
         verdict=word_for(lift["holdout"] if matured.has_outcomes else None),
         lift=lift["holdout"],
         lift_over_usual=lift["usual"],
+        metrics={name: each.get("holdout") for name, each in by_metric.items()},
+        metrics_over_usual={name: each.get("usual") for name, each in by_metric.items()},
         ready=not obstacles,
         not_ready_because=obstacles,
         periods=[shown(start)[:10] for start in matured.starts.tolist()],
@@ -163,7 +175,7 @@ def assess(
         response_drift=changes,
         serving=lesson.get("serving"),
         held_states=lesson.get("held_states", []),
-        notes=list(_notes(matured)),
+        notes=list(_notes(matured, unseen)),
     )
 
 
@@ -199,7 +211,9 @@ def _obstacles(
         yield "A group's size is not what was asked, so customers are being lost unevenly."
 
 
-def _notes(matured: Matured) -> Iterator[str]:
+def _notes(matured: Matured, unseen_metrics: list[str]) -> Iterator[str]:
+    if unseen_metrics:
+        yield f"No outcome has added to {listed(unseen_metrics)}, so no lift is given for that."
     if matured.overdue:
         yield (
             f"The last {counted(matured.overdue, 'decision')} have next to no outcome, unlike "

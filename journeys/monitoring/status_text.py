@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from journeys.errors import amount, counted, quoted
+from journeys.errors import amount, between, counted, quoted
 from journeys.monitoring.status import Status, shown
 
 _SHOWN_STATES = 8
@@ -25,6 +25,14 @@ def details(status: Status) -> Iterator[str]:
                 f"Over {name}: {amount(lift.estimate, '+')} profit a customer so far (95% interval "
                 f"{amount(lift.low, '+')} to {amount(lift.high, '+')}, valid over all looks)."
             )
+    by_group = {"the holdout": status.metrics, "business as usual": status.metrics_over_usual}
+    for name, metrics in by_group.items():
+        for metric, lift in metrics.items():
+            if lift:
+                yield (
+                    f"Over {name}, in {quoted(metric)}: {amount(lift.estimate, '+')} a customer so "
+                    f"far ({between(lift.low, lift.high)})."
+                )
     yield (
         f"As of {status.at}, {counted(status.decisions, 'decision')} of "
         f"{counted(status.customers, 'customer')} have matured, and {status.waiting:,} are waiting."

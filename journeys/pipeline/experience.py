@@ -188,6 +188,7 @@ def _history_rows(log: RawTable, history: Decisions, config: Config) -> pd.DataF
     rows = history.source_row
     features = {name: log.numbers(name)[rows] for name in config.features.numbers}
     features |= {name: np.asarray(log.texts(name))[rows] for name in config.features.categories}
+    features |= dict(zip(config.data.metric_columns.values(), history.metrics.T, strict=True))
     return pd.DataFrame(features).assign(
         customer=-np.cumsum(history.first),
         time=np.arange(len(rows)),

@@ -1,6 +1,6 @@
 """What a run found: the log and the learners side by side."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,8 @@ class Standing:
     coverage: float | None = None  # of allowed actions in logged states, the share with a value
     # With its 95% margin: in a world the simulated profit a customer, else the lift over the log.
     profit: tuple[float, float] | None = None
+    # In a world: each metric's simulated total a customer, with its standard error.
+    metrics: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,12 @@ def _standing(model: Model, experience: Experience) -> Standing:
 
 
 def _trial(world: World, policy: Policy, model: Model) -> Standing:
-    earned, sent = trial(world, policy, TRIAL_CUSTOMERS, model.seed + 1, model.config.discount)
+    earned, sent, totals = trial(
+        world, policy, TRIAL_CUSTOMERS, model.seed + 1, model.config.discount
+    )
     margin = 1.96 * earned.std() / np.sqrt(len(earned))
-    return Standing(sent / sent.sum(), profit=(float(earned.mean()), float(margin)))
+    metrics = {
+        name: (float(totals[column].mean()), float(totals[column].std() / np.sqrt(len(earned))))
+        for name, column in model.config.data.metric_columns.items()
+    }
+    return Standing(sent / sent.sum(), None, (float(earned.mean()), float(margin)), metrics)

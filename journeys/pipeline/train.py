@@ -14,6 +14,7 @@ from journeys.decisions.fingerprints import TrainingIndex
 from journeys.errors import errors_in
 from journeys.evaluation.held_out import HeldOut
 from journeys.evaluation.logs import as_drawn
+from journeys.evaluation.metric_lifts import standing
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.verdict import SIMULATED, Verdict
 from journeys.evaluation.verdict_text import as_record
@@ -204,6 +205,11 @@ def _as_tried(verdict: Verdict, summary: Summary, world: World) -> Verdict:
     """In a world both policies have been tried, which says more than any log can."""
     lift = _tried_lift(summary, "log")
     usual, _ = summary.standings["log"].profit or (0.0, 0.0)
+    ours, theirs = (summary.standings[name].metrics for name in (summary.model.learner, "log"))
+    metrics = {
+        name: Interval.around(ours[name][0] - total, math.hypot(ours[name][1], error))
+        for name, (total, error) in theirs.items()
+    }
     return replace(
         verdict,
         verdict=word_for(lift),
@@ -217,5 +223,11 @@ def _as_tried(verdict: Verdict, summary: Summary, world: World) -> Verdict:
         randomisation=None,
         one_decision=None,
         shorter=None,
+        metrics=dict(metrics),
+        metric_baselines={name: total for name, (total, _) in theirs.items()},
+        guardrails={
+            name: standing(each, metrics[name], theirs[name][0], is_proof=True)
+            for name, each in summary.model.config.guardrails.items()
+        },
         notes=[f"Each policy was simulated on {TRIAL_CUSTOMERS:,} new customers."],
     )

@@ -14,7 +14,7 @@ from journeys.decisions.fingerprints import mixed
 from journeys.decisions.table import Decisions, hashed_ids, next_rows, periods_between
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.raw_table import RawTable
-from journeys.monitoring.matured import Matured
+from journeys.monitoring.matured import Matured, metric_in
 
 _BEFORE_A_CHANGE = 0.02  # what is left of a decision's weight once the response has changed
 _FORGOTTEN = 1 / 256  # decisions whose weight has faded to this are dropped
@@ -29,6 +29,7 @@ class LedgerLog:
     raw: RawTable  # their features
     weight: np.ndarray
     period: np.ndarray
+    metrics: np.ndarray  # [rows, metrics]
     open_actions: int  # how many of the actions are not retired
 
     @classmethod
@@ -46,13 +47,21 @@ class LedgerLog:
         actions = {name: _with_rules_on(known, each) for name, each in config.actions.items()}
         actions |= dict.fromkeys(retired, Action())
         # Whatever log the model began with, these decisions are a programme's own.
-        data = Data(customer="customer", outcome_window="1d")
+        names = list(config.data.metrics)
+        metrics = np.reshape(
+            [metric_in(rows, config.data, name) for name in names], (len(names), len(rows))
+        )
+        data = Data(
+            customer="customer", outcome_window="1d", metrics={name: name for name in names}
+        )
         config, count = (
             config.model_copy(update={"data": data, "actions": actions}),
             len(config.actions),
         )
         period = matured.period[kept] if len(matured) else np.empty(0, int)
-        return cls(config, rows, matured.raw(config).take(kept), weight[kept], period, count)
+        return cls(
+            config, rows, matured.raw(config).take(kept), weight[kept], period, metrics.T, count
+        )
 
     def decisions(self, encoder: Encoder) -> Decisions:
         """A retired action still shows how customers move, and is never open again."""
@@ -74,6 +83,7 @@ class LedgerLog:
             limits=[*(each[order] for each in read_limits(self.raw, config)), allowed, is_open],
             action=action,
             reward=rows.reward.to_numpy(float),
+            metrics=self.metrics[order],
             propensity=rows.propensity.to_numpy(float),
             customer=customer,
             date=number_dates(time // DAY, action).astype(np.int32),

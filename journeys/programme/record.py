@@ -7,6 +7,7 @@ import pandas as pd
 
 from journeys.config import DAY
 from journeys.config.timing import Timing
+from journeys.decisions.metric_columns import read_metric
 from journeys.errors import InputError
 from journeys.events.load import SURELY_DATES
 from journeys.io.column_spec import ColumnSpec
@@ -31,10 +32,13 @@ def record_file(
     data = ledger.last_config().data
     ids = list(dict.fromkeys(filter(None, ["customer", data.customer, "customer_id"])))
     currencies = currency_titles("reward")
+    own = ["reward", "decision_id", *ids, "time", "ended", "position", "delivered", *currencies]
+    titles = {name: (column, name) for name, column in data.metric_columns.items()}
+    measures = [title for each in titles.values() for title in each]
     spec = ColumnSpec(
         {"outcome_id": "journeys record"},
-        ["reward", "decision_id", *ids, "time", "ended", "position", "delivered", *currencies],
-        ["reward"],
+        list(dict.fromkeys([*own, *measures])),
+        ["reward", *measures],
         {"outcome_id": _ADD_IT},
     )
     reading = timing.model_copy(update={"date_order": timing.date_order or data.date_order})
@@ -43,6 +47,11 @@ def record_file(
     if not customer and "decision_id" not in raw.columns:
         raise InputError(f"{raw.source} needs `decision_id` or `customer`. Add either column.")
 
+    metrics = {
+        name: read_metric(raw, title)
+        for name, each in titles.items()
+        if (title := next((t for t in each if t in raw.columns and t != "reward"), None))
+    }
     delivered, reward = _delivered(raw), np.zeros(raw.rows)
     if "reward" in raw.columns:
         reward = raw.numbers("reward", cure="Write the amount alone.")
@@ -51,7 +60,7 @@ def record_file(
         reward = in_one_currency(raw, "reward", reward, currency_column(raw, currencies), data)
     elif "delivered" in raw.columns:
         raw.refuse(pd.isna(delivered), "delivered", "says nothing. Write true or false.")
-    else:
+    elif not metrics:
         raise InputError(
             f"{raw.source} has no column 'reward', which `journeys record` names. {_ADD_IT}"
         )
@@ -64,6 +73,10 @@ def record_file(
         ambiguous = on_days_of_decisions(ledger, np.where(dates & pd.isna(decisions), moments, 0))
         raw.refuse(ambiguous, "time", f"{NO_HOUR}, or the `decision_id`.")
     ended = raw.flags("ended") if "ended" in raw.columns else np.zeros(raw.rows, bool)
+    added = [None] * raw.rows if not metrics else pd.DataFrame(metrics).to_dict("records")
+    for name in metrics:
+        if data.role_of_metric(name) == "ended":
+            ended = ended | (metrics[name] != 0)
     positions = [None] * raw.rows
     if "position" in raw.columns:
         positions = [None if each != each else each for each in raw.numbers("position").tolist()]
@@ -80,6 +93,7 @@ def record_file(
         ended.tolist(),
         positions,
         delivered.tolist(),
+        added,
     )
     return ledger.record(outcomes, replace, raw.place), list(raw.unused_columns)
 

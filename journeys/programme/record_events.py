@@ -10,6 +10,7 @@ from journeys.config import Config
 from journeys.config.file import load_event_roles
 from journeys.config.source import ConfigSource
 from journeys.errors import InputError, errors_in
+from journeys.events.columns import METRIC
 from journeys.events.kinds import Kinds, kind_form
 from journeys.events.load import Loader
 from journeys.events.repeats import refuse_unlike_repeats, without_repeats
@@ -28,10 +29,10 @@ from journeys.serving.ledger.ledger import Recorded
 def record_events(
     ledger: Ledger, tables: Sequence[Table], path: ConfigSource, replace: bool
 ) -> Recorded:
-    """Each event that is worth something, or ends a journey, under an id made from its content.
+    """Each event that is worth something, adds to a metric, or ends a journey.
 
-    So exports may overlap. Equal rows within one are separate events, unless they share an
-    `event_id`.
+    Its id is made from its content, so exports may overlap. Equal rows within one are separate
+    events, unless they share an `event_id`.
     """
     config = load_event_roles(path)
     if replace and not config.data.event_id:
@@ -80,7 +81,7 @@ def _counted(config: Config, kinds: Kinds, timelines: Timelines) -> pd.DataFrame
     if data.order:
         refunds = events.follows_order
         events.loc[refunds, "counts_at"] = order_times(config, kinds, events, events[refunds])[0]
-    events = events[(events.reward != 0) | events.ended]
+    events = events[(events.reward != 0) | events.ended | _metrics(events).any(axis=1)]
     return events.assign(
         customer=timelines.people.customer.array[events.who.to_numpy()],
         kind=np.array(list(map(kind_form, kinds.names)), object)[events.kind],
@@ -91,7 +92,13 @@ def _outcomes(
     events: pd.DataFrame, recorded: pd.DataFrame | None, replace: bool
 ) -> Iterator[Outcome]:
     ids, times = outcome_ids(events, recorded, replace), as_times(events.counts_at.to_numpy(float))
-    for outcome_id, reward, customer, time, ended in zip(
-        ids, events.reward, events.customer.tolist(), times, events.ended, strict=True
+    metrics = _metrics(events).to_dict("records") or [None] * len(events)
+    for outcome_id, reward, customer, time, ended, added in zip(
+        ids, events.reward, events.customer.tolist(), times, events.ended, metrics, strict=True
     ):
-        yield Outcome(outcome_id, reward, None, customer, time, ended)
+        yield Outcome(outcome_id, reward, None, customer, time, ended, metrics=added)
+
+
+def _metrics(events: pd.DataFrame) -> pd.DataFrame:
+    metrics = events.loc[:, events.columns.str.startswith(METRIC)]
+    return metrics.rename(columns=lambda key: key.removeprefix(METRIC))

@@ -12,6 +12,7 @@ from journeys.evaluation import policies
 from journeys.evaluation.effects import Effects, effects_in
 from journeys.evaluation.excursions import default_horizon, outcomes_of
 from journeys.evaluation.fallbacks import with_fallbacks
+from journeys.evaluation.metric_lifts import with_metrics
 from journeys.evaluation.policies import TargetPolicy
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.state_basis import StateBasis
@@ -51,6 +52,7 @@ def review(
     rest = list(map(partial(compare, ours, sample=sample), valued))
     del ours
     first = with_fallbacks(first, judged[0], rivals[0], sample, model.estimator)
+    first = with_metrics(first, judged[0], rivals[0], sample, model.estimator)
     return Review([replace(first, notes=notes + first.notes), *rest], of_others, is_beaten)
 
 

@@ -58,8 +58,8 @@ def find_world(name: str, folder: Path) -> World:
     actions = getattr(found, "actions", {})
     if not actions or not all(isinstance(action, Action) for action in actions.values()):
         raise InputError(f"{quoted(name)} needs `actions`, such as {{'none': Action(cost=0)}}.")
-    if clashes := ROLES.keys() & {*found.numbers, *found.categories}:
-        raise InputError(f"{quoted(name)}: a feature cannot be called {min(clashes)!r}. Rename it.")
+    if clashes := ROLES.keys() & {*found.numbers, *found.categories, *found.metrics}:
+        raise InputError(f"{quoted(name)}: a column cannot be called {min(clashes)!r}. Rename it.")
     return found()
 
 
@@ -75,7 +75,12 @@ def describe(world: World) -> dict[str, object]:
 
 def log_config(world: World, decisions: str = "decisions.csv") -> Config:
     """The config for a decision table that the world wrote."""
-    return validated({"data": {"decisions": decisions, **ROLES}, **describe(world)}, "the world")
+    data = {"decisions": decisions, **ROLES, **_own_metrics(world)}
+    return validated({"data": data, **describe(world)}, "the world")
+
+
+def _own_metrics(world: World) -> dict[str, dict[str, str]]:
+    return {"metrics": {name: name for name in world.metrics}} if world.metrics else {}
 
 
 def with_world(config: Config, world: World, source: str) -> Config:
@@ -88,4 +93,13 @@ def with_world(config: Config, world: World, source: str) -> Config:
             f"{source}: with a world, columns have the names that `journeys simulate` writes. "
             f"Remove `data.{renamed[0]}`."
         )
-    return validated(brought | given | {"data": given["data"] | ROLES}, source)
+    columns = (*world.metrics, "reward", "ended")
+    for name, column in config.data.metric_columns.items():
+        if column not in columns:
+            raise InputError(
+                f"{source}: data.metrics.{name}: the world has no {quoted(column)}. "
+                + suggestion(column, columns)
+            )
+    return validated(
+        brought | given | {"data": _own_metrics(world) | given["data"] | ROLES}, source
+    )

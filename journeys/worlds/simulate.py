@@ -1,6 +1,6 @@
 """Steps many customers through a world at once, and keeps the decision table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -32,11 +32,13 @@ class Step(NamedTuple):
     reward: np.ndarray
     ended: np.ndarray
     after: View  # of those who have not ended
+    metrics: Mapping[str, np.ndarray]
 
 
 class Trial(NamedTuple):
     profit: np.ndarray  # discounted, for each customer
     sent: np.ndarray  # for each action
+    totals: dict[str, np.ndarray]  # of each column that a metric may name, for each customer
 
 
 Policy = Callable[[View], np.ndarray]
@@ -81,11 +83,14 @@ def play(world: World, policy: Policy, count: int, rng: np.random.Generator) -> 
         # Copies, so that a world that updates its arrays in place cannot rewrite the past.
         own = {name: column.copy() for name, column in view.customers.items()}
         customers, reward, ended = world.respond(own, action, rng)
-        _checked(world, "respond", customers | {"reward": reward, "ended": ended}, len(who))
+        metrics = {name: np.atleast_1d(customers.get(name, [])) for name in world.metrics}
+        _checked(
+            world, "respond", customers | metrics | {"reward": reward, "ended": ended}, len(who)
+        )
         ended = ended.astype(bool)
         after = view_of({name: column[~ended] for name, column in customers.items()})
         propensity = np.minimum(chances[np.arange(len(who)), action], 1)
-        yield Step(number, who, view, action, propensity, reward, ended, after)
+        yield Step(number, who, view, action, propensity, reward, ended, after, metrics)
         who, view = who[~ended], after
         if not len(who):
             return
@@ -101,6 +106,7 @@ def as_rows(world: World, step: Step) -> pd.DataFrame:
             "propensity": step.propensity,
             "reward": step.reward,
             "ended": step.ended,
+            **step.metrics,
         }
     )
 
@@ -116,10 +122,13 @@ def simulate(world: World, count: int, seed: int, policy: Policy | None = None) 
 def trial(world: World, policy: Policy, count: int, seed: int, discount: float) -> Trial:
     """What a policy earns over the world's `steps` decisions."""
     profit, sent = np.zeros(count), np.zeros(len(world.actions), int)
+    totals = {name: np.zeros(count) for name in ("reward", "ended", *world.metrics)}
     for step in play(world, policy, count, np.random.default_rng(seed)):
+        for name, added in {"reward": step.reward, "ended": step.ended, **step.metrics}.items():
+            totals[name][step.who] += added * (discount > 0 or step.number == 0)
         profit[step.who] += discount**step.number * (step.reward - world.costs[step.action])
         sent += np.bincount(step.action, minlength=len(sent))
-    return Trial(profit, sent)
+    return Trial(profit, sent, totals)
 
 
 def _checked(world: World, method: str, columns: Customers, count: int) -> Customers:

@@ -1,7 +1,7 @@
 """Worlds with few enough states to solve by dynamic programming."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ class Possibility(NamedTuple):
     chance: np.ndarray
     reward: np.ndarray | float
     changes: Customers | None  # None ends the journey
+    metrics: Mapping[str, float] = {}  # what it adds to each of the world's
 
 
 class SolvableWorld(World):
@@ -28,7 +29,7 @@ class SolvableWorld(World):
     ) -> Response:
         outcomes = self.outcomes(customers, action)
         picked = draw(np.column_stack([outcome.chance for outcome in outcomes]), rng)
-        after = dict(customers)
+        after = customers | {name: np.zeros(len(action)) for name in self.metrics}
         reward, ended = np.zeros(len(action)), np.zeros(len(action), bool)
         for index, outcome in enumerate(outcomes):
             happened = picked == index
@@ -36,6 +37,8 @@ class SolvableWorld(World):
             ended |= happened & (outcome.changes is None)
             for name, value in (outcome.changes or {}).items():
                 after[name] = np.where(happened, value, after[name])
+            for name, added in outcome.metrics.items():
+                after[name] += happened * added
         return Response(after, reward, ended)
 
 
@@ -56,7 +59,7 @@ class Solution:
         self._carry = []
         for action in range(len(world.actions)):
             carry = sparse.csr_array((count, count))
-            for chance, reward, changes in world.outcomes(self.states, np.full(count, action)):
+            for chance, reward, changes, _ in world.outcomes(self.states, np.full(count, action)):
                 self._profit[:, action] += chance * reward
                 if changes is not None:
                     moves = np.arange(count), self.index(self.states | changes)

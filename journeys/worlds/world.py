@@ -26,6 +26,7 @@ class World(gymnasium.Env, ABC):
     numbers: ClassVar[Mapping[str, tuple[float, float]]] = {}  # feature -> lowest and highest
     categories: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # feature -> its values
     actions: ClassVar[Mapping[str, Action]]  # the first is the default action
+    metrics: ClassVar[tuple[str, ...]] = ()  # hidden columns that say what else a step led to
     discount: ClassVar[float] = 0.9
     steps: ClassVar[int] = 12  # a journey is cut off after this many decisions
 

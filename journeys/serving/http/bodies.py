@@ -76,13 +76,16 @@ class OutcomeRequest(Body):
     )
     ended: bool | None = Field(default=None, description="Whether the journey has finished.")
     position: int | None = Field(default=None, strict=True, description="In a ranking, from 1.")
+    metrics: dict[str, float] | None = Field(
+        default=None, description="What it adds to each of the config's `data.metrics`, by name."
+    )
     delivered: bool | None = Field(
         default=None, description="Whether the send arrived. False frees its cap and budget."
     )
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if "reward" not in self.model_fields_set and self.delivered is None:
+        if "reward" not in self.model_fields_set and self.delivered is None and not self.metrics:
             raise ValidationError.from_exception_data(
                 "outcome", [{"type": "missing", "loc": ("reward",), "input": None}]
             )

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from journeys.errors import InputError, quoted
+from journeys.config import Data
+from journeys.errors import InputError, quoted, suggestion
 from journeys.io.moments import NO_HOUR, as_datetime, moment_of
 from journeys.serving.decider import Decider, Request, read_requests
 from journeys.serving.http.metrics import Metrics
@@ -56,9 +57,12 @@ class Handler:
 
     def record(self, outcomes: list[Outcome]) -> Sequence[bool | InputError]:
         """Whether each is new."""
-        zone = self._served.watch.programme.config.data.time_zone
+        data = self._served.watch.programme.config.data
         with self._served.ledger.writing() as transaction:
-            timed = [_timed(outcome, zone, transaction) for outcome in outcomes]
+            timed = [
+                _unknown_metric(outcome, data) or _timed(outcome, data.time_zone, transaction)
+                for outcome in outcomes
+            ]
             receipts = iter(transaction.add_outcomes([o for o in timed if isinstance(o, Outcome)]))
         results = [next(receipts) if isinstance(each, Outcome) else each for each in timed]
         self._metrics.outcomes.inc(results.count(Receipt.NEW))
@@ -77,6 +81,13 @@ class Handler:
                 return [error]
             return self._find_errors(requests[:half]) + self._find_errors(requests[half:])
         return [None] * len(requests)
+
+
+def _unknown_metric(outcome: Outcome, data: Data) -> InputError | None:
+    for name in (outcome.metrics or {}).keys() - data.metrics.keys():
+        cure = suggestion(name, data.metrics) if data.metrics else "Add it there, or leave it out."
+        return InputError(f"metrics: {quoted(name)} is not under `data.metrics`. {cure}")
+    return None
 
 
 def _timed(outcome: Outcome, zone: str | None, ledger: Transaction) -> Outcome | InputError:

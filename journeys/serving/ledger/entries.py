@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -40,6 +40,7 @@ class Outcome(NamedTuple):
         ended: Whether the customer's journey finished.
         position: In a ranking: the place that it belongs to, from 1.
         delivered: Whether the send arrived. False frees its cap, its budget and its cost.
+        metrics: What it adds to each of `data.metrics`, by name.
     """
 
     outcome_id: str
@@ -50,6 +51,7 @@ class Outcome(NamedTuple):
     ended: bool = False
     position: int | None = None
     delivered: bool | None = None
+    metrics: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ _OUTCOMES = {
     **{"outcome_id": "str", "decision_id": "str", "position": "Int64", "customer": "str"},
     **{"time": "Int64", "received": "Int64", "reward": "float64", "ended": "bool"},
     "delivered": "boolean",
+    "metrics": "object",
 }
 _SETTINGS = {
     **{"setting_id": "str", "model_version": "str", "actions": "object"},
@@ -220,10 +221,13 @@ class Ledger:
     def outcomes(self, chunk: int = _CHUNK) -> Iterator[pd.DataFrame]:
         """Yields the outcomes in order of arrival. `time` is NaT where none was given.
 
+        `metrics` holds dicts, by name.
+
         Args:
             chunk: The most rows in one frame.
         """
-        return self._frames(_OUTCOMES, "journeys_outcomes ORDER BY serial", [], chunk)
+        for frame in self._frames(_OUTCOMES, "journeys_outcomes ORDER BY serial", [], chunk):
+            yield frame.assign(metrics=_parsed(frame.metrics.fillna("{}")))
 
     def settings(self) -> pd.DataFrame:
         """The catalogue and the config behind each `setting_id`. The last to be used is last."""

@@ -104,6 +104,8 @@ STEPS: tuple[tuple[str | Callable[[Database], None], ...], ...] = (
         "ALTER TABLE journeys_outcomes ADD COLUMN delivered INTEGER",
         "CREATE INDEX journeys_deliveries ON journeys_outcomes (decision_id) "
         "WHERE delivered IS NOT NULL",
+        # What the outcome adds to each metric, as a JSON object; null if nothing.
+        "ALTER TABLE journeys_outcomes ADD COLUMN metrics TEXT",
     ),
 )
 

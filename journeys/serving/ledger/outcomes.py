@@ -1,10 +1,15 @@
 """Checks outcomes, ties them to decisions, and adds each once."""
 
+import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
+from numbers import Real
 from typing import NamedTuple
 
+import numpy as np
+
+from journeys.decisions.metric_columns import LARGEST_METRIC
 from journeys.decisions.table import LARGEST_REWARD
 from journeys.errors import InputError, quoted
 from journeys.io.moments import moment_of, now
@@ -39,6 +44,7 @@ class _Stored(NamedTuple):
     ended: int
     position: int | None
     delivered: int | None
+    metrics: str | None
 
 
 def add_outcomes(
@@ -183,4 +189,14 @@ def _checked(outcome: Outcome, owners: dict[str, Row], received: int) -> _Stored
         int(bool(outcome.ended)),
         position,
         None if outcome.delivered is None else int(outcome.delivered),
+        _as_json(outcome.metrics or {}),
     )
+
+
+def _as_json(metrics: Mapping[str, float]) -> str | None:
+    """In one form, so that a repeat is recognised."""
+    for name, value in metrics.items():
+        if not (isinstance(value, Real | np.bool_) and abs(float(value)) <= LARGEST_METRIC):
+            raise InputError(f"metrics: give {quoted(name)} a number within ±{LARGEST_METRIC:g}.")
+    added = {str(name): float(value) for name, value in metrics.items() if value}
+    return json.dumps(added, sort_keys=True) if added else None

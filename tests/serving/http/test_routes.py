@@ -61,6 +61,17 @@ def test_only_a_report_of_delivery_needs_no_reward(server, shop):
     assert shop.logged().query("customer == 'jo'").delivered.tolist() == [False]
 
 
+def test_an_outcome_may_add_to_the_configs_metrics(live):
+    data = {"customer": "id", "outcome_window": "7d", "metrics": {"opens": "opened"}}
+    write_model(live.model, data=data)
+    outcomes = [Outcome(name, 0, customer="ann", metrics={name: 1}) for name in ("opens", "open")]
+    with live.decider() as decider:
+        known, unknown = Handler(decider, Metrics()).record(outcomes)
+    assert known is True
+    assert "'open' is not under `data.metrics`. Did you mean 'opens'?" in str(unknown)
+    assert live.outcomes().metrics.tolist() == [{"opens": 1}]
+
+
 def test_a_batch_is_answered_in_order_or_not_at_all(server, shop):
     batch = [ask("b1"), ask("b2", age=12), ask("b3", segment="cold")]
     first, again = (

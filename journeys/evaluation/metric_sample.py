@@ -1,0 +1,38 @@
+"""A sample with one of `data.metrics` in the profit's place, so that every estimator serves it."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from journeys.evaluation.importance import Paths
+from journeys.evaluation.sample import Sample
+from journeys.maths.intervals import total_bounds
+
+# What a sample works out that does not rest on its rewards.
+_SHARED = ("customer", "inputs", "allowed", "behaviour", "propensity", "estimated", "possible")
+
+
+@dataclass(frozen=True)
+class MetricSample(Sample):
+    """A metric is totalled as people count it: with no discount, and with no costs."""
+
+    @cached_property
+    def paths(self) -> Paths:
+        decisions = self.decisions
+        ones = np.broadcast_to(1.0, len(self))
+        return Paths(decisions.first, decisions.ended, decisions.reward, ones)
+
+    @cached_property
+    def value_bounds(self) -> tuple[float, float]:
+        return total_bounds(self.decisions.reward, [0.0], self.horizon)
+
+
+def for_metric(sample: Sample, name: str) -> MetricSample:
+    column = sample.decisions.metrics[:, list(sample.config.data.metrics).index(name)]
+    given = {each.name: getattr(sample, each.name) for each in fields(sample) if each.init}
+    given["decisions"] = replace(sample.decisions, reward=np.ascontiguousarray(column))
+    measured = MetricSample(**given)
+    vars(measured).update({name: getattr(sample, name) for name in (*_SHARED, "why_unproven")})
+    vars(measured)["_kept"] = sample._kept
+    return measured

@@ -1,0 +1,64 @@
+"""Metrics reach the ledger by every route, and `status` gives their lifts."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from journeys import InputError, Ledger, Outcome
+from tests.programme.conftest import liked
+
+METRICS = {"opens": "opened", "orders": "orders", "leavers": "ended"}
+DATA = {"customer": "id", "outcome_window": "7d", "metrics": METRICS}
+
+
+def stored():
+    with Ledger("ledger.db") as ledger:
+        return pd.concat(ledger.outcomes())
+
+
+def test_status_gives_each_metrics_lift_over_the_holdout(programme):
+    programme.start(data=DATA)
+    plan = programme.plan(0)
+    mailed, called = plan.action == "mail", plan.action == "call"
+    programme.pay(plan, liked(plan), Opened=np.where(mailed, "yes", ""), ended=called)
+    status, is_model = programme.status(1), plan.pathway == "model"
+    assert status["metrics"]["opens"]["estimate"] == pytest.approx(mailed[is_model].mean())
+    assert status["metrics"]["leavers"]["estimate"] == pytest.approx(called[is_model].mean())
+    assert 0 < status["metrics"]["opens"]["low"] < status["metrics"]["opens"]["estimate"]
+    assert status["metrics"]["orders"] is None
+    assert "No outcome has added to 'orders'" in status["notes"][0]
+    assert "Over the holdout, in 'opens': +0." in programme.learn(1)
+
+
+def test_an_export_of_events_records_metrics_once(programme):
+    programme.start(10, data=DATA)
+    programme.plan(0)
+    Path("events.yaml").write_text(
+        "data: {events: e.csv, customer: who, time: at, event: what, rewards: {order: 5}, "
+        "metrics: {orders: {order: 1}, opens: open}}"
+    )
+    rows = [f"c1,2026-01-06T10:00,{kind}" for kind in ("order", "open", "visit")]
+    Path("e.csv").write_text("\n".join(["who,at,what", *rows]))
+    for _ in range(2):
+        programme.run("record", "e.csv", "--ledger=ledger.db", "--config=events.yaml")
+    assert dict(zip(stored().reward, stored().metrics, strict=True)) == {
+        5: {"orders": 1},
+        0: {"opens": 1},
+    }
+
+
+def test_an_outcomes_metrics_can_be_corrected(on_each_ledger):
+    def outcome(**metrics):
+        return [Outcome("o1", 0, customer="ann", metrics=metrics)]
+
+    with Ledger(on_each_ledger.ledger) as ledger:
+        assert ledger.add_outcomes(outcome(opens=True, orders=0)) == 1
+        ledger.add_outcomes(outcome(opens=2))
+        assert on_each_ledger.outcomes().metrics.tolist() == [{"opens": 1}]
+        ledger.add_outcomes(outcome(opens=2), replace=True)
+        assert on_each_ledger.outcomes().metrics.tolist() == [{"opens": 2}]
+        for bad in (float("nan"), "1"):
+            with pytest.raises(InputError, match="metrics: give 'opens' a number"):
+                ledger.add_outcomes(outcome(opens=bad), replace=True)
