@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from journeys.advice.forecast import forecast_margin
 from journeys.advice.leaks import suspects
 from journeys.config import Config, load_config
 from journeys.config.source import ConfigSource
 from journeys.decisions.encoder import Encoder
 from journeys.decisions.table import Decisions, read_decisions
 from journeys.errors import InputError, amount, counted, listed, quoted
+from journeys.evaluation import policies
 from journeys.evaluation.logs import as_drawn
 from journeys.evaluation.sample import Sample
+from journeys.evaluation.valuation import value_policies
+from journeys.evaluation.verdict import compare
 from journeys.events.account import is_catch_all
 from journeys.events.log import load_log
 from journeys.learners.behaviour import fit_behaviour
@@ -27,6 +29,7 @@ _FEW_DECISIONS = 100  # for one action
 _FEW_REWARDS = 100  # with fewer rewarded decisions, `check` warns
 
 Level = Literal["ok", "note", "warning", "problem"]
+_FORECAST_ROWS = 200_000  # the size of the sample that forecasts the verdict's margin
 
 
 class Finding(NamedTuple):
@@ -197,3 +200,31 @@ def _about_precision(sample: Sample) -> Finding:
         f"{amount(earned)}. A smaller lift is unlikely to show. It is narrower for a model that "
         "stays near the log, and four times the customers would halve it.",
     )
+
+
+def forecast_margin(whole: Sample) -> tuple[float, float] | None:
+    """The 95% margin of the lift, and what the log's policy earns; None where it cannot be told.
+
+    It judges a few policies that each take one action wherever it had support. They leave
+    the log about as far as a model might, and the middle margin is given.
+    """
+    sample = whole.some_customers(_FORECAST_ROWS)
+    counts, is_open = (
+        np.bincount(sample.decisions.action),
+        sample.possible & sample.allowed,
+    )
+    by_use = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    trials = []
+    for action in by_use[np.unique(np.linspace(0, len(by_use) - 1, 3).round().astype(int))]:
+        otherwise = by_use[is_open[:, by_use].argmax(1)]
+        trials.append(
+            policies.taking("a trial", np.where(is_open[:, action], action, otherwise), sample)
+        )
+    logs, *valued = value_policies([policies.the_logs(sample), *trials], sample, None)
+    verdicts = [compare(each, logs, sample) for each in valued]
+    if not (margins := [(v.lift.high - v.lift.low) / 2 for v in verdicts if v.lift]):
+        return None
+    judging = whole.customers * (whole.config.keep_aside or 1)
+    return float(np.median(margins) * np.sqrt(sample.customers / judging)), verdicts[
+        0
+    ].against.value or 0

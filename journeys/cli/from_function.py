@@ -7,12 +7,15 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from inspect import Parameter
 from typing import Any
 
+import rich.progress
 import typer
+from rich.console import Console
 
-from journeys.cli.progress_bars import progress_bars
+from journeys.progress import Progress
 
 LEDGER_VARIABLE = "JOURNEYS_LEDGER"
 _ENTRY = re.compile(r"(?m)^    (\w+): (.*(?:\n {8}.*)*)")  # under `Args`
@@ -74,3 +77,22 @@ def _with_progress(function: Callable[..., Any], arguments: dict[str, Any]) -> A
     except KeyboardInterrupt:
         typer.echo("Stopped. Run the same command again to resume.", err=True)
         raise
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    tasks: dict[str, rich.progress.TaskID] = {}
+    console = Console(stderr=True)
+    with rich.progress.Progress(console=console, refresh_per_second=4) as bars:
+
+        def advance(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+            bars.update(tasks[stage], completed=done, total=total)
+
+        try:
+            yield advance
+        except Exception:
+            for task in tasks.values():  # bad input gets one message, with no bars above it
+                bars.remove_task(task)
+            raise

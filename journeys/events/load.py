@@ -17,8 +17,7 @@ from journeys.events.clock import LONG_AGO, NEVER, Clock
 from journeys.events.columns import all_columns, holds_numbers
 from journeys.events.export import Export, is_ignored
 from journeys.events.kinds import Kinds
-from journeys.events.store import Store, assign_folds
-from journeys.events.timelines import EVENTS, LISTED
+from journeys.events.timelines import EVENTS, LISTED, Store, assign_folds
 from journeys.events.twice import refuse_exports_given_twice
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.files import Table, map_batches

@@ -15,17 +15,15 @@ from journeys.errors import InputError, errors_in, quoted
 from journeys.events.account import Account
 from journeys.events.clock import Clock
 from journeys.events.columns import context_columns
-from journeys.events.defaults import for_reading, with_history
+from journeys.events.defaults import for_reading, wants_memory, with_history
 from journeys.events.history import derive
 from journeys.events.kinds import Kinds
 from journeys.events.load import Loader
-from journeys.events.memory import wants_memory
 from journeys.events.periods import find_periods
 from journeys.events.properties import find_properties
 from journeys.events.repeats import refuse_unlike_repeats, without_repeats
 from journeys.events.sends_and_rewards import find_metrics, find_rewards, find_sends
-from journeys.events.store import Store
-from journeys.events.timelines import Cohort
+from journeys.events.timelines import Cohort, Store
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.files import as_tables
 from journeys.io.raw_table import RawTable

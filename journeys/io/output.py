@@ -1,4 +1,4 @@
-"""Writes a table whole or not at all."""
+"""Writes a table whole or not at all, with no text that a spreadsheet would run."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -10,10 +10,23 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from journeys.errors import InputError
-from journeys.io.formulas import without_formulas
 from journeys.io.scratch import folder_beside
 
 _FORMATS = (".csv", ".csv.gz", ".parquet")
+_NUMBER = r"[0-9.]+%?"
+_CELL = r"\$?[A-Za-z]{1,3}\$?[0-9]{1,7}"
+_TERM = rf"(?:{_NUMBER}|{_CELL}%?|\$?[A-Za-z]{{1,3}}:\$?[A-Za-z]{{1,3}})"
+_OPERATOR = r" *[-+*/^:<>=]+ *"
+# Ids such as +44-20-7946, -Nx_3, @ann and base64 can compute nothing, and must still join.
+_FORMULA = "|".join(
+    [
+        r"^[\t\n]",
+        "^\\s*[=\uff1d\uff0b\uff0d\uff20]",  # also in full width
+        r"""(?s:^\s*[-+@].*[(|!&"\[{])""",  # a call, a link, or text joined on
+        rf"^\s*[-+@][-+@ ]*{_TERM}(?:{_OPERATOR}{_TERM})*\s*$",
+    ]
+)
+_NUMBER_OR_HANDLE = r" *[-+@][0-9][0-9. -]*%?|@[a-z]+[0-9]+|[-+]\.[0-9]+"
 
 
 def check_destination(
@@ -81,3 +94,21 @@ def _write_csv(parts: Iterable[pd.DataFrame], path: Path) -> Iterator[int]:
     for number, part in enumerate(parts):
         without_formulas(part).to_csv(path, mode="a", header=number == 0, index=False)
         yield len(part)
+
+
+def without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
+    """An apostrophe in front keeps a spreadsheet from running a cell."""
+    safe = pd.DataFrame({name: _inert(column) for name, column in frame.items()})
+    return safe.set_axis(_inert(pd.Series(frame.columns)), axis=1)
+
+
+def _inert(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "biufmM":
+        return column
+    text = column.astype(str).where(column.notna(), "")
+    # The writer leaves a lone carriage return unquoted, so that it would start a row.
+    text = text.str.replace("\r\n", "\n").str.replace("\r", "\n")
+    runs = text.str.contains(_FORMULA)
+    if runs.any():
+        return text.mask(runs & ~text.str.fullmatch(_NUMBER_OR_HANDLE), "'" + text)
+    return text
