@@ -82,7 +82,7 @@ def _runs(decisions: Decisions, length: int) -> tuple[np.ndarray, np.ndarray, np
 
 
 def _telling_runs(decisions: Decisions, learned: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Some of each kind that are one of a kind [2, runs], and what `Seen.run_facts` holds."""
+    """Some of each kind that are one of a kind [2, runs], and their `run_facts`."""
     length = int(np.clip(position_within(decisions.customer).max() - 1, 1, _RUN))
     hashes, last, propensity = _runs(decisions, length)
     kept, facts = np.zeros((2, _KEPT_RUNS), np.uint64), np.zeros((2, 3))

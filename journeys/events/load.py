@@ -17,7 +17,7 @@ from journeys.events.clock import LONG_AGO, NEVER, Clock
 from journeys.events.columns import all_columns, holds_numbers
 from journeys.events.export import Export, is_ignored
 from journeys.events.kinds import Kinds
-from journeys.events.timelines import EVENTS, LISTED, Store, assign_folds
+from journeys.events.timelines import EVENTS, LISTED, Store, spill_by_customer
 from journeys.events.twice import refuse_exports_given_twice
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.files import Table, map_batches
@@ -149,7 +149,7 @@ class Loader(EventReader):
         scratch.check_shared()
         super().__init__(config, scoring_at, spellings)
         self._scratch, self._workers = scratch, scratch.workers
-        self._keep = partial(assign_folds, scratch.folder, EVENTS)
+        self._keep = partial(spill_by_customer, scratch.folder, EVENTS)
 
     def load_customers(self, table: Table | None, columns: dict[str, str]) -> None:
         config, data, (folder, workers) = self._config, self._config.data, self._scratch
@@ -174,13 +174,13 @@ class Loader(EventReader):
             listed = {"customer": as_strings(raw.ids(customer)), "since": since}
             for position, name in enumerate(columns):
                 listed[f"attribute_{position}"] = cast(raw, name, name in numbers)
-            return assign_folds(folder, LISTED, listed)
+            return spill_by_customer(folder, LISTED, listed)
 
         spec = ColumnSpec(required, numbers=numbers)
         self.batches += map_batches(table, spec, timing, as_listed, workers)
 
     def list_customers(self, columns: dict[str, pa.Array | np.ndarray]) -> None:
-        self.batches.append(assign_folds(self._scratch.folder, LISTED, columns))
+        self.batches.append(spill_by_customer(self._scratch.folder, LISTED, columns))
 
     def sorted(self, rows_each: int) -> Store:
         """All that was loaded. When scoring, only the listed customers' events are kept."""

@@ -19,9 +19,8 @@ from journeys.serving.plan_times import refuse_retry, refuse_stray_time
 from journeys.serving.probabilities import UnconstrainedPolicy
 from journeys.serving.shards import PlanShard
 
-TrainingRows = tuple[
-    dict[str, Decision], np.ndarray
-]  # those already decided, and what caps leave the rest
+# Those already decided, and what caps leave the rest.
+_Past = tuple[dict[str, Decision], np.ndarray]
 
 
 class ShardCommits:
@@ -99,9 +98,9 @@ class ShardCommits:
         ):
             self.closed[kind] += int((~allowed.all(1)).sum())
         unconstrained = self._programme.unconstrained(some, self._moment, self.left, capped)
-        return save(path.with_suffix(".wishes"), unconstrained)
+        return save(path.with_suffix(".unconstrained"), unconstrained)
 
-    def _past(self, candidates: Candidates, transaction: Transaction) -> TrainingRows:
+    def _past(self, candidates: Candidates, transaction: Transaction) -> _Past:
         known = transaction.find(candidates.ids.tolist())
         some, programme, moment = _undecided(candidates, known), self._programme, self._moment
         customers = some.customers.tolist()
