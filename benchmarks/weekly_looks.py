@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from journeys import Decider, Outcome
+from journeys import Decider, Outcome, start
 from journeys.config import DAY
 from journeys.monitoring.groups import lifts
 from journeys.monitoring.matured import read_matured
-from journeys.programme.start import start
 from journeys.worlds.placebo import Placebo
 from journeys.worlds.simulate import as_frame
 

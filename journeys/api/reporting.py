@@ -27,7 +27,7 @@ from journeys.errors import InputError, amount, over
 from journeys.io.files import read_raw_table
 from journeys.io.times import Moment
 from journeys.model.scorer import Scorer
-from journeys.reporting.explain import Explanation, Pick, explain as explain_row, one_row
+from journeys.reporting.explain import Explanation, explain as explain_row, one_row
 
 
 @dataclass(frozen=True, repr=False)
@@ -161,5 +161,6 @@ def explain(
     else:
         table, reading = as_table(record, "record"), as_reading(encoding=encoding, decimal=decimal)
         raw = read_raw_table(table, scorer.column_spec(history, at), reading, keep_empty=True)
-    pick = Pick(None if id is None else str(id), None if row is None else whole_number(row, "row"))
-    return ExplainedAction(**vars(explain_row(scorer, one_row(scorer, raw, pick), history, at)))
+    row = None if row is None else whole_number(row, "row")
+    raw = one_row(scorer, raw, None if id is None else str(id), row)
+    return ExplainedAction(**vars(explain_row(scorer, raw, history, at)))

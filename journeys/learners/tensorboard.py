@@ -14,6 +14,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary
 
 from journeys.config import Config
+from journeys.io.nested import flattened
 from journeys.model.estimate import Choice
 from journeys.model.q_table import Table
 
@@ -86,7 +87,8 @@ class TensorBoardLogger:
         self._write(summary=summary.image("table/heat_map", pixels, dataformats="HWC"))
 
     def settings(self, config: Config, seed: int, metrics: Mapping[str, float]) -> None:
-        flat = _flattened(config.model_dump(mode="json", exclude_none=True)) | {"seed": seed}
+        keys = flattened(config.model_dump(mode="json", exclude_none=True) | {"seed": seed})
+        flat = {k: ", ".join(map(str, v)) if isinstance(v, list) else v for k, v in keys.items()}
         finals = {f"final/{name}": value for name, value in metrics.items()}
         for part in summary.hparams(flat, finals):
             self._write(summary=part)
@@ -96,13 +98,3 @@ class TensorBoardLogger:
     def _write(self, **fields: Any) -> None:
         self._records.write(Event(wall_time=time.time(), **fields).SerializeToString())
         self._records.flush()  # so that a run can be watched
-
-
-def _flattened(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in section.items():
-        if isinstance(value, dict):
-            flat |= _flattened(value, f"{prefix}{key}.")
-        else:
-            flat[prefix + key] = ", ".join(map(str, value)) if isinstance(value, list) else value
-    return flat

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from journeys.config import Reading, load_config
+from journeys.config import Timing, load_config
 from journeys.config.source import ConfigSource
 from journeys.decisions.encoder import Encoder, LazyInputs
 from journeys.errors import InputError
@@ -19,9 +19,7 @@ from journeys.model.origin import refuse_learned
 from journeys.model.q_table import Table
 
 
-def start(
-    path: ConfigSource, customers: Source, out: Path, seed: int = 0, reading: Reading | None = None
-) -> Model:
+def start(path: ConfigSource, customers: Source, out: Path, seed: int, timing: Timing) -> Model:
     config = load_config(path)
     if not config.data.is_programme:
         raise InputError(
@@ -36,10 +34,7 @@ def start(
     required = (
         config.state_columns | config.policy.columns | {str(config.data.customer): "data.customer"}
     )
-    given = (
-        reading.model_dump(include=set(Reading.model_fields), exclude_none=True) if reading else {}
-    )
-    reading = Reading(**config.data.model_dump(include=set(Reading.model_fields)) | given)
+    reading = timing.within(config.data)
     raw = read_raw_table(customers, ColumnSpec(required, numbers=config.features.numbers), reading)
     if not raw.rows:
         raise InputError(f"{raw.source} has a header and no customers. Export it again.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -50,26 +49,20 @@ class Explanation:
     gain_horizon: int | None = None  # the decisions that the options' gains are summed over
 
 
-class Pick(NamedTuple):
-    """One row of a table: by the customer's id, or by position from 1."""
-
-    customer: str | None = None
-    row: int | None = None
-
-
-def one_row(scorer: Scorer, raw: RawTable, pick: Pick) -> RawTable:
+def one_row(scorer: Scorer, raw: RawTable, customer: str | None, row: int | None) -> RawTable:
+    """By the customer's id, or by position from 1."""
     chosen = np.ones(raw.rows, bool)
-    if pick.customer is not None:
+    if customer is not None:
         if not (column := id_column(raw, scorer.ids)):
             raise InputError(f"{raw.source} has no column of customers' ids. Use --row N.")
         ids = raw.ids(column)
-        code = Lookup(list(ids.categories)).find(id_form(pick.customer))
+        code = Lookup(list(ids.categories)).find(id_form(customer))
         chosen &= ids.codes == code
-    if pick.row is not None:
-        chosen &= np.arange(raw.rows) == pick.row - 1
+    if row is not None:
+        chosen &= np.arange(raw.rows) == row - 1
     if chosen.sum() != 1:
-        whose = "" if pick.customer is None else f" for {quoted(pick.customer)}"
-        at = "" if pick.row is None else f" at position {pick.row}"
+        whose = "" if customer is None else f" for {quoted(customer)}"
+        at = "" if row is None else f" at position {row}"
         raise InputError(
             f"{raw.source} has {counted(chosen.sum(), 'row')}{whose}{at}. Pick one, with "
             "--id ID or --row N."

@@ -90,9 +90,9 @@ def state_names(encoder: Encoder, inputs: np.ndarray, centres: np.ndarray) -> li
 
 
 def _decoded(code: NumberCode | CategoryCode, inputs: np.ndarray) -> str:
+    value = code.decode(inputs[:, None]).item()
     if isinstance(code, CategoryCode):
-        return f"{code.name} {code.levels[int((inputs + code.shares).argmax())] or 'blank'}"
-    if code.flags_missing and inputs[1] > 0.5:
+        return f"{code.name} {code.levels[value] or 'blank'}"
+    if np.isnan(value):
         return f"{code.name} blank"
-    value = code.centre + code.spread * 2 * np.sinh(inputs[0] / 2)
     return f"{code.name} {number(0 if abs(value) < 1e-5 * code.spread else value)}"

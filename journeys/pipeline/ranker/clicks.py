@@ -1,7 +1,6 @@
 """`journeys learn` for a ranker: the ledger's matured rankings, each counted once."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,15 +24,10 @@ _PLACE = ["decision_id", "position"]
 _PICTURED = 100  # items
 
 
-class Counted(NamedTuple):
-    impressions: int
-    clicks: int
-
-
 def learn_from_clicks(
     folder: Path, ledger: Ledger, at: Moment, out: Path, config_path: ConfigSource | None = None
-) -> Counted:
-    """`out` may be `folder`. A click that is recorded late still counts, on the next run."""
+) -> tuple[int, int]:
+    """Counts new impressions and clicks. One recorded late still counts. `out` may be `folder`."""
     ranker = Ranker.load(folder)
     refuse_another_ledger(origin_of(ranker), folder, ledger)
     refuse_another_model(out, ledger)
@@ -58,7 +52,7 @@ def learn_from_clicks(
     ranker.bookmark = Bookmark(ranked, received, ledger.id)
     ranker.save(out)
     _chart(ranker, out, until + window)
-    return Counted(int(impressions), int(clicks))
+    return int(impressions), int(clicks)
 
 
 def _chart(ranker: Ranker, folder: Path, at: int) -> None:
