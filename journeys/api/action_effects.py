@@ -11,7 +11,7 @@ from journeys.api.display import Bar, BarChart, Grid, Part
 from journeys.api.result import Result, command
 from journeys.config.source import ConfigLike
 from journeys.errors import amount, over, quoted
-from journeys.evaluation.effects import Effect, Effects, effects as estimate_effects
+from journeys.evaluation.effects import Effect, Effects, PartEffect, effects as estimate_effects
 
 
 class ActionEffects(Result, Effects):
@@ -21,16 +21,21 @@ class ActionEffects(Result, Effects):
         effects: Each has an `action`, a `metric`, a `segment` (None for everyone), an `estimate`
             with its 95% interval `low` to `high`, the `decisions` that took the action, and the
             `share` of the segment in which the log tried both actions.
+        parts: Likewise for each `value` of each `part`, `over` that part's first value.
         randomised: If False, these are differences between customers, and prove no effect.
         notes: What was left out, and what weakens the estimates.
     """
 
     def to_frame(self) -> pd.DataFrame:
-        frame = pd.DataFrame(self.effects, columns=list(Effect.__dataclass_fields__))
+        columns = list((PartEffect if self.parts else Effect).__dataclass_fields__)
+        frame = pd.DataFrame(map(vars, [*self.effects, *self.parts]), columns=columns)
         return frame.astype(dict.fromkeys(["estimate", "low", "high"], float))
 
     def _label(self, effect: Effect) -> str:
-        return effect.action + ("" if effect.segment is None else f", {self.by} {effect.segment}")
+        name = effect.action
+        if isinstance(effect, PartEffect):
+            name += f": {effect.part} {effect.value}, over {effect.over}"
+        return name + ("" if effect.segment is None else f", {self.by} {effect.segment}")
 
     def _tables(self, metric: str, effects: list[Effect]) -> Iterator[Part]:
         bars = [Bar(self._label(e), e.estimate, e.low, e.high) for e in effects]
@@ -59,8 +64,12 @@ class ActionEffects(Result, Effects):
         for metric, effects in groupby(self.effects, attrgetter("metric")):
             if metric != "profit":
                 yield f"The same for {quoted(metric)}:"
-            yield from self._tables(metric, list(effects))
-        if any(each.estimate is None or each.share < 0.995 for each in self.effects):
+            yield from self._tables(
+                metric, [*effects, *(e for e in self.parts if e.metric == metric)]
+            )
+        if any(
+            each.estimate is None or each.share < 0.995 for each in (*self.effects, *self.parts)
+        ):
             yield (
                 "A figure covers the decisions for which the log tried both actions on similar "
                 "customers on the same date. It is blank where those are too few."

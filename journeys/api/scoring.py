@@ -17,12 +17,13 @@ from journeys.api.result import command
 from journeys.api.table_result import Output, into, written_or_kept
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError, counted
-from journeys.io.output import check_destination, ends_with, write_table
+from journeys.io.output import check_destination, write_table
 from journeys.io.times import Moment
 from journeys.model.batch import score_into
 from journeys.model.folder import load_model
 from journeys.model.ranker.ranker import SCORE, Ranker
 from journeys.model.scorer import Scorer
+from journeys.model.scores import is_scores
 from journeys.serving.ledger.ledger import file_of
 from journeys.serving.ranking_table import plan_rankings, rank_table
 from journeys.serving.rankings import Rankings
@@ -58,7 +59,7 @@ def score(
     table, history = as_table(customers, "customers"), as_tables(events, "events")
     if path := None if out is None else as_path(out, "out"):
         inputs = [*paths_among(table, *history or ()), *scorer.model.config.policy.files]
-        check_destination(path, ends_with("action", "cautious"), inputs)
+        check_destination(path, is_scores, inputs)
     reading = as_reading(encoding=encoding, decimal=decimal)
     (rows, notes), frame = written_or_kept(
         path,

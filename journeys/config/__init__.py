@@ -1,9 +1,10 @@
 """The typed config, and the YAML file that holds it."""
 
+from journeys.config.actions import Action
 from journeys.config.data import Data
 from journeys.config.features import Features, History
 from journeys.config.file import load_config, save_config, validated
-from journeys.config.schema import Action, Config
+from journeys.config.schema import Config
 from journeys.config.section import DAY, Range, Reading, microseconds
 from journeys.config.timing import Timing
 

@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from journeys.config.actions import MAX_ACTIONS, Action
 from journeys.config.bandits import ContextualSettings, RankerSettings, check_for_ranker
 from journeys.config.data import PREPARED_COLUMNS, Data
 from journeys.config.features import Features
@@ -19,15 +20,8 @@ from journeys.config.policy import Policy
 from journeys.config.section import Chance, Duration, Name, Names, Range, Rule, Section, as_list
 from journeys.errors import quoted, suggestion
 
-MAX_ACTIONS = 1_000
-MAX_ATTRIBUTES = 20
 DEFAULT_DISCOUNT = 0.9
-
-
-class Action(Section):
-    cost: float = Field(default=0.0, ge=0, le=1e15)
-    eligible: dict[Name, Rule] = {}
-    attributes: dict[Name, Name] = Field(default={}, max_length=MAX_ATTRIBUTES)
+_OUTPUT_COLUMNS = ("action", "cautious", "propensity", "pathway", "decision_id", "send_at")
 
 
 class TableSettings(Section):
@@ -82,13 +76,24 @@ class Config(Section):
         return [action.cost for action in self.actions.values()]
 
     @property
+    def conditions(self) -> dict[str, dict[str, Rule]]:
+        """Who is eligible for each action and for each value of a part, by the key that says so."""
+        return {
+            key: rules
+            for name, action in self.actions.items()
+            for key, rules in action.conditions(f"actions.{name}").items()
+        }
+
+    @property
+    def part_columns(self) -> dict[str, str]:
+        """The log's column for each part, with the key that asks for it."""
+        actions = self.actions.items()
+        return {part: f"actions.{name}.parts" for name, each in actions for part in each.parts}
+
+    @property
     def state_columns(self) -> dict[str, str]:
         """The columns that scoring needs, each with the key that asks for it."""
-        rules = {
-            column: f"actions.{name}.eligible"
-            for name, action in self.actions.items()
-            for column in action.eligible
-        }
+        rules = {column: key for key, each in self.conditions.items() for column in each}
         return (
             rules
             | dict.fromkeys(self.features.all_numbers, "features.numbers")
@@ -98,7 +103,7 @@ class Config(Section):
     @property
     def number_columns(self) -> set[str]:
         """The customers' columns that the model or a rule reads as numbers."""
-        conditions = [*self.policy.eligible.values(), *(a.eligible for a in self.actions.values())]
+        conditions = [*self.policy.eligible.values(), *self.conditions.values()]
         ranged = {name for c in conditions for name, rule in c.items() if isinstance(rule, Range)}
         return {*self.features.all_numbers, *ranged}
 
@@ -134,6 +139,7 @@ class Config(Section):
         if self.data.world and not self.actions:
             return self  # checked again once the world has brought its actions
         self._check_catalogue()
+        self._check_parts()
         self._check_features()
         costs = {name: action.cost for name, action in self.actions.items()}
         self.policy.check_actions(costs, self.default_action)
@@ -165,6 +171,26 @@ class Config(Section):
                 f"actions.{self.default_action}.eligible: the default action is always allowed. "
                 "Remove the rule, or choose another `default_action`"
             )
+
+    def _check_parts(self) -> None:
+        if self.actions[self.default_action].parts:
+            raise ValueError(
+                f"actions.{self.default_action}.parts: the default action has no parts. Remove "
+                "them, or add an action such as `none: {}` and make that the default"
+            )
+        options = sum(len(part) for each in self.actions.values() for part in each.parts.values())
+        if options > MAX_ACTIONS:
+            raise ValueError(
+                f"actions: the parts have {options:,} values in all, and the limit is "
+                f"{MAX_ACTIONS:,}. Remove some"
+            )
+        taken = (*self.state_columns, *self.data.roles.values(), *_OUTPUT_COLUMNS)
+        for part, key in self.part_columns.items():
+            if part.casefold() in map(str.casefold, taken):
+                raise ValueError(
+                    f"{key}: a part has a column of its own name, and {quoted(part)} is already "
+                    "a feature's, a rule's or the output's. Rename the part"
+                )
 
     def _check_features(self) -> None:
         taken = {name.casefold(): name for name in self.features.names}

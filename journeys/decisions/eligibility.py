@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from journeys.config import Config, Range
+from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError, quoted, suggestion
 from journeys.io.names import Lookup, loose_form, plain_form, text_form
 
@@ -17,25 +18,30 @@ if TYPE_CHECKING:
 
 
 def read_limits(raw: RawTable, config: Config) -> list[np.ndarray]:
-    """A [rows, actions] mask for each column that limits the choice."""
+    """A mask for each column that limits the choice: of the actions, and perhaps of options too."""
     masks: dict[str, np.ndarray] = {}
-    for position, action in enumerate(config.actions.values()):
-        for column, rule in action.eligible.items():
+    catalogue = Catalogue(config) if config.part_columns else None
+    settings = catalogue.settings if catalogue else list(config.actions.values())
+    for position, each in enumerate(settings):
+        for column, rule in each.eligible.items():
             if column not in masks:
-                masks[column] = np.ones((raw.rows, len(config.actions)), bool)
+                masks[column] = np.ones((raw.rows, len(settings)), bool)
             masks[column][:, position] = passes(raw, column, rule, config)
-    logged = [read_allowed(raw, config)] if config.data.allowed in raw.columns else []
-    return [*masks.values(), *logged]
+    limits = [*masks.values()]
+    if catalogue and limits:
+        limits.append(catalogue.open_actions(combined(limits, raw.rows, catalogue.width)))
+    return limits + ([read_allowed(raw, config)] if config.data.allowed in raw.columns else [])
 
 
-def allowed_actions(raw: RawTable, config: Config) -> np.ndarray:
-    return combined(read_limits(raw, config), raw.rows, len(config.actions))
+def allowed_actions(raw: RawTable, config: Config, width: int = 0) -> np.ndarray:
+    """[rows, actions]; or, given the catalogue's `width`, with the options after them."""
+    return combined(read_limits(raw, config), raw.rows, width or len(config.actions))
 
 
-def combined(limits: list[np.ndarray], rows: int, actions: int) -> np.ndarray:
-    allowed = np.ones((rows, actions), bool)
+def combined(limits: list[np.ndarray], rows: int, width: int) -> np.ndarray:
+    allowed = np.ones((rows, width), bool)
     for limit in limits:
-        allowed &= limit
+        allowed[:, : limit.shape[1]] &= limit[:, :width]
     return allowed
 
 
@@ -75,19 +81,23 @@ def acceptance(column: str, rule: tuple[str, ...], config: Config) -> Callable[[
     return lambda text: bool(text) and form(text) in accepted
 
 
-def refuse_misspelt_rules(raw: RawTable, config: Config) -> None:
+def refuse_misspelt_rules(
+    raw: RawTable, config: Config, action: np.ndarray, options: np.ndarray
+) -> None:
     """A value that no row has, beside a like one that was sent the action against the rule."""
-    taken = Lookup(list(config.actions)).find_all(raw.texts(config.data.roles["action"]))
-    for position, (name, action) in enumerate(config.actions.items()):
-        for column, rule in action.eligible.items():
+    catalogue = Catalogue(config)
+    for position, (name, *option) in enumerate(catalogue.keys):
+        for column, rule in catalogue.settings[position].eligible.items():
             if isinstance(rule, Range):
                 continue
-            against = (taken == position) & ~passes(raw, column, rule, config)
+            taken = (action == position) | (options == position).any(1)
+            against = taken & ~passes(raw, column, rule, config)
             got_it = [text for text in raw.texts(column)[against].unique() if not text.isdigit()]
             for value in rule:
                 near = difflib.get_close_matches(value, got_it[:1000], n=1)
                 if near and not passes(raw, column, (value,), config).any():
+                    key = ".".join(["actions", name, *["parts"] * bool(option), *option])
                     raise InputError(
-                        f"actions.{name}.eligible.{column}: no row of {raw.source} has "
+                        f"{key}.eligible.{column}: no row of {raw.source} has "
                         f"{quoted(value)}. Did you mean {quoted(near[0])}? If not, remove it."
                     )

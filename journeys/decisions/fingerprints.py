@@ -120,6 +120,8 @@ class TrainingIndex:
     runs: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.uint64))
     # For each kind: their length, the probability of the same draws, and Good and Turing's rate.
     run_facts: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    # The options that go with `fold_action`. [rows, parts]
+    fold_options: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.int16))
 
     @classmethod
     def of(
@@ -128,6 +130,7 @@ class TrainingIndex:
         learned: np.ndarray,
         fold_action: np.ndarray | None = None,
         instability: float = 0.0,
+        fold_options: np.ndarray | None = None,
     ) -> Self:
         order, so_far = np.argsort(decisions.key, kind="stable"), _so_far(decisions)
         return cls(
@@ -139,6 +142,9 @@ class TrainingIndex:
             (order[:0] if fold_action is None else fold_action[order]).astype(np.int16),
             np.array([instability]),
             *_telling_runs(decisions, learned),
+            fold_options=np.empty((0, 0), np.int16)
+            if fold_options is None
+            else fold_options[order],
         )
 
     @classmethod
@@ -167,13 +173,14 @@ class TrainingIndex:
             return found & (not _are_strangers(then, decisions.action[found], step))
         return (_ordinal(decisions.key) < last - first) & self._overlaps(decisions.key)
 
-    def fold_actions(self, decisions: Decisions, learned: np.ndarray) -> np.ndarray:
-        """The fold models' choices in those of these rows that it `learned` from; else -1."""
+    def fold_choices(self, decisions: Decisions, learned: np.ndarray) -> np.ndarray:
+        """The fold models' action and then its options, in rows that it `learned` from; else -1."""
         if not len(self.fold_action):
-            return np.full(len(decisions), -1)
+            return np.full((len(decisions), 1), -1)
         first, last = (np.searchsorted(self.key, decisions.key, side) for side in ("left", "right"))
         at = np.minimum(first + _ordinal(decisions.key), last - 1)
-        return np.where(learned, self.fold_action[at], -1)
+        options = [self.fold_options[at]] if len(self.fold_options) else []
+        return np.where(learned[:, None], np.column_stack([self.fold_action[at], *options]), -1)
 
     def recur_in(self, decisions: Decisions) -> bool:
         """Whether these are its log, most of it or mostly a part of it, under any ids and times."""

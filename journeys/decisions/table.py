@@ -16,7 +16,9 @@ from journeys.decisions.eligibility import (
 )
 from journeys.decisions.encoder import Encoder, LazyInputs
 from journeys.decisions.journeys import read_sequence
+from journeys.decisions.logged_parts import LoggedParts, read_options, split_propensities
 from journeys.decisions.metric_columns import read_metrics
+from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError, suggestion
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.currencies import currency_column, currency_titles, in_one_currency
@@ -48,6 +50,7 @@ class Decisions:
     who: np.ndarray  # a hash of the customer's id; 0 where there is none
     key: np.ndarray  # a hash of the customer and the time; lacking either, of all that the row says
     encoded: LazyInputs | None = None  # `values`, for all who would encode them
+    parts: LoggedParts | None = None  # where an action has any
 
     def __len__(self) -> int:
         return len(self.action)
@@ -64,6 +67,12 @@ class Decisions:
     @property
     def cut_off(self) -> np.ndarray:
         return (self.next_row < 0) & ~self.ended
+
+    @property
+    def unlogged(self) -> np.ndarray:
+        """The rows with no logged propensity, of their action or of their whole combination."""
+        unlogged = np.isnan(self.propensity)
+        return unlogged & np.isnan(self.parts.joint) if self.parts else unlogged
 
     @property
     def first(self) -> np.ndarray:
@@ -91,8 +100,22 @@ class Decisions:
         """Its features are then encoded once, whoever asks."""
         return replace(self, values=inputs.values, encoded=inputs)
 
-    def allowed(self, actions: int) -> np.ndarray:
-        return combined(self.limits, len(self), actions)
+    def allowed(self, width: int) -> np.ndarray:
+        """Of so many of the catalogue's columns: the actions, and then the options."""
+        return combined(self.limits, len(self), width)
+
+    def costs(self, config: Config) -> np.ndarray:
+        """What each row's action cost, with its parts."""
+        if self.parts:
+            return self.parts.catalogue.cost_of(self.action, self.parts.options)
+        return np.array(config.costs)[self.action]
+
+    def cost_range(self, costs: list[float]) -> list[float]:
+        """The actions' costs, and the most that any could cost with its parts."""
+        if not self.parts:
+            return costs
+        catalogue = self.parts.catalogue
+        return [*costs, max(costs) + sum(catalogue.costs[p.columns].max() for p in catalogue.parts)]
 
     def take(self, kept: np.ndarray) -> Self:
         """The rows where `kept` is true. One whose next row goes is cut off."""
@@ -107,13 +130,13 @@ class Decisions:
         columns["next_row"] = next_rows(followed)
         encoded = None if self.encoded is None else self.inputs(self.encoded.encoder).take(kept)
         values = self.values[kept] if encoded is None else encoded.values
-        return type(self)(
-            values, [limit[kept] for limit in self.limits], **columns, encoded=encoded
-        )
+        limits, parts = [limit[kept] for limit in self.limits], self.parts and self.parts[kept]
+        return type(self)(values, limits, **columns, encoded=encoded, parts=parts)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         arrays = [self.values, self.action, self.reward, self.customer, self.ended, self.next_row]
+        arrays += [self.parts.options, self.parts.joint] if self.parts else []
         for array in (*arrays, *self.limits, self.propensity, self.periods, self.weight, self.date):
             digest.update(np.ascontiguousarray(array).data)
         digest.update(self.metrics.tobytes())
@@ -136,7 +159,9 @@ def spec_for_training(config: Config) -> ColumnSpec:
     metrics = {f"metrics.{name}": column for name, column in config.data.metric_columns.items()}
     numbers, roles = numbers + list(metrics.values()), metrics | roles
     return ColumnSpec(
-        config.state_columns | {column: f"data.{key}" for key, column in roles.items()},
+        config.state_columns
+        | {column: f"data.{key}" for key, column in roles.items()}
+        | config.part_columns,
         numbers=(*config.features.all_numbers, *numbers),
     )
 
@@ -168,11 +193,13 @@ def read_decisions(raw: RawTable, config: Config, encoder: Encoder) -> Decisions
     action = _read_taken_actions(raw, config)
     reward = _read_rewards(raw, config)
     propensity = _read_propensities(raw, config, action)
-    values = encoder.read(raw)
+    values, catalogue = encoder.read(raw), Catalogue(config)
+    options = read_options(raw, catalogue, action)
     outcome = {"action": action, "reward": reward, "chance": propensity}
+    outcome |= {f"part {number}": option for number, option in enumerate(options.T)}
     content = pd.DataFrame(dict(enumerate(values.T)) | outcome, copy=False)
     hashes = pd.util.hash_pandas_object(content, index=False).to_numpy()
-    refuse_misspelt_rules(raw, config)
+    refuse_misspelt_rules(raw, config, action, options)
     order, customer, ended, time, date = read_sequence(raw, config, action, reward, hashes)
     del hashes
     # A row with an unknown reward is left out, and so cuts off the row before it.
@@ -199,7 +226,12 @@ def read_decisions(raw: RawTable, config: Config, encoder: Encoder) -> Decisions
     values = values[rows]
     action = action[rows]
     reward = reward[rows]
-    propensity = propensity[rows]
+    propensity, parts = propensity[rows], None
+    if catalogue.parts:
+        joint = np.full(len(rows), np.nan)
+        if isinstance(config.data.propensity, str):
+            propensity, joint = split_propensities(propensity, action, catalogue)
+        parts = LoggedParts(catalogue, options[rows], joint)
     return Decisions(
         values=values,
         limits=[limit[rows] for limit in read_limits(raw, config)],
@@ -216,6 +248,7 @@ def read_decisions(raw: RawTable, config: Config, encoder: Encoder) -> Decisions
         source_row=rows.astype(np.int32),
         who=who[kept],
         key=key[kept],
+        parts=parts,
     )
 
 

@@ -12,15 +12,18 @@ from journeys.config.source import ConfigSource
 from journeys.decisions.encoder import CategoryCode, Encoder
 from journeys.decisions.table import read_decisions
 from journeys.errors import InputError, quoted, suggestion
-from journeys.evaluation.excursions import Outcomes, outcomes_of
+from journeys.evaluation.excursions import Arm, Outcomes, outcomes_of
 from journeys.evaluation.logs import as_drawn
 from journeys.evaluation.metric_sample import for_metric
+from journeys.evaluation.part_effects import option_arms
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.state_basis import StateBasis
 from journeys.events.log import load_log
 from journeys.learners.propensity import checked
 
 _FEW_VALUES, _BANDS = 10, 4  # a number with more values is split into bands
+
+_Figures = tuple[float | None, float | None, float | None, int, float]
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,15 @@ class Effect:
 
 
 @dataclass(frozen=True)
+class PartEffect(Effect):
+    """Of one value of a part, over that part's first value."""
+
+    part: str
+    value: str
+    over: str
+
+
+@dataclass(frozen=True)
 class Effects:
     effects: list[Effect]
     default_action: str
@@ -45,6 +57,7 @@ class Effects:
     by: str | None
     randomised: bool  # else these are differences between customers, and prove no effect
     notes: list[str] = field(default_factory=list)
+    parts: list[PartEffect] = field(default_factory=list)
 
 
 def effects(path: ConfigSource, by: str | None = None, horizon: int = 1) -> Effects:
@@ -80,8 +93,9 @@ def effects(path: ConfigSource, by: str | None = None, horizon: int = 1) -> Effe
                 notes.append(f"{quoted(name)} is 0 in every row, so no effect is given for it.")
                 continue
             outcomes = outcomes_of(measured, StateBasis(measured, None), horizon)
-            more = effects_in(outcomes, range(len(config.actions)), by).effects
-            found.effects.extend(replace(each, metric=name) for each in more)
+            more = effects_in(outcomes, range(len(config.actions)), by)
+            found.effects.extend(replace(each, metric=name) for each in more.effects)
+            found.parts.extend(replace(each, metric=name) for each in more.parts)
     return replace(found, notes=[*found.notes, *notes, *(account.warnings() if account else ())])
 
 
@@ -89,18 +103,29 @@ def effects_in(outcomes: Outcomes, actions: Sequence[int], by: str | None = None
     sample = outcomes.sample
     config, possible, found = sample.config, sample.possible, []
     names, default = list(config.actions), config.default_index
+    of_parts = []
+
+    def figures(ours: Arm, theirs: Arm, among: np.ndarray, members: np.ndarray) -> _Figures:
+        contrast = outcomes.contrast(ours, theirs)
+        estimate, low, high = contrast.interval if contrast else (None, None, None)
+        return estimate, low, high, len(ours.rows), float(among.sum() / max(members.sum(), 1))
+
     for segment, members in [(None, outcomes.whole), *(_segments(sample, by) if by else ())]:
         members = members & outcomes.whole
         for action in (each for each in actions if each != default):
             among = members & possible[:, action] & possible[:, default]
             ours, theirs = outcomes.arm(action, among), outcomes.arm(default, among)
-            contrast = outcomes.contrast(ours, theirs)
-            estimate, low, high = contrast.interval if contrast else (None, None, None)
-            share = float(among.sum() / max(members.sum(), 1))
-            figures = estimate, low, high, len(ours.rows), share
-            found.append(Effect(names[action], "profit", segment, *figures))
+            measured = figures(ours, theirs, among, members)
+            found.append(Effect(names[action], "profit", segment, *measured))
+        for option, ours, theirs, among in option_arms(sample, members):
+            name, part, value = sample.catalogue.keys[option]
+            first = next(iter(config.actions[name].parts[part]))
+            measured = figures(ours, theirs, among, members)
+            of_parts.append(PartEffect(name, "profit", segment, *measured, part, value, first))
     notes = [sample.why_unproven] * (not sample.is_randomised)
-    return Effects(found, config.default_action, outcomes.horizon, by, sample.is_randomised, notes)
+    return Effects(
+        found, config.default_action, outcomes.horizon, by, sample.is_randomised, notes, of_parts
+    )
 
 
 def _segments(sample: Sample, feature: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -54,7 +54,7 @@ def _one_decision(
             among &= (possible | ~sample.allowed).all(1)
         elif policy.name != LOG:
             among &= possible[np.arange(len(sample)), policy.action]
-    rows = [np.flatnonzero(among & (policy.ratio > 0)) for policy in (ours, theirs)]
+    rows = [np.flatnonzero(among & (policy.ratio != 0)) for policy in (ours, theirs)]
     contrast = outcomes.contrast(
         Arm(rows[0], ours.ratio[rows[0]]), Arm(rows[1], theirs.ratio[rows[1]])
     )

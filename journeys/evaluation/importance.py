@@ -55,7 +55,9 @@ class Paths:
         """For each row, the product over the earlier rows of its journey."""
         product, rows = np.ones(len(factors)), np.flatnonzero(self.first)
         while len(rows := rows[self.followed[rows]] + 1):
-            product[rows] = np.minimum(product[rows - 1] * factors[rows - 1], _LARGEST_WEIGHT)
+            product[rows] = (product[rows - 1] * factors[rows - 1]).clip(
+                -_LARGEST_WEIGHT, _LARGEST_WEIGHT
+            )
         return product
 
     def to_go(self, by_row: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from journeys.config import Action, Config, Data, Reading, load_config, validated
+from journeys.config.actions import Option
 from journeys.config.data import PREPARED_COLUMNS
 from journeys.config.source import ConfigSource, InMemoryConfig
 from journeys.decisions.encoder import Encoder, LazyInputs
+from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions, read_decisions, read_log, spec_for_training
-from journeys.errors import InputError, counted
+from journeys.errors import InputError, counted, quoted
 from journeys.evaluation.estimates import Estimates
-from journeys.evaluation.policies import TargetPolicy, choices, taking
+from journeys.evaluation.policies import TargetPolicy, taking
 from journeys.evaluation.sample import Sample, in_holdout
 from journeys.events.log import load_log
 from journeys.io.files import read_raw_table
@@ -30,7 +32,7 @@ class Read(NamedTuple):
     source: str
     decisions: Decisions
     unfair: np.ndarray  # the rows that the model was trained on, and has no fold model for
-    fold_action: np.ndarray  # the choice of a model that never saw the row's customer, or -1
+    fold_choice: np.ndarray  # action and options, by a model that never saw the customer; or -1
     instability: float  # of those choices
     is_copy: bool  # the other rows say what those of training did
 
@@ -54,10 +56,8 @@ class Candidate:
             config = config.model_copy(update={"data": data})
         own = config.data
         if beside:
-            newer = {name: Action() for name in beside.actions if name not in config.actions}
-            config = config.model_copy(
-                update={"data": beside.data, "actions": config.actions | newer}
-            )
+            actions = self._with_actions_of(beside)
+            config = config.model_copy(update={"data": beside.data, "actions": actions})
         if isinstance(log, InMemoryConfig) or (
             isinstance(log, Path) and log.suffix.lower() in (".yaml", ".yml")
         ):
@@ -85,33 +85,55 @@ class Candidate:
             )
         training_index = load_training_index(self.folder)
         learned = training_index.among(decisions, named)
-        fold_action, is_copy = (
-            training_index.fold_actions(decisions, learned),
+        fold_choice, is_copy = (
+            training_index.fold_choices(decisions, learned),
             training_index.recur_in(decisions.take(~learned)),
         )
-        unfair, instability = learned & (fold_action < 0), float(training_index.instability[0])
-        return Read(config, raw.source, decisions, unfair, fold_action, instability, is_copy)
+        unfair, instability = (
+            learned & (fold_choice[:, 0] < 0),
+            float(training_index.instability[0]),
+        )
+        return Read(config, raw.source, decisions, unfair, fold_choice, instability, is_copy)
+
+    def _with_actions_of(self, other: Config) -> dict[str, Action]:
+        """Its own, with the other's newer actions and options, so that it can read the same log."""
+        actions = dict(self.model.config.actions)
+        for name, theirs in other.actions.items():
+            own = actions.get(name, Action(parts=theirs.parts))
+            if list(own.parts) != list(theirs.parts):
+                raise InputError(
+                    f"{self.folder} gives {quoted(name)} other parts than the model beside it, so "
+                    "no one log can judge both. Judge each against its log's policy."
+                )
+            parts = {
+                part: dict.fromkeys(options, Option()) | own.parts[part]
+                for part, options in theirs.parts.items()
+            }
+            actions[name] = own.model_copy(update={"parts": parts, "forbidden": ()})
+        return actions
 
     def policy(self, read: Read, sample: Sample, name: str = "the model") -> TargetPolicy:
         """It may choose only what the sample's catalogue and rules leave open."""
-        model, ours, default = self.model, list(sample.config.actions), sample.config.default_index
-        names, order = list(model.config.actions), np.argsort(read.decisions.source_row)
+        model, ours, order = self.model, sample.catalogue, np.argsort(read.decisions.source_row)
         rows = order[np.searchsorted(read.decisions.source_row[order], sample.decisions.source_row)]
-        position = np.array([ours.index(name) if name in ours else -1 for name in names])
-        allowed = read.decisions.allowed(len(read.config.actions))[rows, : len(names)]
-        allowed &= sample.allowed[:, position] & (position >= 0)
+        own, as_read = Catalogue(model.config), Catalogue(read.config)
+        position = own.moved_from(ours)
+        allowed = read.decisions.allowed(as_read.width)[np.ix_(rows, own.moved_from(as_read))]
+        allowed &= sample.open_columns[:, position] & (position >= 0)
         inputs = LazyInputs(model.encoder, read.decisions.values[rows])
-        chosen = choices(Estimates(model.estimator, inputs), allowed, model.config.default_index)
-        fold_action = read.fold_action[rows]
+        chosen = np.column_stack(Estimates(model.estimator, inputs, own, allowed).choices())
+        fold_choice = read.fold_choice[rows]
 
-        def taken(action: np.ndarray) -> TargetPolicy:
-            is_open = allowed[np.arange(len(rows)), action]
-            return taking(name, np.where(is_open, position[action], default), sample)
+        def taken(choice: np.ndarray) -> TargetPolicy:
+            is_open = (np.take_along_axis(allowed, choice, 1) | (choice < 0)).all(1)
+            choice = np.where(choice < 0, -1, position[choice])
+            action = np.where(is_open, choice[:, 0], ours.default)
+            return taking(name, action, sample, ours.only(action, ours.by_part(choice[:, 1:])))
 
-        if not (has_fold_action := fold_action >= 0).any():
+        if not (has_fold_choice := fold_choice[:, :1] >= 0).any():
             return taken(chosen)
-        instability = read.instability * float(has_fold_action.mean())
-        fair = taken(np.where(has_fold_action, fold_action, chosen))
+        instability = read.instability * float(has_fold_choice.mean())
+        fair = taken(np.where(has_fold_choice, fold_choice, chosen))
         return fair._replace(own=taken(chosen), instability=instability)
 
 

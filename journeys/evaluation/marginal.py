@@ -39,6 +39,11 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(cls, moves: PolicyRows) -> Self:
+        if (negative := moves.ratio < 0).any():
+            positive = cls.of(PolicyRows._make(each[~negative] for each in moves))
+            rest = PolicyRows._make(each[negative] for each in moves)
+            sums = positive.plus(cls.of(rest._replace(ratio=-rest.ratio)), -1)
+            return cls(*sums[:-1], np.array([moves.ratio.sum(), moves.ratio @ moves.ratio]))
         basis, partly = moves.basis, moves.known < 1
         weighted = basis * np.sqrt(moves.ratio)[:, None]
         gram, lost = (
@@ -108,6 +113,30 @@ def fit(
     widening = np.sqrt(max(weights @ visits.sum(0) / max(weights @ gram @ weights, 1e-300), 1))
     of_state = np.column_stack([weights, profit, step_weights, transition @ next_values])
     return FittedValues(baseline + by_step, of_state, next_values, float(widening))
+
+
+def steadied(sums: dict[int, Sums], logs: dict[int, Sums], ridge: np.ndarray) -> dict[int, Sums]:
+    """A policy's sums by fold, as departures from the log's, whose Gram matrices they then take.
+
+    Ratios average 1 in any state, so the two agree in expectation. But with negative ratios, a
+    policy's own Gram matrix can be singular by chance.
+    """
+    total = Sums.total(logs.values())
+    gram, known_gram = _with_ridge(total, ridge)
+    profit, transition = (
+        np.linalg.solve(gram, total.earned),
+        np.linalg.solve(known_gram, total.flow),
+    )
+    return {
+        fold: Sums(
+            log.gram,
+            sums[fold].earned + (log.gram - sums[fold].gram) @ profit,
+            log.known_gram,
+            sums[fold].flow + (log.known_gram - sums[fold].known_gram) @ transition,
+            np.array([log.ratios[0], sums[fold].ratios[1]]),
+        )
+        for fold, log in logs.items()
+    }
 
 
 def _thinned(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from journeys.evaluation.sample import Sample
 from journeys.maths.intervals import total_bounds
 
 # What a sample works out that does not rest on its rewards.
-_SHARED = ("customer", "inputs", "allowed", "behaviour", "propensity", "estimated", "possible")
+_SHARED = ("customer", "inputs", "open_columns", "behaviour", "propensity", "estimated", "possible")
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from journeys.decisions.encoder import blocks
-from journeys.evaluation.estimates import BLOCK_BYTES, Estimates
+from journeys.evaluation.combinations import combination_weights
+from journeys.evaluation.estimates import Estimates
 from journeys.evaluation.sample import Sample
-from journeys.learners.threads import in_threads
-from journeys.model.estimate import Estimator, choose
+from journeys.model.estimate import Estimator
 
 LOG, RANDOM = "the log's policy", "random"
 
 
 class TargetPolicy(NamedTuple):
     name: str
-    probability: np.ndarray  # of the logged action
+    probability: np.ndarray  # of the logged action; with parts, times their weight, of either sign
     propensity: np.ndarray  # the sample's, which all its policies share
     action: np.ndarray | None  # None where it draws at random
     # Where fold models chose for a model: its own choices, and how much the variance may grow.
     own: "TargetPolicy | None" = None
     instability: float = 0.0
+    options: np.ndarray | None = None  # None where it leaves the parts as the log drew them
+    pairs: np.ndarray | None = None  # as `combination_weights` gives them
 
     @property
     def ratio(self) -> np.ndarray:
@@ -37,6 +38,8 @@ class TargetPolicy(NamedTuple):
             propensity=self.propensity[kept],
             action=None if self.action is None else self.action[kept],
             own=self.own and self.own.take(kept),
+            options=None if self.options is None else self.options[kept],
+            pairs=None if self.pairs is None else self.pairs[kept],
         )
 
 
@@ -44,22 +47,24 @@ def the_logs(sample: Sample) -> TargetPolicy:
     return TargetPolicy(LOG, sample.propensity, sample.propensity, sample.decisions.action)
 
 
-def taking(name: str, action: np.ndarray, sample: Sample) -> TargetPolicy:
-    return TargetPolicy(
-        name, action == sample.decisions.action, sample.propensity, action.astype(np.int16)
-    )
+def taking(
+    name: str, action: np.ndarray, sample: Sample, options: np.ndarray | None = None
+) -> TargetPolicy:
+    same = action == sample.decisions.action
+    policy = TargetPolicy(name, same, sample.propensity, action.astype(np.int16))
+    if options is None or not (parts := sample.decisions.parts):
+        return policy
+    weights, pairs = combination_weights(action, options, parts, sample)
+    return policy._replace(probability=weights, options=options, pairs=pairs)
 
 
-def choices(estimates: Estimates, allowed: np.ndarray, default: int) -> np.ndarray:
-    def chosen(rows: slice) -> np.ndarray:
-        return choose(estimates[rows], allowed[rows], default).action
-
-    return np.concatenate(list(in_threads(chosen, blocks(*allowed.shape), BLOCK_BYTES)))
+def by_estimates(estimates: Estimates, sample: Sample, name: str) -> TargetPolicy:
+    action, options = estimates.choices()
+    return taking(name, action, sample, options)
 
 
 def of_model(estimator: Estimator, sample: Sample, name: str = "the model") -> TargetPolicy:
-    action = choices(sample.estimates(estimator), sample.allowed, sample.config.default_index)
-    return taking(name, action, sample)
+    return by_estimates(sample.estimates(estimator), sample, name)
 
 
 def cross_fitted(
@@ -72,9 +77,10 @@ def cross_fitted(
     times 2 / pi: the most of a yes-or-no choice's variance that can be linear in normal noise.
     """
     first, second = (of_model(each, sample) for each in fold_models)
-    policy = taking(
-        own.name, np.where(half, np.asarray(second.action), np.asarray(first.action)), sample
-    )
+    action, options = np.where(half, np.asarray(second.action), np.asarray(first.action)), None
+    if first.options is not None and second.options is not None:
+        options = np.where(half[:, None], second.options, first.options)
+    policy = taking(own.name, action, sample, options)
     unsettled = np.mean((first.ratio - second.ratio) ** 2) / 2
     share = min(unsettled / max(np.mean((policy.ratio - 1) ** 2), 1e-12), 1)
     return policy._replace(own=own, instability=float(2 / np.pi * share))

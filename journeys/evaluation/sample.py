@@ -9,13 +9,19 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from journeys.config import Config
-from journeys.decisions.encoder import Encoder, LazyInputs
+from journeys.decisions.encoder import Encoder, Inputs, LazyInputs
+from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions
 from journeys.errors import InputError
 from journeys.evaluation.estimates import Estimates
 from journeys.evaluation.importance import Paths
 from journeys.learners.behaviour import BehaviourPolicy, fit_behaviour
-from journeys.learners.propensity import for_trees, with_estimates
+from journeys.learners.propensity import (
+    for_trees,
+    part_propensities,
+    reference_shares,
+    with_estimates,
+)
 from journeys.learners.replay_buffer import change_rates
 from journeys.maths.intervals import standard_error, telling_size, total_bounds
 from journeys.maths.samples import numbered, some_rows
@@ -78,7 +84,7 @@ class Sample:
     @cached_property
     def paths(self) -> Paths:
         decisions = self.decisions
-        profit = decisions.reward - np.array(self.config.costs)[decisions.action]
+        profit = decisions.reward - decisions.costs(self.config)
         periods = decisions.periods if np.ptp(decisions.periods) else decisions.periods[0]
         discount = np.broadcast_to(self.config.discount**periods, len(self))
         return Paths(decisions.first, decisions.ended, profit, discount)
@@ -108,16 +114,29 @@ class Sample:
         return self.decisions.inputs(self.encoder)
 
     def estimates(self, estimator: Estimator) -> Estimates:
-        return self._kept.get(id(estimator)) or Estimates(estimator, self.inputs)
+        return self._kept.get(id(estimator)) or self.estimates_at(estimator, self.inputs)
+
+    def estimates_at(self, estimator: Estimator, inputs: Inputs, keeps: bool = False) -> Estimates:
+        """For its rows as other inputs describe them."""
+        return Estimates(estimator, inputs, self.catalogue, self.open_columns, keeps)
 
     def keep_estimates(self, estimator: Estimator) -> None:
         """For an estimator that will be asked about each row several times."""
         if id(estimator) not in self._kept:
-            self._kept[id(estimator)] = Estimates(estimator, self.inputs, len(self.config.actions))
+            self._kept[id(estimator)] = self.estimates_at(estimator, self.inputs, keeps=True)
 
     @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.config)
+
+    @cached_property
+    def open_columns(self) -> np.ndarray:
+        """The allowed actions, and then the allowed options. [rows, K]"""
+        return self.decisions.allowed(self.catalogue.width)
+
+    @property
     def allowed(self) -> np.ndarray:
-        return self.decisions.allowed(len(self.config.actions))
+        return self.open_columns[:, : len(self.config.actions)]
 
     @cached_property
     def behaviour(self) -> BehaviourPolicy:
@@ -126,13 +145,24 @@ class Sample:
 
     @cached_property
     def propensity(self) -> np.ndarray:
-        if not self.estimated.any():  # and so no behaviour policy need be fitted
+        if not np.isnan(
+            self.decisions.propensity
+        ).any():  # and so no behaviour policy need be fitted
             return self.decisions.propensity
         return with_estimates(self.decisions, self.behaviour)
 
     @cached_property
+    def part_propensity(self) -> np.ndarray:
+        """Of each row's options, given its action."""
+        return part_propensities(self.decisions, self.propensity, lambda: self.behaviour)
+
+    @cached_property
+    def reference(self) -> np.ndarray:
+        return reference_shares(self.decisions, self.part_propensity)
+
+    @cached_property
     def estimated(self) -> np.ndarray:
-        return np.isnan(self.decisions.propensity)
+        return self.decisions.unlogged
 
     @cached_property
     def possible(self) -> np.ndarray:
@@ -187,7 +217,9 @@ class Sample:
         """What the logged rewards could add up to within the horizon."""
         discount = self.paths.discount[self.paths.followed].max(initial=0)
         length = float((discount ** np.arange(self.horizon)).sum())
-        return total_bounds(self.decisions.reward, self.config.costs, length)
+        return total_bounds(
+            self.decisions.reward, self.decisions.cost_range(self.config.costs), length
+        )
 
     @cached_property
     def reward_size(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from journeys.decisions.encoder import blocks
-from journeys.evaluation.policies import LOG, TargetPolicy
+from journeys.evaluation.policies import LOG, TargetPolicy, taking
 from journeys.evaluation.sample import CERTAIN, LEAST_EVIDENCE, Sample
 from journeys.learners.propensity import for_trees
 from journeys.maths.intervals import standard_error, telling_size
@@ -26,6 +26,8 @@ def support_of(policy: TargetPolicy, sample: Sample) -> Support:
     """A log gives only the taken action's propensity, so there are three ways to tell."""
     if policy.name == LOG:
         return Support(0.0, [])
+    if policy.options is not None and policy.action is not None:
+        return _with_parts(policy, policy.action, policy.options, sample)
     if sample.split_once:  # a policy is followed only as long as it keeps to its first choice
         first, reach = sample.paths.first, sample.paths.product_before(policy.ratio)
         start = support_of(policy.take(first), replace(sample.take(first), split_once=False))
@@ -40,18 +42,34 @@ def support_of(policy: TargetPolicy, sample: Sample) -> Support:
         untried |= seems
     if policy.action is not None:
         untried |= _in_untried_segments(policy.action, sample)
-    # Where every choice had support, the ratios average 1.
-    ratio = policy.ratio
-    unseen = telling_size(ratio) or 1 / sample.propensity.min()
-    error = np.hypot(standard_error(ratio, sample.customer), 2 * unseen / len(sample))
-    leeway = 0.1 if sample.estimated.any() else 0.01  # logged propensities are often rounded
-    shortfall = 1 - ratio.mean()
-    missing = max(untried.mean(), shortfall if shortfall > 4 * error + leeway else 0)
+    missing = max(untried.mean(), _shortfall(policy.ratio, sample))
     if policy.action is None:
         return Support(float(missing), [])
     counts, names = np.bincount(policy.action[untried]), list(sample.config.actions)
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     return Support(float(missing), [names[position] for position in order])
+
+
+def _with_parts(
+    policy: TargetPolicy, action: np.ndarray, options: np.ndarray, sample: Sample
+) -> Support:
+    whole = support_of(taking(policy.name, action, sample), sample)
+    untried = sample.catalogue.marked(action, options)
+    untried &= ~np.asarray(sample.behaviour.possible_options)
+    untried[:, : sample.catalogue.actions] = False
+    counts = untried.sum(0)
+    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    missing = max(whole.missing, untried.any(1).mean(), _shortfall(policy.ratio, sample))
+    return Support(float(missing), [*whole.actions, *(sample.catalogue.names[at] for at in order)])
+
+
+def _shortfall(ratio: np.ndarray, sample: Sample) -> float:
+    """Where every choice had support, the ratios average 1."""
+    unseen = telling_size(ratio) or 1 / sample.propensity.min()
+    error = np.hypot(standard_error(ratio, sample.customer), 2 * unseen / len(sample))
+    leeway = 0.1 if sample.estimated.any() else 0.01  # logged propensities are often rounded
+    shortfall = float(1 - ratio.mean())
+    return shortfall if shortfall > 4 * error + leeway else 0
 
 
 def _in_untried_segments(action: np.ndarray, sample: Sample) -> np.ndarray:

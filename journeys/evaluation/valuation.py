@@ -43,6 +43,7 @@ class Valuation:
     largest_weights: list[float]  # as multiples of the mean weight
     one_more_reward: float  # how far a rare reward on a heavy row would move the value
     own: dict[str, np.ndarray] | None = None  # the doubly robust terms of the policy's `own`
+    between_parts: np.ndarray | None = None  # what effects that do not add up would add
 
 
 def value_policies(
@@ -66,10 +67,10 @@ def value_policies(
             readings = [_Reading(each, sample, fits.pop(0)) for each in group]
             _read(readings, folds, step)
             if not number:
-                surprise = _later_surprises(sample, readings[0].values())
-                yield readings.pop(0).valuation(surprise)
+                surprise, later = _surprises(sample, readings[0].values())
+                yield readings.pop(0).valuation(surprise, later)
             each_once = (readings.pop(0) for _ in range(len(readings)))
-            finish = partial(_Reading.valuation, later_surprise=surprise)
+            finish = partial(_Reading.valuation, surprise=surprise, later_surprise=later)
             for valuation in in_threads(finish, each_once, 60 * len(sample)):
                 step()
                 yield valuation
@@ -148,6 +149,9 @@ def _fits(policies: Sequence[TargetPolicy], folds: _Folds, step: Callable[[], No
         step()
 
     usual = basis.ridge + _LEFT_OUT * basis.is_pattern
+    for number, policy in enumerate(everyone):
+        if policy.pairs is not None:
+            sums[number] = marginal.steadied(sums[number], sums[0], usual)
     ridges = usual, usual + _LEFT_OUT * basis.is_distant, basis.ridge
     nothing = np.zeros((folds.sample.horizon, width))
 
@@ -175,15 +179,15 @@ def _fits(policies: Sequence[TargetPolicy], folds: _Folds, step: Callable[[], No
     return fits
 
 
-def _later_surprises(sample: Sample, value: np.ndarray) -> np.ndarray:
-    """What followed each row's next state, less the value that the state promised under the log.
+def _surprises(sample: Sample, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's TD error under the log, and the sum of those that follow it.
 
-    If the state holds all that an action changes, the action cannot foretell this.
+    If the state holds all that an action changes, the action cannot foretell the second.
     """
     paths = sample.paths
     error = paths.profit + paths.followed * paths.discount * np.roll(value, -1) - value
     error *= paths.followed | paths.ended | (paths.step == sample.horizon - 1)
-    return paths.to_go(error, paths.discount) - error
+    return error, paths.to_go(error, paths.discount) - error
 
 
 class _Reading:
@@ -201,7 +205,7 @@ class _Reading:
 
     def add(self, block: _Block) -> None:
         (fold, rows, columns), paths = block, self._sample.paths
-        taken, first = self._policy.probability[rows] > 0, paths.first[rows]
+        taken, first = self._policy.probability[rows] != 0, paths.first[rows]
         journey, strayed = np.cumsum(first) - 1, np.cumsum(~taken) - ~taken
         # Values are read only as far as a journey has followed the policy.
         read = strayed == strayed[first][journey]
@@ -230,15 +234,18 @@ class _Reading:
     def _weight_figures(self) -> tuple[float, list[float], float]:
         sample, ratio = self._sample, self._policy.ratio
         by_state = [self._weights[row] for row in sorted(self._weights)]
-        weights = np.abs(np.concatenate(by_state)) if sample.horizon > 1 else ratio[ratio > 0]
+        weights = (
+            np.abs(np.concatenate(by_state)) if sample.horizon > 1 else np.abs(ratio[ratio != 0])
+        )
+        cancelled = (ratio.sum() / (np.abs(ratio).sum() or 1)) ** 2  # by negative ratios
         mean_weight = weights.sum() / len(sample) or 1.0
         return (
-            effective_size(weights),
+            effective_size(weights) * float(cancelled),
             (np.sort(weights)[:-6:-1] / mean_weight).tolist(),
             telling_size(weights) * sample.reward_size / self._terms.shape[1],
         )
 
-    def valuation(self, later_surprise: np.ndarray) -> Valuation:
+    def valuation(self, surprise: np.ndarray, later_surprise: np.ndarray) -> Valuation:
         policy, paths, (full, short, by_contacts) = self._policy, self._sample.paths, self._terms
         terms = {
             PER_DECISION: importance.per_decision(paths, policy.ratio),
@@ -256,6 +263,9 @@ class _Reading:
             float(np.mean([fit.widening for fit in self._fits[0].values()])),
             *self._weight_figures(),
             own=self._own._doubly_robust() if self._own else None,
+            between_parts=None
+            if policy.pairs is None
+            else paths.totals(paths.worth * policy.pairs / policy.propensity * surprise),
         )
 
 

@@ -104,6 +104,8 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
                 "Weighting whole paths gives another answer, so the features seem to miss "
                 "something that actions change. The interval covers both answers."
             )
+    if not same and any(each.between_parts is not None for each in (ours, theirs)):
+        lift = _allowing_for_pairs(lift, ours, theirs, sample, notes)
     if verdict.cross_fitted:
         lift = _allowing_for_refit(lift, ours, theirs, headline, sample)
     # The few states with no evidence may be worth twice what was assumed, or nothing.
@@ -229,6 +231,21 @@ def _allowing_for_bias(
     if shift.mean() < -Z * _error(shift, sample):
         ends.append(sampled.low + float(shift.mean()))
     return sampled.holding(estimate - margin, estimate + margin, *ends), too_much
+
+
+def _allowing_for_pairs(
+    lift: Interval, ours: Valuation, theirs: Valuation, sample: Sample, notes: list[str]
+) -> Interval:
+    """The weights take parts' effects to add up. Pairs of options check that, and add a note."""
+    first, second = (0 if v.between_parts is None else v.between_parts for v in (ours, theirs))
+    terms = np.asarray(first - second)
+    gap, margin = float(terms.mean()), Z * _error(terms, sample)
+    if abs(gap) <= margin:
+        notes.append("The lift takes the parts' effects to add up, which the log does not deny.")
+        return lift
+    notes.append("The parts' effects do not simply add up, so the interval allows for their pairs.")
+    margin = math.hypot(margin, (lift.high - lift.low) / 2)
+    return lift.holding(lift.estimate + gap - margin, lift.estimate + gap + margin)
 
 
 def _allowing_for_refit(

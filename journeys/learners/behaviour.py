@@ -36,12 +36,14 @@ class BehaviourPolicy:
     held_out_propensity: np.ndarray  # by a fit that never saw the customer; NaN on most rows
     possible: np.ndarray  # [rows, actions] the action had support
     follows_dates: bool  # the date tells the action, beyond the features
+    of_parts: np.ndarray | None = None  # [rows] the estimate for the options, given the action
+    possible_options: np.ndarray | None = None  # [rows, K] false for an option with no support
 
     def take(self, kept: np.ndarray) -> Self:
         if kept.all():
             return self
-        propensities = self.propensity[kept], self.held_out_propensity[kept]
-        return type(self)(*propensities, self.possible[kept], self.follows_dates)
+        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, **{name: each[kept] for name, each in arrays.items()})
 
 
 def least_propensity(actions: int) -> float:
@@ -52,11 +54,42 @@ def least_propensity(actions: int) -> float:
 def fit_behaviour(
     decisions: Decisions, encoder: Encoder, actions: int, progress: Progress = silent
 ) -> BehaviourPolicy:
+    """Parts are fitted in turn, each as a choice that may follow from those before it."""
+    policy = _fit_choice(decisions, encoder, actions, progress)
+    if not (parts := decisions.parts):
+        return policy
+    catalogue, propensity = parts.catalogue, np.ones(len(decisions))
+    possible = np.ones((len(decisions), catalogue.width), bool)
+    allowed = decisions.allowed(catalogue.width) | catalogue.marked(decisions.action, parts.options)
+    for number, rows, is_open in catalogue.in_turn(decisions.action, parts.options, allowed):
+        part, unknown = catalogue.parts[number], np.full(len(rows), np.nan)
+        if not len(rows):
+            continue
+        theirs = replace(
+            decisions.take(decisions.action == part.action),
+            action=parts.options[rows, number].astype(int) - part.columns.start,
+            limits=[is_open],
+            propensity=unknown,
+        )
+        earlier = parts.options[rows, :number][:, catalogue.part_owner[:number] == part.action]
+        fitted = _fit_choice(theirs, encoder, len(part.values), progress, earlier)
+        propensity[rows] *= fitted.propensity
+        possible[rows, part.columns] = fitted.possible | ~is_open
+    return replace(policy, of_parts=propensity, possible_options=possible)
+
+
+def _fit_choice(
+    decisions: Decisions,
+    encoder: Encoder,
+    actions: int,
+    progress: Progress,
+    earlier: np.ndarray | None = None,
+) -> BehaviourPolicy:
     is_held = folds_of(decisions.customer, 3) == 0
     most = min(_FITTED_ROWS, _FITTED_CELLS // actions)
     seen, held = (np.flatnonzero(mask) for mask in (~is_held, is_held))
     seen, held = seen[some_rows(len(seen), most)], held[some_rows(len(held), most)]
-    log, best = _Log(decisions, encoder, actions, ~is_held), _Candidate()
+    log, best = _Log(decisions, encoder, actions, ~is_held, earlier), _Candidate()
     rows, least = np.append(seen, held), least_propensity(actions)
     held_out = np.full(len(decisions), np.nan, np.float32)
     is_telling = len(decisions) >= _LEAST_ROWS and len(np.unique(log.classes[seen])) > 1
@@ -163,10 +196,16 @@ class _Log:
     """What the rule may have known at each row."""
 
     def __init__(
-        self, decisions: Decisions, encoder: Encoder, actions: int, counted: np.ndarray
+        self,
+        decisions: Decisions,
+        encoder: Encoder,
+        actions: int,
+        counted: np.ndarray,
+        earlier: np.ndarray | None,
     ) -> None:
         self._decisions, self._inputs = decisions, decisions.inputs(encoder)
         action, date = decisions.action, decisions.date
+        self._options = [] if earlier is None else [_commonest(each) for each in earlier.T]
         self._allowed = decisions.allowed(actions)
         self._allowed[np.arange(len(action)), action] = True
         self._counts = np.bincount(action, minlength=actions)
@@ -188,7 +227,7 @@ class _Log:
 
     def columns(self, rows: np.ndarray, candidate: _Candidate) -> np.ndarray:
         """With the candidate's scores last, if it has any."""
-        parts = [self._inputs[rows]]
+        parts = [self._inputs[rows], *(each[rows] for each in self._options)]
         if candidate.remembers:
             last = self.classes[rows - 1, None] == np.arange(self._earlier.shape[1])
             parts += [last & self._has_past[rows, None], self._earlier[rows]]
@@ -221,6 +260,14 @@ class _Log:
 
         list(in_threads(fill, blocks(len(rows)), 200_000 * (len(self._inputs.encoder.owners) + 50)))
         return probabilities, [leaf, *[self._decisions.date[rows]] * candidate.dated]
+
+
+def _commonest(option: np.ndarray) -> np.ndarray:
+    """A column for each of an earlier part's commonest options."""
+    return np.asarray(
+        option[:, None]
+        == np.argsort(-np.bincount(option), kind="stable")[: min(_CLASSES, len(np.unique(option)))]
+    )
 
 
 def _structures(log: _Log, seen: np.ndarray, plain: _Candidate) -> Iterator[_Candidate]:

@@ -1,5 +1,6 @@
 """Propensities: the stated ones where the log bears them out, and estimates for the rest."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from journeys.decisions.encoder import Encoder
 from journeys.decisions.table import Decisions
 from journeys.errors import InputError, quoted
 from journeys.learners.behaviour import BehaviourPolicy, fit_behaviour
-from journeys.maths.intervals import standard_error
+from journeys.maths.intervals import effective_size, standard_error
 from journeys.progress import Progress, silent
 
 _SURE = 4  # standard errors
@@ -53,12 +54,61 @@ def with_estimates(decisions: Decisions, behaviour: BehaviourPolicy) -> np.ndarr
     return np.where(unlogged, behaviour.propensity, decisions.propensity)
 
 
+def part_propensities(
+    decisions: Decisions, propensity: np.ndarray, behaviour: Callable[[], BehaviourPolicy]
+) -> np.ndarray:
+    """The probability of each row's options given its action, whose own is `propensity`."""
+    if not (parts := decisions.parts):
+        return np.broadcast_to(1.0, len(decisions))
+    found = np.where((parts.options < 0).all(1), 1, parts.joint / propensity)
+    if (unlogged := np.isnan(found)).any():
+        found[unlogged] = np.asarray(behaviour().of_parts)[unlogged]
+    return found
+
+
+def part_weights(
+    decisions: Decisions, part_propensity: np.ndarray, reference: np.ndarray | None = None
+) -> np.ndarray:
+    """Under these, each action's parts look drawn independently of everything. They average 1."""
+    if not (parts := decisions.parts):
+        return np.ones(len(decisions))
+    catalogue, weights = parts.catalogue, 1 / part_propensity
+    reference = reference_shares(decisions, part_propensity) if reference is None else reference
+    allowed = decisions.allowed(catalogue.width)
+    for number, rows, is_open in catalogue.in_turn(decisions.action, parts.options, allowed):
+        columns = catalogue.parts[number].columns
+        option = parts.options[rows, number]
+        own = reference[option] * is_open[np.arange(len(rows)), option - columns.start]
+        weights[rows] *= own / (is_open @ reference[columns]).clip(min=1e-300)
+    return weights
+
+
+def reference_shares(decisions: Decisions, part_propensity: np.ndarray) -> np.ndarray:
+    """The mix of options to weight rows to: the log's own or an even one, whichever is nearer. [K]
+
+    A log that mostly exploits has uneven shares, but it is the even draws that compare options.
+    """
+    assert decisions.parts
+    options, width = decisions.parts.options, decisions.parts.catalogue.width
+    counts = np.bincount(options[options >= 0], minlength=width)
+    return min(
+        (counts + 1e-9, (counts > 0) + 1e-9),
+        key=lambda each: -effective_size(part_weights(decisions, part_propensity, each)),
+    )
+
+
 def _contradiction(decisions: Decisions, behaviour: BehaviourPolicy, names: list[str]) -> str:
     """Why the stated propensities cannot be those of the actions taken, and the cure; or ""."""
     drawn = ~decisions.repeats
     decisions, behaviour = decisions.take(drawn), behaviour.take(drawn)
     action, propensity = decisions.action, decisions.propensity
-    if (common := too_common(action, propensity)) is not None:
+    if (common := too_common(action, propensity)) is None and decisions.parts:
+        # Under an even mix of combinations, theirs must pass the same test.
+        even = np.ones(decisions.parts.catalogue.width)
+        common = too_common(
+            action, 1 / part_weights(decisions, decisions.parts.joint, even).clip(min=1e-9)
+        )
+    if common is not None:
         reason = f"{names[common]!r} was taken more often than its logged propensities allow"
     elif too_high(action, propensity):
         reason = "the logged propensities are too high for a choice among actions"

@@ -10,11 +10,13 @@ from journeys.config import Config
 from journeys.decisions.dates import mix_varies
 from journeys.decisions.eligibility import combined
 from journeys.decisions.encoder import Encoder, LazyInputs, blocks
+from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions
 from journeys.learners.behaviour import BehaviourPolicy, fit_behaviour
 from journeys.learners.date_effects import date_effects
-from journeys.learners.propensity import with_estimates
+from journeys.learners.propensity import part_propensities, with_estimates
 from journeys.maths.intervals import total_bounds
+from journeys.model.estimate import Choice, Estimator, choose_with_parts
 from journeys.model.q_table import States
 
 _MAX_DONORS = 4_000  # an action; keeps the search linear in the log's size
@@ -31,6 +33,7 @@ class ReplayBuffer:
     profit: np.ndarray  # [transitions]: the reward less the action's cost
     discount: np.ndarray  # [transitions]: 0 where the journey ended
     propensity: np.ndarray  # [transitions]: estimated where `decisions` has none
+    part_propensity: np.ndarray  # [transitions]: of the options, given the action
     next_state: np.ndarray  # [transitions]
     next_action: np.ndarray  # [transitions]
     behaviour: BehaviourPolicy | None  # where it has been fitted
@@ -42,6 +45,14 @@ class ReplayBuffer:
     def action(self) -> np.ndarray:
         return self.decisions.action
 
+    def choice(self, estimator: Estimator, rows: np.ndarray, config: Config) -> Choice:
+        """What a learner would choose in these logged states."""
+        catalogue = Catalogue(config)
+        allowed = combined(
+            [each[rows] for each in self.decisions.limits], len(rows), catalogue.width
+        )
+        return choose_with_parts(estimator.estimate(self.inputs[rows]), allowed, catalogue)[0]
+
     @property
     def action_counts(self) -> np.ndarray:
         return np.bincount(self.action, minlength=self.allowed.shape[1])
@@ -50,7 +61,7 @@ class ReplayBuffer:
         """What the logged rewards could add up to, over a journey of any length."""
         with np.errstate(divide="ignore"):
             longest = float(1 / (1 - self.discount.max()))
-        return total_bounds(self.decisions.reward, costs, longest)
+        return total_bounds(self.decisions.reward, self.decisions.cost_range(costs), longest)
 
     def without_date_effects(self, states: States | np.ndarray) -> Self:
         """With each profit as on an average date, so that no action gets a busy week's credit.
@@ -118,14 +129,19 @@ def fill_buffer(
     periods[cut_off] = periods[donor]
     if not behaviour and np.isnan(decisions.propensity).any():
         behaviour = fit_behaviour(decisions, encoder, actions)
+    propensity = with_estimates(decisions, behaviour) if behaviour else decisions.propensity
+    of_parts = part_propensities(
+        decisions, propensity, lambda: behaviour or fit_behaviour(decisions, encoder, actions)
+    )
     inputs = inputs.extended(moved(decisions.values))
     return ReplayBuffer(
         decisions.with_inputs(inputs.take(slice(len(rows)))),  # so that the caller's can be freed
         inputs=inputs,
         allowed=np.vstack([decisions.allowed(actions), future_allowed]),
-        profit=decisions.reward - np.array(config.costs)[decisions.action],
+        profit=decisions.reward - decisions.costs(config),
         discount=np.where(decisions.ended | (config.discount == 0), 0.0, config.discount**periods),
-        propensity=with_estimates(decisions, behaviour) if behaviour else decisions.propensity,
+        propensity=propensity,
+        part_propensity=of_parts,
         next_state=next_state,
         next_action=next_action,
         behaviour=behaviour,

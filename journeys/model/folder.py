@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,7 +22,7 @@ from journeys.model.estimate import Estimator
 from journeys.model.exchange import exchange
 from journeys.model.network import Network
 from journeys.model.one_step_models import OneStep, one_step_from
-from journeys.model.q_table import Table
+from journeys.model.q_table import Table, WithTableOptions
 from journeys.version import VERSION
 
 if TYPE_CHECKING:
@@ -59,9 +60,14 @@ class Model:
     calibration: Calibration | None = None  # of the gains that it forecasts
     version: str = ""  # of a saved model: the start of its checksum
 
-    @property
+    @cached_property
     def estimator(self) -> Estimator:
-        return self.network or self.bandit or self.table
+        """It gives a column for each action, and then for each option of their parts."""
+        learner, table = self.network or self.bandit, self.table
+        learned_options = self.network and len(self.network.supported) > len(self.config.actions)
+        if learner and table.options and not learned_options:
+            return WithTableOptions(learner, table.states, table.options)
+        return learner or table
 
     @property
     def learner(self) -> str:

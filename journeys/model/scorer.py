@@ -16,9 +16,11 @@ import numpy as np
 
 from journeys.decisions.eligibility import allowed_actions
 from journeys.decisions.encoder import LazyInputs
+from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError, naming_arguments
-from journeys.model.estimate import Choice, choose
+from journeys.model.estimate import Choice, choose_with_parts
 from journeys.model.folder import Model, load_model
+from journeys.model.network import Network
 from journeys.model.single_record import UNSURE, Shortcut
 
 if TYPE_CHECKING:
@@ -39,7 +41,7 @@ class Scorer:
         """`ids` are the names that the customer column may have; by default, the model's."""
         self.model = model
         self.actions = list(model.config.actions)
-        data = model.config.data
+        self.catalogue, data = Catalogue(model.config), model.config.data
         sources = [data.customers, data, *data.events] if data.events else [data]
         own = [source.customer for source in sources if source] + [data.roles.get("customer")]
         self.ids = list(ids or dict.fromkeys(filter(None, own)))
@@ -57,7 +59,7 @@ class Scorer:
     def score(
         self, frame: pd.DataFrame, events: Events | None = None, at: Moment | None = None
     ) -> pd.DataFrame:
-        """Gives `q_<action>`, `action` and `cautious` for each row, on the frame's index.
+        """Gives `q_<action>`, `action`, any parts and `cautious` for each row, on the same index.
 
         Args:
             frame: Customers, with the model's features as raw columns.
@@ -69,8 +71,9 @@ class Scorer:
 
         raw = RawTable.of(frame, self.column_spec(events, at), "the DataFrame")
         raw, ended = self.with_history(raw, events, at)
-        network = self.model.network
-        values, allowed = self.read(raw, network.read_inputs if network else None)
+        network = self.model.estimator
+        inputs = network.read_inputs if isinstance(network, Network) else None
+        values, allowed = self.read(raw, inputs)
         return self._as_frame(raw, values, allowed, ended, frame.index)
 
     def best(self, record: Mapping[str, object]) -> str:
@@ -83,6 +86,19 @@ class Scorer:
             return self.actions[self._shortcut.best(record)]
         except UNSURE:
             return self.actions[self.choose(self.as_raw_table(record)).action[0]]
+
+    def best_with_parts(self, record: Mapping[str, object]) -> dict[str, str | None]:
+        """Gives `action`, and the value of each part; None where that action has no such part.
+
+        Args:
+            record: The model's features by name, as raw values.
+        """
+        try:
+            choice, options = self._shortcut.in_full(record)
+        except UNSURE:
+            choice, options = self.choose_with_parts(*self.read(self.as_raw_table(record)))
+        values = self.catalogue.values_of(options)
+        return {"action": self.actions[choice.action[0]]} | {k: v[0] for k, v in values.items()}
 
     @cached_property
     def _shortcut(self) -> Shortcut:
@@ -103,7 +119,7 @@ class Scorer:
         return RawTable.of(frame, self.column_spec(events, at), "the record")
 
     def choose(self, raw: RawTable) -> Choice:
-        return self._choose(*self.read(raw))
+        return self.choose_with_parts(*self.read(raw))[0]
 
     def column_spec(self, events: Events | None, at: Moment | None) -> ColumnSpec:
         from journeys.io.column_spec import ColumnSpec
@@ -127,15 +143,18 @@ class Scorer:
     def read(
         self, raw: RawTable, inputs: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
+        """The features, and which of the catalogue's actions and options are allowed."""
         config = self.model.config
         raw = replace(raw, usual_decimal=config.data.decimal)
-        allowed = allowed_actions(raw, config)
+        allowed = allowed_actions(raw, config, self.catalogue.width)
         return self.model.encoder.read(raw, inputs), allowed
 
-    def _choose(self, values: np.ndarray, allowed: np.ndarray) -> Choice:
+    def choose_with_parts(
+        self, values: np.ndarray, allowed: np.ndarray
+    ) -> tuple[Choice, np.ndarray]:
         estimate = self.model.estimator.estimate(LazyInputs(self.model.encoder, values))
-        q, action, cautious = choose(estimate, allowed, self.model.config.default_index)
-        return Choice(self.model.bounded(q), action, cautious)
+        choice, options = choose_with_parts(estimate, allowed, self.catalogue)
+        return choice._replace(q=self.model.bounded(choice.q)), options
 
     def with_history(
         self, raw: RawTable, events: Events | None, at: Moment | None
@@ -164,13 +183,18 @@ class Scorer:
         ended: np.ndarray,
         index: pd.Index,
     ) -> pd.DataFrame:
+        import pandas as pd
+
         from journeys.io.ids import id_column
         from journeys.model.scores import scores_table
 
         allowed[ended] = False
-        choice = self._choose(values, allowed)
+        choice, options = self.choose_with_parts(values, allowed)
         choice.cautious[ended] = False
-        return scores_table(choice, self.actions, raw, id_column(raw, self.ids), index)
+        scores = scores_table(choice, self.actions, raw, id_column(raw, self.ids), index)
+        for name, chosen in self.catalogue.values_of(options).items():
+            scores.insert(scores.shape[1] - 1, name, pd.array(chosen, "str"))
+        return scores
 
     def notes_on(self, unseen: Mapping[str, float], rows: int) -> list[str]:
         """`unseen` is what the encoder counted in so many rows."""

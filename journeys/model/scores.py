@@ -30,6 +30,11 @@ def scores_table(
     return create_dataframe_from_blocks(blocks, index.view(), titles.view())
 
 
+def is_scores(header: list[str]) -> bool:
+    """Whether a table has the columns that `score` writes."""
+    return header[-1:] == ["cautious"] and "action" in header
+
+
 @lru_cache(64)
 def _labels(
     actions: tuple[str, ...], id_column: str | None

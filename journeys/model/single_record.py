@@ -16,8 +16,9 @@ from numpy import add, minimum, multiply, tanh
 from journeys.config import Range
 from journeys.decisions.eligibility import acceptance
 from journeys.decisions.encoder import CategoryCode
+from journeys.decisions.parts import Catalogue
 from journeys.io.names import LARGEST_NUMBER, text_form
-from journeys.model.estimate import choose
+from journeys.model.estimate import Choice, choose_with_parts
 from journeys.model.folder import Model
 from journeys.model.network import Network
 
@@ -35,8 +36,10 @@ UNSURE = (NeedsFullPath, KeyError, TypeError, OverflowError)
 
 class Shortcut:
     def __init__(self, model: Model) -> None:
-        config, encoder, network = model.config, model.encoder, model.network
-        self._config, self._estimator, self._network = config, model.estimator, network
+        config, encoder, self._catalogue = model.config, model.encoder, Catalogue(model.config)
+        network = model.network if model.network is model.estimator else None
+        self._config, self._estimator = config, model.estimator
+        self._network = None if self._catalogue.parts else network  # one maximum picks no parts
         owners = np.append(encoder.owners, -1)  # with no feature, the one input has no owner
         self._inputs = network.read_inputs if network else np.arange(len(encoder.owners))
         read = set(owners[self._inputs].tolist())
@@ -58,7 +61,7 @@ class Shortcut:
             if feature in read
         ]
         self._ranges, self._lists = [], []
-        for position, action in enumerate(config.actions.values()):
+        for position, action in enumerate(self._catalogue.settings):
             for column, rule in action.eligible.items():
                 if isinstance(rule, Range):
                     self._ranges.append((position, column, *rule.bounds))
@@ -75,6 +78,28 @@ class Shortcut:
 
     def best(self, record: Mapping[str, Any]) -> int:
         """Raises one of UNSURE where the record needs the full reader."""
+        inputs, closed = self._read(record)
+        if self._network:
+            try:
+                forward = self._idle.pop()
+            except IndexError:
+                forward = OneRow(self._network)
+            assured = forward.assured(inputs)
+            self._idle.append(forward)
+            for action in closed:
+                assured[action] = -inf
+            action = assured.index(first := max(assured))
+            assured[action] = -inf
+            if first - max(assured) > _NEAR_TIE * abs(first) + self._rounding:
+                return action
+        return int(self._as_in_a_batch(inputs, closed)[0].action[0])
+
+    def in_full(self, record: Mapping[str, Any]) -> tuple[Choice, np.ndarray]:
+        """The choice with its options. It raises as `best` does."""
+        return self._as_in_a_batch(*self._read(record))
+
+    def _read(self, record: Mapping[str, Any]) -> tuple[list[float], list[int]]:
+        """The read inputs, and the columns that are closed."""
         if not self._is_whole or (self._may_list_actions and len(record) > len(self._columns)):
             raise NeedsFullPath
         for name in self._unread:
@@ -99,30 +124,14 @@ class Shortcut:
                 inputs += (0.0, 1.0) if flags_missing else (0.0,)
         for name, encoded in self._categories:
             inputs += encoded(record[name])
-        closed = self._closed(record) if self._ranges or self._lists else self._unvalued
+        return inputs, self._closed(record) if self._ranges or self._lists else self._unvalued
 
-        if self._network:
-            try:
-                forward = self._idle.pop()
-            except IndexError:
-                forward = OneRow(self._network)
-            assured = forward.assured(inputs)
-            self._idle.append(forward)
-            for action in closed:
-                assured[action] = -inf
-            action = assured.index(first := max(assured))
-            assured[action] = -inf
-            if first - max(assured) > _NEAR_TIE * abs(first) + self._rounding:
-                return action
-        return self._as_in_a_batch(inputs, closed)
-
-    def _as_in_a_batch(self, read: list[float], closed: list[int]) -> int:
+    def _as_in_a_batch(self, read: list[float], closed: list[int]) -> tuple[Choice, np.ndarray]:
         inputs = np.zeros((1, self._width), np.float32)
         inputs[0, self._inputs] = read
-        allowed = np.ones((1, len(self._config.actions)), bool)
+        allowed = np.ones((1, self._catalogue.width), bool)
         allowed[0, closed] = False
-        estimate = self._estimator.estimate(inputs)
-        return int(choose(estimate, allowed, self._config.default_index).action[0])
+        return choose_with_parts(self._estimator.estimate(inputs), allowed, self._catalogue)
 
     def _closed(self, record: Mapping[str, Any]) -> list[int]:
         closed = self._unvalued.copy()

@@ -34,7 +34,7 @@ def action_time_series(model: Model, observed: Observed) -> list[TimeSeries]:
     inputs = LazyInputs(model.encoder, decisions.values[rows])
     allowed, action, lost = decisions.allowed(len(names))[rows], decisions.action[rows], []
     for some in blocks(len(rows)):
-        q = model.estimator.estimate(inputs[some]).q
+        q = model.estimator.estimate(inputs[some]).q[:, : len(names)]
         best = np.fmax.reduce(np.where(allowed[some], q, np.nan), 1)
         lost.append(np.fmax(best - q[np.arange(len(q)), action[some]], 0))
     regret = np.bincount(stretch[rows], np.concatenate(lost), len(labels)).cumsum()

@@ -46,9 +46,12 @@ class Observed:
     notes: Sequence[str] = ()  # on the propensities
 
     def training_index(
-        self, fold_action: np.ndarray | None = None, instability: float = 0.0
+        self,
+        fold_action: np.ndarray | None = None,
+        instability: float = 0.0,
+        fold_options: np.ndarray | None = None,
     ) -> TrainingIndex:
-        return TrainingIndex.of(self.logged, self.learned, fold_action, instability)
+        return TrainingIndex.of(self.logged, self.learned, fold_action, instability, fold_options)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +111,7 @@ def from_log(log: Log, rng: np.random.Generator, progress: Progress = silent) ->
 def _compacted(raw: RawTable, config: Config) -> RawTable:
     """A number stays text if a rule or a role reads it too, perhaps in another way."""
     roles, features = config.data.roles, config.features
-    shared = set(roles.values()).union(*(action.eligible for action in config.actions.values()))
+    shared = set(roles.values()).union(*config.conditions.values())
     numbers = [name for name in features.all_numbers if name not in shared]
     others = [
         name for name in raw.columns if name not in (roles.get("customer"), roles.get("time"))
@@ -193,7 +196,8 @@ def _history_rows(log: RawTable, history: Decisions, config: Config) -> pd.DataF
         customer=-np.cumsum(history.first),
         time=np.arange(len(rows)),
         action=np.array(list(config.actions))[history.action],
-        propensity=history.propensity,
+        **(history.parts.catalogue.values_of(history.parts.options) if history.parts else {}),
+        propensity=np.fmin(history.propensity, history.parts.joint if history.parts else np.nan),
         reward=history.reward,
         ended=history.ended,
     )

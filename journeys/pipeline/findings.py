@@ -69,10 +69,9 @@ def _about_actions(model: Model, experience: Experience) -> Iterator[str]:
             f"({listed(names[np.unique(decisions.action[against])])}). They are learned from; "
             "check that the rules say what you mean."
         )
-    propensity = experience.buffer.decisions.propensity
     if model.config.data.world:
         return
-    if (unlogged := np.isnan(propensity)).any():
+    if (unlogged := decisions.unlogged).any():
         yield (
             f"The propensities of {unlogged.mean():.0%} of decisions were not logged, and are "
             "estimates from the date and the features. If past actions were chosen on something "

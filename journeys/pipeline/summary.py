@@ -8,12 +8,11 @@ import numpy as np
 from journeys.decisions.encoder import blocks
 from journeys.decisions.table import Decisions
 from journeys.maths.samples import some_rows
-from journeys.model.estimate import choose
 from journeys.model.folder import Model
 from journeys.model.scorer import Scorer
 from journeys.pipeline import findings
 from journeys.pipeline.experience import Experience
-from journeys.worlds.simulate import Policy, trial, usual_policy
+from journeys.worlds.simulate import Policy, View, trial, usual_policy
 from journeys.worlds.world import World
 
 TRIAL_CUSTOMERS = 20_000  # simulated for each policy, in a world
@@ -65,7 +64,7 @@ def summarise(
         standings = {"log": Standing(buffer.action_counts / len(buffer))}
         standings |= {name: _standing(learner, experience) for name, learner in learners.items()}
     metrics = {"decisions": float(len(buffer)), "table_states": float(len(model.table.states))}
-    metrics["share_of_propensities_estimated"] = float(np.isnan(buffer.decisions.propensity).mean())
+    metrics["share_of_propensities_estimated"] = float(buffer.decisions.unlogged.mean())
     for name, standing in standings.items():
         figures = {
             "coverage": standing.coverage,
@@ -98,7 +97,12 @@ def as_table(summary: Summary, table: Model, experience: Experience) -> Summary:
 
 def model_policy(model: Model) -> Policy:
     scorer = Scorer(model)
-    return lambda view: np.eye(len(scorer.actions))[scorer.choose(view.raw).action]
+
+    def chances(view: View) -> np.ndarray:
+        choice, options = scorer.choose_with_parts(*scorer.read(view.raw))
+        return scorer.catalogue.marked(choice.action, options) * 1.0
+
+    return chances
 
 
 def _standing(model: Model, experience: Experience) -> Standing:
@@ -106,8 +110,7 @@ def _standing(model: Model, experience: Experience) -> Standing:
     rows = some_rows(len(buffer), _COMPARED_ROWS)
     counts, valued = np.zeros(buffer.allowed.shape[1]), 0
     for block in blocks(len(rows), len(counts)):
-        estimate = model.estimator.estimate(buffer.inputs[rows[block]])
-        choice = choose(estimate, buffer.allowed[rows[block]], model.config.default_index)
+        choice = buffer.choice(model.estimator, rows[block], model.config)
         counts += np.bincount(choice.action, minlength=len(counts))
         valued += np.isfinite(choice.q).sum()
     return Standing(counts / len(rows), coverage=float(valued / buffer.allowed[rows].sum()))

@@ -185,8 +185,12 @@ def _judged(
         return _Judged(summary, page, observed.training_index(), is_beaten)
     choice = np.full(len(logged), -1, np.int16)  # kept, so that `evaluate` can judge on this log
     choice[rows], instability = np.asarray(judged[0].action), judged[0].instability
+    options = None
+    if logged.parts:
+        options = np.full_like(logged.parts.options, -1)
+        options[rows] = judged[0].options
     del whole, sample, drawn, judging, judged, one_step  # hashing a large log needs the room
-    return _Judged(summary, page, observed.training_index(choice, instability), is_beaten)
+    return _Judged(summary, page, observed.training_index(choice, instability, options), is_beaten)
 
 
 def _with_caution(summary: Summary, caution: str) -> Summary:

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from journeys.config import Config
 from journeys.decisions.encoder import LazyInputs
 from journeys.decisions.fingerprints import lasting_draws
+from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions
 from journeys.evaluation import policies
-from journeys.evaluation.estimates import Estimates
 from journeys.evaluation.fallbacks import judge
 from journeys.evaluation.held_out import HeldOut
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.verdict import Verdict
 from journeys.evaluation.verdict_text import as_record
 from journeys.model.folder import Model
+from journeys.model.network import Network
+from journeys.model.q_table import Table
 from journeys.pipeline.experience import LEAST_TO_SPLIT
 from journeys.programme.ledger_table import LedgerLog
 
@@ -95,11 +97,11 @@ class ChampionChallenger:
 
     def _judge(self, challenger: Model, name: str, rival: Model, sample: Sample) -> Verdict:
         values = rival.encoder.read(self.ledger_log.raw)[sample.decisions.source_row]
-        estimates = Estimates(rival.estimator, LazyInputs(rival.encoder, values))
-        action = policies.choices(estimates, sample.allowed, sample.config.default_index)
+        estimates = sample.estimates_at(rival.estimator, LazyInputs(rival.encoder, values))
         ours = policies.of_model(challenger.estimator, sample, f"{name} as just trained")
         its_name = "the table" if rival.estimator is rival.table else "the model before"
-        return judge(ours, policies.taking(its_name, action, sample), sample, challenger.estimator)
+        theirs = policies.by_estimates(estimates, sample, its_name)
+        return judge(ours, theirs, sample, challenger.estimator)
 
 
 def _is_no_worse(verdict: Verdict) -> bool:
@@ -111,15 +113,19 @@ def _is_no_worse(verdict: Verdict) -> bool:
 
 def with_catalogue(model: Model, config: Config) -> Model:
     """The same values, by the actions' names. An action that is new to the model has none."""
-    old = list(model.config.actions)
-    if old == list(config.actions):
+    old, new = Catalogue(model.config), Catalogue(config)
+    if old.keys == new.keys:
         return replace(model, config=config)
-    positions = np.array([old.index(name) if name in old else -1 for name in config.actions])
-    return replace(
-        model,
-        config=config,
-        table=model.table.for_actions(positions),
-        network=model.network and model.network.for_actions(positions),
-        bandit=model.bandit and model.bandit.for_actions(positions),
-        one_step=model.one_step and model.one_step.for_actions(positions),
-    )
+    positions = new.moved_from(old)
+    actions, owner = positions[: new.actions], new.owner[new.actions :]
+
+    def moved(learner: Any) -> Any:
+        if isinstance(learner, Table):
+            return learner.for_actions(positions, owner)
+        has_options = isinstance(learner, Network) and (
+            len(learner.supported) > old.actions or learner is model.one_step
+        )
+        return learner and learner.for_actions(positions if has_options else actions)
+
+    learners = ("table", "network", "bandit", "one_step")
+    return replace(model, config=config, **{key: moved(getattr(model, key)) for key in learners})

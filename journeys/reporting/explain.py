@@ -15,7 +15,7 @@ from journeys.io.raw_table import RawTable
 from journeys.io.times import Moment
 from journeys.maths.intervals import Interval
 from journeys.model.calibration import forecast_gains
-from journeys.model.estimate import choose
+from journeys.model.estimate import choose, with_best_parts
 from journeys.model.scorer import Scorer
 
 _SHOWN_FEATURES = 8
@@ -82,9 +82,11 @@ def explain(
     # The first row is the customer; in each other, one feature is typical, which encodes as 0.
     variants = np.tile(inputs, (1 + len(model.encoder.codes), 1))
     variants[1 + owners, np.arange(len(owners))] = 0
-    estimate = model.estimator.estimate(variants)
-    q, action, cautious = choose(estimate, allowed, model.config.default_index)
-    value, now = model.bounded(q[0]), model.bounded(model.short_sighted.estimate(inputs).q[0])
+    catalogue, allowed = scorer.catalogue, allowed.repeat(len(variants), 0)
+    estimate, best = with_best_parts(model.estimator.estimate(variants), allowed, catalogue)
+    q, action, cautious = choose(estimate, allowed[:, : len(names)], catalogue.default)
+    soon = catalogue.total(model.short_sighted.estimate(inputs).q, best[:1])
+    value, now = model.bounded(q[0]), model.bounded(soon[0])
     calibration = model.calibration
     forecasts = forecast_gains(estimate, model.config.default_index)[0]
     horizon = int(calibration.horizon[0]) if calibration else None

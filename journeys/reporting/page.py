@@ -39,7 +39,9 @@ def page_for(folder: Path, log: LogSource | None) -> str:
             model, read = candidate.model, candidate.read(log)
             sample, notes = fair_sample(read, model.encoder)
             one_step = None
-            if model.one_step and (read.fold_action < 0).all():  # it has no fold models of its own
+            if (
+                model.one_step and (read.fold_choice[:, 0] < 0).all()
+            ):  # it has no fold models of its own
                 one_step = policies.of_model(model.one_step, sample, ONE_STEP)
             verdicts = review(model, [candidate.policy(read, sample)], one_step, sample, notes)[0]
             return render(model, folder.resolve().name, sample, verdicts)

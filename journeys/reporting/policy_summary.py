@@ -8,7 +8,7 @@ import pandas as pd
 
 from journeys.decisions.encoder import blocks
 from journeys.evaluation.estimates import Estimates
-from journeys.evaluation.policies import TargetPolicy, choices
+from journeys.evaluation.policies import TargetPolicy
 from journeys.evaluation.sample import Sample
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import choose
@@ -34,14 +34,17 @@ def drivers(model: Model, sample: Sample) -> list[tuple[str, float]]:
     rows = some_rows(
         len(sample), int(np.clip(_SHUFFLED_CELLS / (len(encoder.codes) + 1), 300, 3000))
     )
-    inputs, allowed = sample.inputs[rows], sample.allowed[rows]
-    default, changes = model.config.default_index, {}
-    usual = choices(Estimates(model.estimator, inputs), allowed, default)
+    inputs, allowed, changes = sample.inputs[rows], sample.open_columns[rows], {}
+
+    def choices(inputs: np.ndarray) -> np.ndarray:
+        estimates = Estimates(model.estimator, inputs, sample.catalogue, allowed)
+        return np.column_stack(estimates.choices())
+
+    usual = choices(inputs)
     for feature, code in enumerate(encoder.codes):
         shuffled, own = inputs.copy(), np.flatnonzero(encoder.owners == feature)
         shuffled[:, own] = rng.permutation(inputs[:, own])
-        chosen = choices(Estimates(model.estimator, shuffled), allowed, default)
-        changes[code.name] = np.mean(chosen != usual)
+        changes[code.name] = np.mean((choices(shuffled) != usual).any(1))
     ranked = sorted(changes.items(), key=lambda pair: -pair[1])
     return [(name, float(share)) for name, share in ranked[: 2 * _SHOWN] if share > 0]
 

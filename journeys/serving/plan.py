@@ -27,6 +27,7 @@ from journeys.io.times import Moment
 from journeys.maths.intervals import Interval
 from journeys.model.event_features import with_histories
 from journeys.model.folder import Model
+from journeys.model.scores import is_scores
 from journeys.serving.decision_maker import Programme
 from journeys.serving.hashing import read_ids
 from journeys.serving.ledger import Ledger
@@ -67,7 +68,7 @@ class PlanSummary(NamedTuple):
 
 def may_replace(header: list[str]) -> bool:
     """An earlier plan; or scores, which are soon made again. Scores never replace a plan."""
-    return ends_with(*ADDED)(header) or ends_with("action", "cautious")(header)
+    return ends_with(*ADDED)(header) or is_scores(header)
 
 
 def moment_for(config: Config, at: Moment) -> int:

@@ -14,6 +14,7 @@ from journeys.worlds.onboarding import Onboarding
 from journeys.worlds.placebo import Placebo
 from journeys.worlds.repeat_purchases import RepeatPurchases
 from journeys.worlds.retail_offers import RetailOffers
+from journeys.worlds.weekly_message import WeeklyMessage
 from journeys.worlds.world import World
 
 BUILT_IN: dict[str, type[World]] = {
@@ -24,6 +25,7 @@ BUILT_IN: dict[str, type[World]] = {
     "placebo": Placebo,
     "repeat_purchases": RepeatPurchases,
     "retail_offers": RetailOffers,
+    "weekly_message": WeeklyMessage,
 }
 ROLES = {key: key for key in ("customer", "time", "action", "reward", "propensity", "ended")}
 

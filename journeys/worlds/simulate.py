@@ -20,7 +20,8 @@ class View(NamedTuple):
 
     customers: Customers  # with the hidden columns, which only the world's own rule may read
     raw: RawTable
-    allowed: np.ndarray
+    allowed: np.ndarray  # [customers, actions]
+    open_columns: np.ndarray  # with the options after the actions
 
 
 class Step(NamedTuple):
@@ -33,6 +34,8 @@ class Step(NamedTuple):
     ended: np.ndarray
     after: View  # of those who have not ended
     metrics: Mapping[str, np.ndarray]
+    options: np.ndarray  # [customers, parts]
+    profit: np.ndarray  # the reward less the cost
 
 
 class Trial(NamedTuple):
@@ -42,16 +45,19 @@ class Trial(NamedTuple):
 
 
 Policy = Callable[[View], np.ndarray]
-"""Gives each customer's chances of each action. [customers, actions]"""
+"""Gives each customer's chances of each action. [customers, actions]
+
+Further columns weigh the options of each part, which are otherwise drawn evenly.
+"""
 
 
 def usual_policy(world: World) -> Policy:
     def chances(view: View) -> np.ndarray:
-        usual = world.usual(view.customers)
+        usual, options = np.hsplit(world.usual(view.customers), [len(world.actions)])
         usual = usual / usual.sum(1, keepdims=True)
         within_rules = usual * view.allowed
         within_rules[:, 0] += (usual * ~view.allowed).sum(1)
-        return within_rules
+        return np.hstack([within_rules, options])
 
     return chances
 
@@ -68,29 +74,37 @@ def as_frame(world: World, customers: Customers) -> pd.DataFrame:
 
 def play(world: World, policy: Policy, count: int, rng: np.random.Generator) -> Iterator[Step]:
     """Yields each step before taking the next, so a policy may learn as it goes."""
-    config = log_config(world)
+    config, catalogue = log_config(world), world.catalogue
     spec, source = ColumnSpec(config.state_columns), f"the world {type(world).__name__}"
 
     def view_of(customers: Customers) -> View:
         raw = RawTable.of(as_frame(world, customers), spec, source)
-        return View(customers, raw, allowed_actions(raw, config))
+        allowed = allowed_actions(raw, config, catalogue.width)
+        return View(customers, raw, allowed[:, : catalogue.actions], allowed)
 
     who = np.arange(count)
     view = view_of(_checked(world, "start", world.start(count, rng), count))
     for number in range(world.steps):
         chances = policy(view)
-        action = draw(chances, rng)
+        action, weights = draw(chances[:, : catalogue.actions], rng), view.open_columns * 1.0
+        weights[:, catalogue.actions : chances.shape[1]] *= chances[:, catalogue.actions :]
+        weights[:, : catalogue.actions] = 1
+        uniform = rng.random((len(who), len(catalogue.parts)))
+        options, of_parts = catalogue.draw(action, weights, uniform)
         # Copies, so that a world that updates its arrays in place cannot rewrite the past.
         own = {name: column.copy() for name, column in view.customers.items()}
-        customers, reward, ended = world.respond(own, action, rng)
+        customers, reward, ended = world.respond(own | catalogue.positions_of(options), action, rng)
         metrics = {name: np.atleast_1d(customers.get(name, [])) for name in world.metrics}
         _checked(
             world, "respond", customers | metrics | {"reward": reward, "ended": ended}, len(who)
         )
         ended = ended.astype(bool)
         after = view_of({name: column[~ended] for name, column in customers.items()})
-        propensity = np.minimum(chances[np.arange(len(who)), action], 1)
-        yield Step(number, who, view, action, propensity, reward, ended, after, metrics)
+        propensity = np.minimum(chances[np.arange(len(who)), action], 1) * of_parts
+        profit = reward - catalogue.cost_of(action, options)
+        yield Step(
+            number, who, view, action, propensity, reward, ended, after, metrics, options, profit
+        )
         who, view = who[~ended], after
         if not len(who):
             return
@@ -103,6 +117,7 @@ def as_rows(world: World, step: Step) -> pd.DataFrame:
             "time": step.number,
             **{name: step.before.raw.columns[name] for name in world.features.names},
             "action": pd.Categorical.from_codes(step.action, list(world.actions)),
+            **world.catalogue.values_of(step.options),
             "propensity": step.propensity,
             "reward": step.reward,
             "ended": step.ended,
@@ -126,7 +141,7 @@ def trial(world: World, policy: Policy, count: int, seed: int, discount: float) 
     for step in play(world, policy, count, np.random.default_rng(seed)):
         for name, added in {"reward": step.reward, "ended": step.ended, **step.metrics}.items():
             totals[name][step.who] += added * (discount > 0 or step.number == 0)
-        profit[step.who] += discount**step.number * (step.reward - world.costs[step.action])
+        profit[step.who] += discount**step.number * step.profit
         sent += np.bincount(step.action, minlength=len(sent))
     return Trial(profit, sent, totals)
 

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from journeys.config import Action, Features
+from journeys.decisions.parts import Catalogue
 
 Customers = dict[str, np.ndarray]
 """One array a column, one entry a customer. Columns that are not features stay hidden."""
@@ -37,7 +38,9 @@ class World(gymnasium.Env, ABC):
         }
         choices = {name: spaces.Discrete(len(values)) for name, values in self.categories.items()}
         self.observation_space = spaces.Dict(boxes | choices)
-        self.action_space = spaces.Discrete(len(self.actions))
+        self.catalogue = Catalogue(self.actions)
+        sizes = [len(self.actions), *(len(part.values) for part in self.catalogue.parts)]
+        self.action_space = spaces.MultiDiscrete(sizes) if sizes[1:] else spaces.Discrete(sizes[0])
         self.features = Features(numbers=tuple(self.numbers), categories=tuple(self.categories))
         self.costs = np.array([action.cost for action in self.actions.values()])
 
@@ -49,10 +52,16 @@ class World(gymnasium.Env, ABC):
     def respond(
         self, customers: Customers, action: np.ndarray, rng: np.random.Generator
     ) -> Response:
-        """What follows when each customer gets the action at that position in `actions`."""
+        """What follows when each customer gets the action at that position in `actions`.
+
+        Each part is a column of `customers`: the position of its value, or -1 for another action.
+        """
 
     def usual(self, customers: Customers) -> np.ndarray:
-        """The chances with which the business picks each action today. [customers, actions]"""
+        """The chances with which the business picks each action today. [customers, actions]
+
+        Parts are drawn evenly, unless a further column gives each of their values a weight.
+        """
         count = len(next(iter(customers.values())))
         return np.full((count, len(self.actions)), 1 / len(self.actions))
 
@@ -63,13 +72,16 @@ class World(gymnasium.Env, ABC):
         self._customer, self._step = self.start(1, self.np_random), 0
         return self._observation(), {}
 
-    def step(self, action: int) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        taken, values = np.split(np.atleast_1d(action), [1])
+        starts = np.array([[part.columns.start for part in self.catalogue.parts]], int)
+        options = self.catalogue.only(taken, starts + values)
         self._customer, reward, ended = self.respond(
-            self._customer, np.array([action]), self.np_random
+            self._customer | self.catalogue.positions_of(options), taken, self.np_random
         )
         self._step += 1
         cut_off = self._step >= self.steps and not ended[0]
-        profit = float(reward[0] - self.costs[action])
+        profit = float(reward[0] - self.catalogue.cost_of(taken, options)[0])
         return self._observation(), profit, bool(ended[0]), cut_off, {}
 
     def _observation(self) -> dict[str, Any]:

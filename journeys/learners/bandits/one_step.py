@@ -26,7 +26,9 @@ _LEAST_TO_COMPARE = 200  # training rows needed for that comparison
 
 def fit_bandit(model: Model, buffer: ReplayBuffer, *_: object) -> Fitted:
     bandit = fit_one_step(buffer.without_date_effects(model.table.states), model.config)
-    bounds = total_bounds(buffer.decisions.reward, model.config.costs, 1)
+    bounds = total_bounds(
+        buffer.decisions.reward, buffer.decisions.cost_range(model.config.costs), 1
+    )
     return Fitted(replace(model, bandit=bandit, one_step=None, bounds=bounds))
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from journeys.config import microseconds
+from journeys.config.actions import MAX_ACTIONS
 from journeys.config.bandits import OnlineSettings
-from journeys.config.schema import MAX_ACTIONS
 from journeys.decisions.table import LARGEST_REWARD
 from journeys.errors import InputError, quoted, suggestion
 from journeys.io.moments import moment_of, now

@@ -51,7 +51,7 @@ class DoubleDqn(RoundTrained):
         super().__init__(hyperparameters.unless(settings), len(buffer), seed)
         supported = buffer.action_counts > 0
         allowed = buffer.allowed & supported
-        table_q = np.where(allowed, table.estimate(buffer.inputs).q, np.nan)
+        table_q = np.where(allowed, table.q[table.states.of(buffer.inputs)], np.nan)
         table_value = np.nan_to_num(np.fmax.reduce(table_q, axis=1))
         table_target = buffer.profit + buffer.discount * table_value[buffer.next_state]
 

@@ -77,7 +77,7 @@ class Explorer:
         rows, explored, all_targets, errors, total = [], [], [], [], 0.0
         for step in play(world, self.probabilities, len(group), rng):
             state = self._state_of(step.before)
-            profit = step.reward - world.costs[step.action]
+            profit = step.profit
             targets = profit + self._config.discount * self._future(step, rng)
             is_best = exploration.greedy(self.q[state], step.before.allowed) > 0
             explored.append(~is_best[np.arange(len(state)), step.action])

@@ -10,7 +10,6 @@ from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.table.q_learning import replay
 from journeys.learners.tensorboard import TensorBoardLogger
 from journeys.maths.samples import some_rows
-from journeys.model.estimate import choose
 from journeys.model.folder import Model
 from journeys.model.q_table import States
 
@@ -35,8 +34,7 @@ def table_model(
         one_step = settled(replace(buffer, discount=np.zeros(len(buffer))), states, config)
     if tb_logger:
         rows = some_rows(len(buffer), min(20_000, 2_000_000 // len(config.actions)))
-        estimate = table.estimate(buffer.inputs[rows])
-        tb_logger.choices("table", choose(estimate, buffer.allowed[rows], config.default_index), 0)
+        tb_logger.choices("table", buffer.choice(table, rows, config), 0)
         tb_logger.heat_map(table)
     fingerprint = buffer.decisions.fingerprint()
     return Model(

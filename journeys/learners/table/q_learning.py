@@ -10,6 +10,7 @@ from journeys.config import Config
 from journeys.errors import InputError
 from journeys.learners.penalties import gain_stderr, is_thin, penalty_where_thin
 from journeys.learners.replay_buffer import ReplayBuffer
+from journeys.learners.table.option_effects import fit_option_effects
 from journeys.model.q_table import States, Table
 
 _MAX_SWEEPS = 100_000  # after these, the table is taken not to converge
@@ -67,7 +68,8 @@ def replay(
     if config.data.has_log:  # where the table explores for itself, it soon fills its thin cells
         thin = is_thin(visits, visits.sum(1, keepdims=True), shape[1])
         penalty += penalty_where_thin(q, thin & valued, valued)
-    return Table(states, np.where(valued, q, np.nan), penalty, visits)
+    effects = fit_option_effects(buffer, state, len(states), errors)
+    return Table(states, np.where(valued, q, np.nan), penalty, visits, effects)
 
 
 def _shares(cell: np.ndarray, propensity: np.ndarray) -> np.ndarray:

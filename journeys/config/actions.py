@@ -1,0 +1,96 @@
+"""The `actions` section: the catalogue, and the parts that an action is put together from."""
+
+import math
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from journeys.config.section import Name, Names, Rule, Section
+from journeys.errors import quoted, suggestion
+
+MAX_ACTIONS = 1_000  # and so many values of parts, in all
+MAX_ATTRIBUTES = 20
+MAX_PARTS = 12  # of one action
+MAX_COMBINATIONS = 100_000  # of one action
+MAX_FORBIDDEN = 200  # rules of one action
+
+Cost = Annotated[float, Field(ge=0, le=1e15)]
+
+
+class Option(Section):
+    """One value of a part."""
+
+    label: Name | None = None
+    cost: Cost = 0.0
+    eligible: dict[Name, Rule] = {}
+
+
+def _as_options(values: Any) -> Any:
+    """Values with no settings may be a list."""
+    if not isinstance(values, list | tuple):
+        return values
+    if any(isinstance(each, dict | list) for each in values):
+        raise ValueError("give a plain list, or settings for each value: `{sms: {cost: 0.1}}`")
+    names = [str(each) for each in values]
+    if len(set(names)) < len(names):
+        raise ValueError(f"{quoted(max(names, key=names.count))} appears twice: remove one")
+    return {name: {} for name in names}
+
+
+Options = Annotated[dict[Name, Option], Field(min_length=1), BeforeValidator(_as_options)]
+
+
+class Action(Section):
+    label: Name | None = None
+    cost: Cost = 0.0
+    eligible: dict[Name, Rule] = {}
+    attributes: dict[Name, Name] = Field(default={}, max_length=MAX_ATTRIBUTES)
+    parts: dict[Name, Options] = Field(default={}, max_length=MAX_PARTS)
+    forbidden: tuple[dict[Name, Names], ...] = Field(default=(), max_length=MAX_FORBIDDEN)
+
+    @property
+    def send_time(self) -> str | None:
+        """The part whose values are all times of day."""
+        timed = (name for name, options in self.parts.items() if all(map(clock_time, options)))
+        return next(timed, None)
+
+    def conditions(self, key: str) -> dict[str, dict[str, Rule]]:
+        """Its own conditions and those of its parts' values, by their keys under `key`."""
+        return {f"{key}.eligible": self.eligible} | {
+            f"{key}.parts.{part}.{value}.eligible": option.eligible
+            for part, options in self.parts.items()
+            for value, option in options.items()
+        }
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if (count := math.prod(map(len, self.parts.values()))) > MAX_COMBINATIONS:
+            raise ValueError(
+                f"its parts make {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}. "
+                "Remove a part or some values"
+            )
+        for at, rule in enumerate(self.forbidden):
+            if not rule or not all(rule.values()):
+                raise ValueError(f"forbidden.{at} names no value: write `{{part: value, ...}}`")
+            for part, values in rule.items():
+                if part not in self.parts:
+                    raise ValueError(
+                        f"forbidden.{at}: {quoted(part)} is not one of its `parts`. "
+                        + suggestion(part, self.parts)
+                    )
+                for value in set(values) - self.parts[part].keys():
+                    raise ValueError(
+                        f"forbidden.{at}: {quoted(value)} is not a value of {quoted(part)}. "
+                        + suggestion(value, self.parts[part])
+                    )
+        return self
+
+
+def clock_time(text: str) -> str:
+    """A time of day as HH:MM, however a spreadsheet or a database wrote it; else ''."""
+    found = re.fullmatch(r"(\d?\d):([0-5]\d)(?::00(?:\.0+)?)? ?([ap]m)?", text.lower())
+    if not found or int(found[1]) > (12 if found[3] else 23):
+        return ""
+    hour = int(found[1]) % 12 + 12 * (found[3] == "pm") if found[3] else int(found[1])
+    return f"{hour:02}:{found[2]}"
