@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from journeys.config.section import Name, Names, Rule, Section
+from journeys.config.section import Duration, Name, Names, Rule, Section
 from journeys.errors import quoted, suggestion
 
 MAX_ACTIONS = 1_000  # and so many values of parts, in all
@@ -48,6 +48,8 @@ class Action(Section):
     attributes: dict[Name, Name] = Field(default={}, max_length=MAX_ATTRIBUTES)
     parts: dict[Name, Options] = Field(default={}, max_length=MAX_PARTS)
     forbidden: tuple[dict[Name, Names], ...] = Field(default=(), max_length=MAX_FORBIDDEN)
+    duration: Duration | None = None  # it runs for so long after its decision
+    blocks: Names | None = None  # the actions that are closed meanwhile; if not given, all
 
     @property
     def send_time(self) -> str | None:
@@ -62,6 +64,12 @@ class Action(Section):
             for part, options in self.parts.items()
             for value, option in options.items()
         }
+
+    @model_validator(mode="after")
+    def _blocks_for_a_time(self) -> Self:
+        if self.blocks is not None and not self.duration:
+            raise ValueError("`blocks` holds while the action runs: add its `duration`")
+        return self
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

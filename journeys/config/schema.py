@@ -16,7 +16,7 @@ from journeys.config.bandits import ContextualSettings, RankerSettings, check_fo
 from journeys.config.data import PREPARED_COLUMNS, Data
 from journeys.config.features import Features
 from journeys.config.guardrails import Guardrail, check_guardrails
-from journeys.config.policy import Policy
+from journeys.config.policy import Cooldown, Policy
 from journeys.config.section import Chance, Duration, Name, Names, Range, Rule, Section, as_list
 from journeys.errors import quoted, suggestion
 
@@ -74,6 +74,22 @@ class Config(Section):
     @property
     def costs(self) -> list[float]:
         return [action.cost for action in self.actions.values()]
+
+    @property
+    def blocked(self) -> dict[str, tuple[str, ...]]:
+        """For each action with a `duration`, the actions that are closed while it runs."""
+        others = tuple(name for name in self.actions if name != self.default_action)
+        lasting = ((name, each) for name, each in self.actions.items() if each.duration)
+        return {name: others if each.blocks is None else each.blocks for name, each in lasting}
+
+    @property
+    def running_cooldowns(self) -> tuple[Cooldown, ...]:
+        """What running actions mean for plans, beside `policy.cooldowns`."""
+        return tuple(
+            Cooldown(after=(name,), actions=closed, wait=str(self.actions[name].duration))
+            for name, closed in self.blocked.items()
+            if closed
+        )
 
     @property
     def conditions(self) -> dict[str, dict[str, Rule]]:
@@ -140,6 +156,7 @@ class Config(Section):
             return self  # checked again once the world has brought its actions
         self._check_catalogue()
         self._check_parts()
+        self._check_durations()
         self._check_features()
         costs = {name: action.cost for name, action in self.actions.items()}
         self.policy.check_actions(costs, self.default_action)
@@ -171,6 +188,20 @@ class Config(Section):
                 f"actions.{self.default_action}.eligible: the default action is always allowed. "
                 "Remove the rule, or choose another `default_action`"
             )
+
+    def _check_durations(self) -> None:
+        for name, closed in self.blocked.items():
+            if self.default_action in (name, *closed):
+                key = "duration" if name == self.default_action else "blocks"
+                raise ValueError(
+                    f"actions.{name}.{key}: the default action {quoted(self.default_action)} is "
+                    "open at every decision, and lasts for one. Remove it"
+                )
+            for other in set(closed) - self.actions.keys():
+                raise ValueError(
+                    f"actions.{name}.blocks: {quoted(other)} is not under `actions`. "
+                    + suggestion(other, self.actions)
+                )
 
     def _check_parts(self) -> None:
         if self.actions[self.default_action].parts:
