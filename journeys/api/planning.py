@@ -1,6 +1,6 @@
 """`plan`, `cancel` and `approve`, which make live decisions and take them back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,6 +90,8 @@ def plan(
     *,
     config: ConfigLike | None = None,
     events: TablesLike | None = None,
+    keep: Sequence[str] | None = None,
+    dry_run: bool = False,
     customer: str | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
@@ -105,6 +107,8 @@ def plan(
         out: A .csv, .csv.gz or .parquet file. The plan is then streamed, at any size.
         config: A config whose `policy` replaces the model's. It may hold that alone.
         events: Events to compute history from: a table for each of the config's files of events.
+        keep: A column of the table to carry into the plan. May be repeated. In Python, a list.
+        dry_run: Show what would be planned, and neither change the ledger nor make one.
         customer: The column of ids, where it is not the model's.
         encoding: The encoding of a file of customers.
         decimal: "point" or "comma", where that file leaves it in doubt.
@@ -117,13 +121,21 @@ def plan(
         )
     reading = as_reading(encoding=encoding, decimal=decimal)
     with Decider(
-        as_path(model, "model"), as_ledger(ledger), config, customer_column=customer
+        as_path(model, "model"),
+        as_ledger(ledger),
+        config,
+        customer_column=customer,
+        dry_run=dry_run,
     ) as decider:
         made, frame = written_or_kept(
-            path, lambda to: decider.plan_into(to, table, at, history, reading, cluster), table
+            path,
+            lambda to: decider.plan_into(to, table, at, history, reading, cluster, keep or ()),
+            table,
         )
     rows = made.actions.total()
     headline = f"Planned {counted(rows, 'decision')}{into(path)}"
+    if dry_run:
+        headline += " This was a dry run: the ledger has none of them, so do not send it."
     counts = dict(made.actions.most_common()), dict(made.pathways.most_common())
     return SendList(
         path,

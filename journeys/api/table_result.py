@@ -37,8 +37,10 @@ class Output(Result):
         if self.path.suffix.lower() == ".parquet":
             return pd.read_parquet(self.path)
         # Ids come first. Read as numbers, they and the names would lose their leading zeros.
-        first = pd.read_csv(self.path, nrows=0).columns[0]
+        first, *others = pd.read_csv(self.path, nrows=0).columns
         names = ["action", "decision_id", *[first] * (not first.startswith("q_"))]
+        if others[-2:] == ["pathway", "decision_id"]:  # so would the columns that a plan kept
+            names += [name for name in others if name != "propensity"]
         types = dict.fromkeys(names, str)
         return pd.read_csv(self.path, dtype=types, keep_default_na=False, na_values=[""])
 

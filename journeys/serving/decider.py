@@ -48,6 +48,7 @@ class Decider:
         *,
         customer_column: str | None = None,
         patience: float = PATIENCE,
+        dry_run: bool = False,
     ) -> None:
         """Loads the model and opens the ledger. Use it in a `with` block, which closes that.
 
@@ -57,9 +58,10 @@ class Decider:
             config: A config, as a path or a dict, whose `policy` replaces the model's.
             customer_column: The column of ids for `plan`, where it is not the model's.
             patience: How many seconds to wait for another writer of the ledger.
+            dry_run: Decide from the ledger as it is, and neither change it nor make one.
         """
         with_rules = partial(Programme, id_column=customer_column)
-        self.watch = Watch(model, config, load_model, with_rules, ledger, patience)
+        self.watch = Watch(model, config, load_model, with_rules, ledger, patience, dry_run=dry_run)
         self.ledger = self.watch.ledger
 
     def __enter__(self) -> Self:
@@ -114,6 +116,7 @@ class Decider:
         at: Moment,
         events: Events | None = None,
         reading: Reading | None = None,
+        keep: str | Sequence[str] = (),
     ) -> Plan:
         """A decision for each row of a table. Planning the same time again changes nothing.
 
@@ -123,9 +126,10 @@ class Decider:
             events: For a model from an event log: a table, or a list of them, to compute history
                 from.
             reading: The encoding and decimal mark of a file of customers.
+            keep: Columns of the table to carry into the plan.
         """
         with scratch_directory() as scratch:
-            tables, summary = self._plan(customers, at, events, reading, scratch)
+            tables, summary = self._plan(customers, at, events, reading, keep, scratch)
             decisions = pd.concat(tables, ignore_index=True)
         if isinstance(customers, pd.DataFrame):
             decisions = decisions.set_axis(customers.index)
@@ -139,13 +143,14 @@ class Decider:
         events: Events | None = None,
         reading: Reading | None = None,
         cluster: str | None = None,
+        keep: str | Sequence[str] = (),
     ) -> PlanSummary:
         """`plan` for a table of any size. The file appears once all of it is in the ledger."""
         out, lists = Path(out), self.watch.programme.config.policy.files
         inputs = [] if isinstance(customers, pd.DataFrame) else [Path(customers)]
         check_destination(out, may_replace, [*inputs, *lists])
         with scratch_directory(out, cluster) as scratch:
-            tables, summary = self._plan(customers, at, events, reading, scratch)
+            tables, summary = self._plan(customers, at, events, reading, keep, scratch)
             write_table(tables, out)
         return summary
 
@@ -155,12 +160,14 @@ class Decider:
         at: Moment,
         events: Events | None,
         reading: Reading | None,
+        keep: str | Sequence[str],
         scratch: ScratchDirectory,
     ) -> tuple[Iterator[pd.DataFrame], PlanSummary]:
         table = customers if isinstance(customers, pd.DataFrame) else Path(customers)
         self.watch.add_new_opt_outs()
         programme, reading = self.watch.programme, reading or Reading()
-        return make_plan(programme, self.ledger, table, at, events, reading, scratch)
+        keep = [keep] if isinstance(keep, str) else list(map(str, keep))
+        return make_plan(programme, self.ledger, table, at, events, reading, keep, scratch)
 
     def refresh(self) -> str | None:
         """Takes up a changed model, policy or suppression list. Returns why not, if it cannot."""

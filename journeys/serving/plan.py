@@ -1,7 +1,7 @@
 """Decisions for a whole table of customers at one time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -24,6 +24,7 @@ from journeys.io.shuffle import SpillFile, in_order, spill_in_order
 from journeys.io.spill import load, save
 from journeys.io.stream import Stream
 from journeys.io.times import Moment
+from journeys.io.titles import title_forms
 from journeys.maths.intervals import Interval
 from journeys.model.event_features import with_histories
 from journeys.model.folder import Model
@@ -51,7 +52,9 @@ class Spending(NamedTuple):
 
 
 class Plan(NamedTuple):
-    decisions: pd.DataFrame  # the customer column, action, propensity, pathway and decision_id
+    decisions: (
+        pd.DataFrame
+    )  # the customer column, those kept, action, propensity, pathway and decision_id
     budgets: list[Spending]
     notes: list[str]
     verdict: str  # the model's, in words
@@ -89,24 +92,29 @@ def make_plan(
     at: Moment,
     events: Events | None,
     reading: Reading,
+    keep: Sequence[str],
     scratch: ScratchDirectory,
 ) -> tuple[Iterator[pd.DataFrame], PlanSummary]:
     """The decisions are in the ledger on return. Their tables are read from `scratch`, in order."""
     config, scorer, folder = programme.config, programme.scorer, scratch.folder
     moment, as_of = moment_for(config, at), None if events is None else at
     scratch.check_shared()
-    stream = _stream(programme, table, events, as_of, reading)
+    stream, kept = _stream(programme, table, events, as_of, reading, keep)
     column, notes = required_id_column(stream.examples, scorer.ids), list[str]()
     if column in ADDED:
         source = stream.examples.source
         raise InputError(f"{source}: a plan has its own {quoted(column)}. Rename the ids.")
+    for name in kept.keys() & ADDED:
+        raise InputError(f"--keep: a plan has its own {quoted(name)}. Rename that column.")
+    carried = {column: column} | {title: name for title, name in kept.items() if name != column}
 
     def batches() -> Iterator[PlanBatch]:
         raw_tables = with_histories(
             config, scorer.ids, stream, events, as_of, notes, scratch, sends=True
         )
         for number, (raw, ended) in enumerate(raw_tables):
-            save(folder / f"ids-{number}", stream.as_written(column, raw.columns[column]))
+            own = {to: stream.as_written(name, raw.columns[name]) for to, name in carried.items()}
+            save(folder / f"carried-{number}", own)
             spellings = ledger.spelt(read_ids(raw, column)) if ledger.has_spellings else None
             yield PlanBatch(raw, ended, spellings)
 
@@ -116,7 +124,8 @@ def make_plan(
     actions, pathways = Counter[str](), Counter[str]()
     budgets = programme.budgets
     gains: list[Interval | None] = [None] * len(budgets.rules)
-    for number, (shard, decisions) in enumerate(commits.written()):
+    decided = commits.previewed() if ledger.is_dry_run else commits.written()
+    for number, (shard, decisions) in enumerate(decided):
         if not number:  # a shard is a random sample of the customers
             gains = [
                 marginal_gain(programme, shard.candidates, commits.prices, each)
@@ -131,9 +140,7 @@ def make_plan(
 
     def tables() -> Iterator[pd.DataFrame]:
         for number, made in enumerate(in_order(spill_files, here, stream.sizes)):
-            frame = made.to_pandas()
-            frame.insert(0, column, load(folder / f"ids-{number}"))
-            yield frame
+            yield pd.DataFrame(load(folder / f"carried-{number}") | dict(made.to_pandas().items()))
 
     amounts = np.array(
         [budgets.limits, commits.taken, commits.left, commits.prices], float
@@ -180,10 +187,15 @@ def _stream(
     events: Events | None,
     at: Moment | None,
     reading: Reading,
-) -> Stream:
+    keep: Sequence[str],
+) -> tuple[Stream, dict[str, str]]:
+    """Also the name that each kept column is read under: a header gives it to one name only."""
     config = programme.config
     spec = programme.scorer.column_spec(events, at)
     derived = () if events is None else config.features.derived
     for_rules = {name: key for name, key in config.policy.columns.items() if name not in derived}
     spec = replace(spec, required={**for_rules, **spec.required})
-    return Stream(table, spec, reading, config)
+    read = {title_forms(name)[-1]: name for name in spec.names}
+    kept = {t: t if t in spec.names else read.get(title_forms(t)[-1], t) for t in keep}
+    asked = {name: "--keep" for name in kept.values() if name not in derived}
+    return Stream(table, replace(spec, required={**asked, **spec.required}), reading, config), kept

@@ -50,6 +50,7 @@ class Watch(Generic[Served]):
         ledger: Location,
         patience: float,
         approve: bool = False,
+        dry_run: bool = False,
     ) -> None:
         self._folder, self._load, self._with_rules = Path(folder), load, with_rules
         self._policy = None if config is None else as_source(config)
@@ -60,7 +61,7 @@ class Watch(Generic[Served]):
         self.approved: list[str] = []  # what would have been refused
         loaded = self._build(load(self._folder))
         origin = origin_of(loaded.programme.model)
-        self.ledger = Ledger(ledger, approve or not origin.has_learned, patience)
+        self.ledger = Ledger(ledger, approve or not origin.has_learned, patience, dry_run=dry_run)
         try:
             if approve:
                 with self.ledger.writing() as transaction:

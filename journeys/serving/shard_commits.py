@@ -71,12 +71,33 @@ class ShardCommits:
                 repeated = programme.repeatable(shard.candidates, known, moment, transaction)
                 self._latest, self.left = transaction.latest(), budgets.left(transaction, moment)
             self.taken, needed = self.taken + left - self.left, needed - share
-            self.repeated += len(known)
-            self.withdrawn += sum(repeated[each] != earlier for each, earlier in known.items())
-            if known:
-                fresh = iter(made)
-                made = [repeated.get(each) or next(fresh) for each in shard.candidates.ids]
-            yield shard, made
+            yield shard, self._with_repeats(shard, made, known, repeated)
+
+    def previewed(self) -> Iterator[tuple[PlanShard, list[Decision]]]:
+        """What `written` would give, if nobody else wrote meanwhile. It adds nothing."""
+        programme, moment = self._programme, self._moment
+        for path, drawn in zip(self._shards.paths, self._allocation, strict=True):
+            shard, (known, _) = load(path), load(path.with_suffix(".past"))
+            made = programme.entries(_undecided(shard.candidates, known), moment, drawn).decisions
+            with self._ledger.writing() as transaction:
+                repeated = programme.repeatable(shard.candidates, known, moment, transaction)
+            share = self._budgets.cost_of(drawn.action)
+            self.taken, self.left = self.taken + share, self.left - share
+            yield shard, self._with_repeats(shard, made, known, repeated)
+
+    def _with_repeats(
+        self,
+        shard: PlanShard,
+        made: list[Decision],
+        known: dict[str, Decision],
+        repeated: dict[str, Decision],
+    ) -> list[Decision]:
+        self.repeated += len(known)
+        self.withdrawn += sum(repeated[each] != earlier for each, earlier in known.items())
+        if not known:
+            return made
+        fresh = iter(made)
+        return [repeated.get(each) or next(fresh) for each in shard.candidates.ids]
 
     def _look_up(self, path: Path) -> Path:
         """Saves what the ledger says of a shard, and the unconstrained policy that follows."""

@@ -6,9 +6,10 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, Self
 
 import pandas as pd
@@ -22,6 +23,7 @@ from journeys.io.times import Moment
 from journeys.serving.hashing import checked_id
 from journeys.serving.ledger.database import Database, LedgerBusy
 from journeys.serving.ledger.deliveries import DELIVERY, Delivery
+from journeys.serving.ledger.dry_run import dry_transactions
 from journeys.serving.ledger.entries import Outcome
 from journeys.serving.ledger.migrations import bring_up_to_date
 from journeys.serving.ledger.outcomes import Receipt
@@ -59,27 +61,41 @@ class Recorded(NamedTuple):
 class Ledger:
     """The record of decisions and outcomes. Threads may share one, and processes each open it."""
 
-    def __init__(self, location: Location, create: bool = True, patience: float = PATIENCE) -> None:
+    def __init__(
+        self,
+        location: Location,
+        create: bool = True,
+        patience: float = PATIENCE,
+        *,
+        dry_run: bool = False,
+    ) -> None:
         """Opens a ledger. Use it in a `with` block, which closes it.
 
         Args:
             location: A file's path, or a postgresql:// URL.
             create: Whether to make the ledger if there is none.
             patience: How many seconds to wait for another writer of the ledger.
+            dry_run: Keep nothing that is written, and make no ledger.
         """
-        self._database, self._lock = _connect(location, create, patience), threading.Lock()
-        self.name = self._database.name
-        try:
+        self.is_dry_run, self._lock, path = dry_run, threading.Lock(), file_of(location)
+        with ExitStack() as opened:
+            if dry_run and create and path and not (path.exists() and path.stat().st_size):
+                location = Path(opened.enter_context(TemporaryDirectory()), path.name)
+            self._database = _connect(location, create, patience)
+            opened.callback(self._database.close)
+            self.name = str(path or self._database.name)
             if not create and not self._database.has_table("journeys_schema"):
                 raise _absent(self.name)
-            bring_up_to_date(self._database)
+            if dry_run:
+                self._writing = dry_transactions(self._database, opened)
+            else:
+                self._writing = self._database.writing
+                bring_up_to_date(self._database)
             [(self.id, self.has_spellings)] = self._database.run(
                 "SELECT value, EXISTS (SELECT 1 FROM journeys_spellings) FROM journeys_facts "
                 "WHERE name = 'id'"
             )
-        except BaseException:
-            self.close()
-            raise
+            self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -89,7 +105,7 @@ class Ledger:
 
     def close(self) -> None:
         with self._lock:
-            self._database.close()
+            self._opened.close()
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
@@ -97,7 +113,7 @@ class Ledger:
         if not self._lock.acquire(timeout=min(self._database.patience, threading.TIMEOUT_MAX)):
             raise LedgerBusy(self.name)
         try:
-            with self._database.writing():
+            with self._writing():
                 yield Transaction(self._database)
         finally:
             self._lock.release()

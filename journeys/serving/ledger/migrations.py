@@ -111,16 +111,24 @@ STEPS: tuple[tuple[str | Callable[[Database], None], ...], ...] = (
 
 
 def bring_up_to_date(database: Database) -> None:
-    if _version(database) == len(STEPS):
-        return
-    with database.writing():
-        for step in STEPS[_version(database) :]:  # another process may have been first
-            for statement in step:
-                if callable(statement):
-                    statement(database)
-                else:
-                    database.run(statement.format(serial=database.serial, key=database.key))
-        database.run("UPDATE journeys_schema SET version = ?", [len(STEPS)])
+    if not is_up_to_date(database):
+        with database.writing():
+            migrate(database)
+
+
+def is_up_to_date(database: Database) -> bool:
+    return _version(database) == len(STEPS)
+
+
+def migrate(database: Database) -> None:
+    """Within `writing`."""
+    for step in STEPS[_version(database) :]:  # another process may have been first
+        for statement in step:
+            if callable(statement):
+                statement(database)
+            else:
+                database.run(statement.format(serial=database.serial, key=database.key))
+    database.run("UPDATE journeys_schema SET version = ?", [len(STEPS)])
 
 
 def _version(database: Database) -> int:
