@@ -1,16 +1,28 @@
-"""Writes the API reference and the config's JSON Schema. Run it as `python docs/generate.py`."""
+"""Writes the API reference and the config's JSON Schema. Run it as `python docs/generate.py`.
+
+The schema's descriptions come from the docs' tables whose first title is "top-level key", or as in
+"key under `data`".
+"""
 
 import inspect
+import json
 import pkgutil
 import re
+import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import journeys
 import journeys.api
 from journeys.api.result import Result
+from journeys.config import Config
+from journeys.config.json_schema import MEANINGS
+from journeys.config.section import Section
+from journeys.learners.bandits.pulls import Pull, Pulls
+from journeys.worlds import Response, World
 
 ROOT = Path(__file__).parents[1]
 FUNCTIONS = [
@@ -42,7 +54,12 @@ METHODS = {
     "Decider": "__init__ decide plan refresh",
     "Ledger": "__init__ add_outcomes decisions outcomes settings",
     "Ranker": "load rank update retire items save",
+    "Bandit": "__init__ choose choose_many update arms record mature add remove save load",
+    "ContextualBandit": "__init__ choose choose_many update",
+    "World": "start respond usual",
 }
+CLASSES = {name: getattr(journeys, name) for name in journeys.__all__ if name[0].isupper()}
+CLASSES |= {kind.__name__: kind for kind in (Pull, Pulls, World, Response)}
 OPENING = """# API reference
 
 Generated from the docstrings by `python docs/generate.py`. [Python](python.md) is the guide.
@@ -103,21 +120,62 @@ def reference() -> Iterator[str]:
     for name, member in sorted(members.items()):
         if isinstance(member, type) and issubclass(member, Result) and member is not Result:
             yield from (f"### {name}", *docstring(member))
-    yield "## Classes"
-    for name in (*METHODS, "Outcome", "InputError", "JourneysWarning"):
-        yield from (f"### {name}", *docstring(kind := getattr(journeys, name)))
+    yield from ("## Classes", "`World` and `Response` are in `journeys.worlds`.")
+    for name, kind in CLASSES.items():
+        yield from (f"### {name}", *docstring(kind))
         for method in METHODS.get(name, "").split():
             yield signature(f"{name}.{method}".removesuffix(".__init__"), getattr(kind, method))
             yield from docstring(getattr(kind, method))
 
 
-def generated() -> dict[Path, str]:
-    return {
-        ROOT / "docs/api.md": "\n\n".join(reference()) + "\n",
-        ROOT / "configs/schema.json": f"{journeys.schema()}\n",
-    }
+def documented_keys() -> dict[str, dict[str, str]]:
+    """What the docs say of each key, by the key above it. Those at the top level are under ""."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    pages = "\n".join(page.read_text("utf-8") for page in sorted(ROOT.glob("docs/*.md")))
+    for table in re.findall(r"(?m)^\| (?:top-level key|key under) .*\n(?:\|.*\n)+", pages):
+        unlinked = re.sub(r"\[([^][]+)\]\([^)]+\)", r"\1", table)
+        titles, _, *rows = (
+            [cell.strip() for cell in re.split(r"(?<!\S)\|(?!\S)", line)[1:-1]]
+            for line in unlinked.splitlines()
+        )
+        for keys, *cells in rows:
+            said = {title: cell for title, cell in zip(titles[1:], cells, strict=True) if cell}
+            parts = [said.pop("meaning", ""), *(f"{title}: {cell}" for title, cell in said.items())]
+            text = " ".join(re.sub("^[a-z]", lambda c: c[0].upper(), f"{p}.") for p in parts if p)
+            for above in re.findall(r"`(\w+)`", titles[0]) or [""]:
+                found[above] = dict.fromkeys(re.findall(r"`(\w+)`", keys), text) | found[above]
+    return found
+
+
+def sections_in(annotation: Any, above: str = "") -> Iterator[tuple[type[Section], str]]:
+    """Each section within, with the key that it is under."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation, above
+        for name, field in annotation.model_fields.items():
+            yield from sections_in(field.annotation, field.alias or name)
+    for part in get_args(annotation):
+        yield from sections_in(part, above)
+
+
+def meanings() -> dict[str, dict[str, str | None]]:
+    """By section and key. A key that no table explains has None."""
+    documented, found = documented_keys(), {}
+    for section, above in sections_in(Config):
+        known = found.setdefault(section.__name__, dict.fromkeys(section.known_keys()))
+        known |= {key: text for key, text in documented[above].items() if key in known}
+    return found
+
+
+def generated() -> Iterator[tuple[Path, str]]:
+    """In order, since the schema reads the meanings."""
+    yield ROOT / "docs/api.md", "\n\n".join(reference()) + "\n"
+    yield MEANINGS, json.dumps(meanings(), indent=2, ensure_ascii=False) + "\n"
+    yield ROOT / "configs/schema.json", f"{journeys.schema()}\n"
 
 
 if __name__ == "__main__":
-    for path, text in generated().items():
+    for path, text in generated():
         path.write_text(text, "utf-8")
+    for section, keys in meanings().items():
+        if unexplained := [key for key, text in keys.items() if not text]:
+            print(f"{section}: add {unexplained} to a table of keys in docs/.", file=sys.stderr)

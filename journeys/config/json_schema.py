@@ -1,11 +1,14 @@
 """The config's JSON Schema, with the short forms that the config's validators accept."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from journeys.config.schema import Config
 
+MEANINGS = Path(__file__).with_name("meanings.json")  # generated from the docs
 _TEXT = {"type": ["string", "number", "boolean"]}  # to an editor, the names 10 and true are no text
 
 
@@ -38,5 +41,9 @@ class _Generator(GenerateJsonSchema):
 def json_schema() -> dict[str, Any]:
     """It checks keys and their types. Checks that span keys are left to the commands."""
     schema = Config.model_json_schema(schema_generator=_Generator)
+    meanings = json.loads(MEANINGS.read_bytes())
+    for name, section in (schema["$defs"] | {"Config": schema}).items():
+        for key, text in meanings.get(name, {}).items():
+            section["properties"][key] |= {"description": text} if text else {}
     del schema["required"]  # a file may hold a `policy` alone
     return {"$schema": _Generator.schema_dialect} | schema | {"title": "A journeys config"}

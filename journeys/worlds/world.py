@@ -16,6 +16,8 @@ Customers = dict[str, np.ndarray]
 
 
 class Response(NamedTuple):
+    """What `World.respond` gives: the `customers` afterwards, each `reward`, and who `ended`."""
+
     customers: Customers
     reward: np.ndarray  # before the action's cost
     ended: np.ndarray

@@ -25,7 +25,7 @@ def generator():
 
 
 def test_the_generated_files_are_current(generator):
-    for path, text in generator["generated"]().items():
+    for path, text in generator["generated"]():
         assert path.read_text("utf-8") == text, "run `python docs/generate.py`"
 
 

@@ -60,3 +60,15 @@ def test_the_command_replaces_only_an_earlier_schema(command, tmp_path):
     assert json.loads(out.read_text()) == json.loads(command("schema").out)
     out.write_text("{}")
     assert (command("schema", "--out", out).code, out.read_text()) == (2, "{}")
+
+
+def test_every_key_has_the_docs_words_as_its_description():
+    schema = journeys.schema().to_dict()
+    sections = schema["$defs"] | {"Config": schema}
+    keys = {
+        (name, k): each for name in sections for k, each in sections[name]["properties"].items()
+    }
+    bare = [key for key, each in keys.items() if not each.get("description")]
+    assert bare == [], "add each to a table of keys in docs/, and run `python docs/generate.py`"
+    assert keys["TableSettings", "max_states"]["description"].endswith("4,096. Default: 256.")
+    assert keys["Config", "half_life"]["description"] != keys["History", "half_life"]["description"]

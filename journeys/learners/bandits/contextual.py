@@ -29,7 +29,10 @@ _PULL = (30.0,)
 
 
 class ContextualBandit(Player):
-    """Linear Thompson sampling, or with `model="trees"` boosted trees and ε-greedy."""
+    """Linear Thompson sampling, or with `model="trees"` boosted trees and ε-greedy.
+
+    Its `record`, `mature`, `add`, `remove`, `save` and `load` are as for `Bandit`.
+    """
 
     _KIND = "ContextualBandit"
     settings: ContextualBanditSettings
@@ -43,7 +46,16 @@ class ContextualBandit(Player):
         seed: int | None = None,
         **settings: Any,
     ) -> None:
-        """`customers` is a sample, with no outcomes, that shows the features' scales and levels."""
+        """Begins with no outcomes.
+
+        Args:
+            actions: Their names.
+            customers: A sample, with no outcomes, that shows the features' scales and levels.
+            numbers: The columns to read as numbers.
+            categories: The columns to read as names.
+            seed: The same seed gives the same choices.
+            settings: Such as `model`, `method` and `window`, which the page on bandits lists.
+        """
         self._is_linear = settings.get("model") != "trees"
         if not self._is_linear:
             settings = {"retrain_every": _TREES_RETRAIN_EVERY} | settings
@@ -65,15 +77,32 @@ class ContextualBandit(Player):
             self._sums = self._sums_of(self._rows[0], np.zeros(0))
 
     def choose(self, record: Mapping[str, object], at: Moment | None = None) -> Pull:
+        """Draws one customer's action, and gives it as a `Pull`.
+
+        Args:
+            record: The customer's features, by name.
+            at: With a `window`: the time of the decision. By default now.
+        """
         return self.choose_many(pd.DataFrame([dict(record)]), at)[0]
 
     def choose_many(self, customers: pd.DataFrame, at: Moment | None = None) -> Pulls:
+        """Draws an action for each customer, and gives them as `Pulls`.
+
+        Args:
+            customers: A row for each.
+            at: With a `window`: the time of the decision. By default now.
+        """
         encoder = self._encoder
         names = ([code.name for code in codes] for codes in (encoder.numbers, encoder.categories))
         return self._pull(encoder.read(_raw(customers, *names)), at)
 
     def update(self, pulls: Pull | Pulls, reward: ArrayLike) -> None:
-        """Final outcomes of what `choose` or `choose_many` gave. None or NaN is "not yet"."""
+        """Learns from final outcomes.
+
+        Args:
+            pulls: What `choose` or `choose_many` gave.
+            reward: What each earned. None or NaN is "not yet".
+        """
         if not isinstance(pulls, Pull | Pulls):
             raise InputError("`update` takes what `choose` or `choose_many` returned.")
         action, propensity, pathway = np.atleast_1d(pulls.action, pulls.propensity, pulls.pathway)

@@ -25,21 +25,44 @@ class Bandit(Player):
     settings: BanditSettings
 
     def __init__(self, actions: Sequence[str], seed: int | None = None, **settings: Any) -> None:
+        """Begins with no outcomes.
+
+        Args:
+            actions: Their names.
+            seed: The same seed gives the same choices.
+            settings: Such as `method`, `reward` and `window`, which the page on bandits lists.
+        """
         self.settings = checked(BanditSettings, exploring(settings, "thompson"))
         self._preferred: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
         super().__init__(actions, seed)
         self._sums = {name: np.zeros(len(self.actions)) for name in Tallies._fields}
 
     def choose(self, at: Moment | None = None) -> Pull:
+        """Draws an action, and gives it as a `Pull`.
+
+        Args:
+            at: With a `window`: the time of the decision. By default now.
+        """
         return self.choose_many(1, at)[0]
 
     def choose_many(self, count: int, at: Moment | None = None) -> Pulls:
+        """Draws several actions, and gives them as `Pulls`.
+
+        Args:
+            count: How many.
+            at: With a `window`: the time of the decision. By default now.
+        """
         if not isinstance(count, int | np.integer) or count < 0:
             raise InputError(f"count: {count!r} is no number of decisions. Give a whole number.")
         return self._pull(np.zeros((count, 0)), at)
 
     def update(self, action: str | Sequence[str] | np.ndarray, reward: ArrayLike) -> None:
-        """One final outcome, or several in order. A reward of None or NaN is "not yet"."""
+        """Learns from one final outcome, or from several in order.
+
+        Args:
+            action: The action that was taken, or a list of them.
+            reward: What each earned. None or NaN is "not yet".
+        """
         names = np.array(action, object, ndmin=1)
         unused = np.zeros(len(names))
         self._update(Feedback(names, self._rewards(reward, len(names)), unused, unused, unused))

@@ -44,11 +44,11 @@ class Player(ABC):
         self._set_actions([actions] if isinstance(actions, str) else list(actions))
 
     def add(self, action: str) -> None:
-        """It gets an equal share until its first outcome is in."""
+        """Adds an action, by name. It gets an equal share until its first outcome is in."""
         self._set_actions([*self.actions, action])
 
     def remove(self, action: str) -> None:
-        """What it taught is forgotten, and outcomes that still come for it are passed over."""
+        """Forgets an action, by name. Outcomes that still come for it are passed over."""
         if action not in self.actions:
             raise InputError(
                 f"{quoted(action)} is no action. {suggestion(str(action), self.actions)}"
@@ -62,7 +62,7 @@ class Player(ABC):
         return len(self._waiting)
 
     def record(self, pull_id: int, reward: float) -> bool:
-        """Adds to what a decision has earned. False if it has been learned from already."""
+        """With a `window`: adds `reward` to the pull with that id. False if it is too late."""
         if not self.settings.window:
             raise InputError(
                 "`record` needs a `window`. With none, give final rewards to `update`."
@@ -72,12 +72,12 @@ class Player(ABC):
         return self._waiting.credit(pull_id, np.nan_to_num(self._rewards(reward, 1)).item())
 
     def mature(self, at: Moment | None = None) -> None:
-        """Learns from the decisions whose window had closed by then. Choosing does this too."""
+        """Learns from the decisions whose window had closed by `at`. Choosing does this too."""
         if closed := self._waiting.closed_by(_moment(at)):
             self._take(closed)
 
     def save(self, folder: Folder) -> None:
-        """Whole or not at all, with its waiting decisions and the state of its draws."""
+        """Saves it in a folder, whole or not at all, with its waiting decisions and its draws."""
         names, waiting = self._waiting.contents()
         manifest, parts = self._contents()
         manifest |= {
@@ -92,7 +92,7 @@ class Player(ABC):
 
     @classmethod
     def load(cls, folder: Folder, seed: int | None = None) -> Self:
-        """With no `seed`, it goes on exactly as if it had never stopped."""
+        """Loads a saved one. With no `seed`, it goes on exactly as if it had never stopped."""
         saved = load_learner(folder, cls._KIND)
         player, (manifest, parts, _) = cls._from(saved), saved
         player._sums = {name: tensor.copy() for name, tensor in parts.get("sums", {}).items()}

@@ -11,18 +11,30 @@ CONTROL, RANDOM, MODEL = range(3)
 
 
 class Pull(NamedTuple):
+    """One decision of a bandit.
+
+    Attributes:
+        id: Its number, which `record` takes.
+        action: The action's name.
+        propensity: The probability that the action had, by all pathways together.
+        pathway: "control", "random" or "model".
+        chances: Each action's probability.
+        scores: Each action's expected reward; for `ucb`, its upper bound.
+        values: The customer's features, as they were read.
+    """
+
     id: int
     action: str
-    propensity: float  # the probability that the action had, by all pathways together
+    propensity: float
     pathway: str
     chances: dict[str, float]
-    scores: dict[str, float]  # each action's expected reward; for `ucb`, its upper bound
-    values: np.ndarray  # the customer's features, as they were read
+    scores: dict[str, float]
+    values: np.ndarray
 
 
 @dataclass(frozen=True)
 class Pulls:
-    """Several, by column. `chances` and `scores` have a column for each of `actions`."""
+    """Several of `Pull`, by column. `chances` and `scores` have a column for each of `actions`."""
 
     actions: tuple[str, ...]
     id: np.ndarray
