@@ -31,7 +31,7 @@ def naming_arguments(function: Callable[Arguments, Returned]) -> Callable[Argume
         except InputError as error:
             message = str(error)
             for name in inspect.signature(function).parameters:
-                flag = rf"(?<!\S)--{name.replace('_', '-')}(?![\w-])"
+                flag = rf"(?<!\S)(`?)--{name.replace('_', '-')}\1(?![\w-])"
                 message = re.sub(flag, f"`{name}=`", message)
             error.args = (message,)
             raise

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import pandas as pd
 
-from journeys.api.arguments import TableLike, TablesLike, as_config, whole_number
+from journeys.api.arguments import TableLike, TablesLike, as_config, as_name, whole_number
 from journeys.api.display import Bar, BarChart, Grid, Part
 from journeys.api.result import Result, command
 from journeys.config.source import ConfigLike
@@ -98,5 +98,5 @@ def effects(
         customers: In Python, a table in place of `data.customers`.
     """
     source = as_config(config, decisions, events, customers)
-    found = estimate_effects(source, by, whole_number(horizon, "horizon"))
+    found = estimate_effects(source, as_name(by), whole_number(horizon, "horizon"))
     return ActionEffects(**vars(found))

@@ -35,6 +35,11 @@ def as_ledger(value: PathLike) -> str:
     return os.fspath(value)
 
 
+def as_name(value: object) -> str | None:
+    """Actions and features may be called 0 or True, and are text in a config."""
+    return None if value is None else str(value)
+
+
 def as_table(value: TableLike, name: str) -> Table:
     if isinstance(value, str | os.PathLike):
         return Path(value)

@@ -1,5 +1,6 @@
 """`evaluate` and `promote`, which judge a model."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from journeys.api.arguments import (
     TableLike,
     TablesLike,
     as_log,
+    as_name,
     as_path,
     whole_number,
 )
@@ -121,8 +123,8 @@ def evaluate(
     verdict = evaluate_folder(
         as_path(model, "model"),
         as_log(log, events, customers),
-        against if against is None or isinstance(against, str) else as_path(against, "against"),
-        policy,
+        Path(against) if isinstance(against, os.PathLike) else as_name(against),
+        as_name(policy),
         None if horizon is None else whole_number(horizon, "horizon"),
     )
     return Evaluation.of(as_record(verdict))
@@ -145,6 +147,9 @@ class Promotion(Result):
     live: Path
     version: str
     verdict: dict[str, Any] | None
+
+    def _notes(self) -> list[str]:
+        return self.verdict["notes"] if self.verdict else []
 
     def _is_negative(self) -> bool:
         return not self.promoted

@@ -11,6 +11,7 @@ from journeys.api.arguments import (
     PathLike,
     TableLike,
     as_ledger,
+    as_name,
     as_path,
     as_reading,
     as_seed,
@@ -146,7 +147,7 @@ def status(
         window: An outcome window, such as "7d", in place of the model's.
     """
     with Ledger(as_ledger(ledger), create=False) as opened:
-        return ProgrammeStatus(**vars(read_status(opened, _or_now(at), window)))
+        return ProgrammeStatus(**vars(read_status(opened, _or_now(at), as_name(window))))
 
 
 @dataclass(frozen=True, repr=False)

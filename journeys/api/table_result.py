@@ -1,7 +1,7 @@
 """The result of a command that makes a table, in memory or in a file."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,6 +30,7 @@ class Output(Result):
     notes: list[str]
     _headline: str
     _frame: pd.DataFrame | None
+    _texts: Sequence[str] = field(default=(), kw_only=True)  # further columns of names
 
     def to_frame(self) -> pd.DataFrame:
         if self._frame is not None or not self.path:
@@ -38,7 +39,7 @@ class Output(Result):
             return pd.read_parquet(self.path)
         # Ids come first. Read as numbers, they and the names would lose their leading zeros.
         first, *others = pd.read_csv(self.path, nrows=0).columns
-        names = ["action", "decision_id", *[first] * (not first.startswith("q_"))]
+        names = ["action", "decision_id", *self._texts, *[first] * (not first.startswith("q_"))]
         if others[-2:] == ["pathway", "decision_id"]:  # so would the columns that a plan kept
             names += [name for name in others if name != "propensity"]
         types = dict.fromkeys(names, str)

@@ -71,9 +71,10 @@ def prepare(
         preparation = prepare_events(settings, source, scratch)
         rows = write_table(preparation.tables(), path)
         account = preparation.account
+    texts = [*account.config.state_columns.keys() - account.config.number_columns, "allowed"]
     headline = f"{account.headline()} The table is in {path}."
     notes = [*account.remarks(), *account.warnings()]
-    return Output(path, rows, notes, headline, None)
+    return Output(path, rows, notes, headline, None, _texts=texts)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

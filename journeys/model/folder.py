@@ -219,12 +219,12 @@ def check_replaceable(folder: Path) -> None:
     if not folder.exists():
         return
     if not folder.is_dir():
-        raise InputError(f"{folder} is a file, and a model is a folder. Choose another --out.")
+        raise InputError(f"{folder} is a file, and a model is a folder. Choose another path.")
     names = sorted(entry.name for entry in folder.iterdir())
     if names and not _is_ours(folder):
         raise InputError(
-            f"{folder} holds {listed(names, 3)} and no model. Choose a new or empty folder for "
-            "--out, so that nothing is lost."
+            f"{folder} holds {listed(names, 3)} and no model. Choose a new or empty folder, so "
+            "that nothing is lost."
         )
     if Path.cwd().is_relative_to(folder.resolve()):
         raise InputError(f"{folder} would be replaced while in use. Run from outside it.")

@@ -144,3 +144,21 @@ def test_an_error_names_the_flag_to_a_command_and_the_argument_to_a_function(com
     with pytest.raises(journeys.InputError) as refused:
         journeys.simulate(*arguments, out_config=out)
     assert str(refused.value) == ran.err[7:-1].replace("--out-config", "`out_config=`")
+
+
+def test_a_prepared_csv_gives_its_codes_back_with_their_zeros(tmp_path):
+    customers = pd.DataFrame({"id": ["c0", "c1"], "zip": ["02134", "10001"]})
+    config = {"data": DATA, "features": {"categories": "zip", "history": {}}, **ACTIONS}
+    made = journeys.prepare(config, shop_log(2), customers, out=tmp_path / "table.csv")
+    assert set(made.to_frame().zip) == {"02134", "10001"}
+
+
+def test_an_action_that_is_called_0_can_be_given_as_a_number(tmp_path):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"action": rng.integers(2, size=600), "reward": rng.random(600)})
+    config = CONFIG | {"features": {}, "actions": {0: {}, 1: {}}, "default_action": 0}
+    run = journeys.train(config, tmp_path / "model", decisions=log[:300])
+    verdict = journeys.evaluate(run, log[300:], against=1, policy=0)
+    assert (verdict.policy.name, verdict.against.name) == ("always '0'", "always '1'")
+    with pytest.warns(JourneysWarning, match="Left out 300 decisions"):
+        journeys.promote(run, log, models=tmp_path / "models")
