@@ -13,9 +13,14 @@ if TYPE_CHECKING:
     from journeys.api.recording import erase as erase, record as record
     from journeys.api.reporting import explain as explain, report as report
     from journeys.api.scoring import rank as rank, score as score
+    from journeys.api.send_plan import send as send
     from journeys.api.tables import prepare as prepare, simulate as simulate
     from journeys.api.training import train as train
-    from journeys.errors import InputError as InputError, JourneysWarning as JourneysWarning
+    from journeys.errors import (
+        InputError as InputError,
+        JourneysWarning as JourneysWarning,
+        PartialFailure as PartialFailure,
+    )
     from journeys.learners.bandits.contextual import ContextualBandit as ContextualBandit
     from journeys.learners.bandits.multi_armed import Bandit as Bandit
     from journeys.model.ranker.ranker import Ranker as Ranker
@@ -33,11 +38,12 @@ _EXPORTS = {
     "api.programme": ["learn", "start", "status"],
     "api.reporting": ["explain", "report"],
     "api.scoring": ["rank", "score"],
+    "api.send_plan": ["send"],
     "api.tables": ["prepare", "simulate"],
     "api.training": ["train"],
     "serving.decider": ["Decider"],
     "serving.ledger": ["Ledger", "Outcome"],
-    "errors": ["InputError", "JourneysWarning"],
+    "errors": ["InputError", "JourneysWarning", "PartialFailure"],
     "model.ranker.ranker": ["Ranker"],
     "model.scorer": ["Scorer"],
     "learners.bandits.multi_armed": ["Bandit"],

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -15,6 +15,19 @@ Returned = TypeVar("Returned")
 
 class InputError(ValueError):
     """Bad input. The message names the place and the cure, and commands exit with 2."""
+
+
+class PartialFailure(InputError):
+    """Work began, and some of it needs another run or a look.
+
+    Attributes:
+        result: What was done, and what was not.
+        exit_code: The command's.
+    """
+
+    def __init__(self, message: str, result: Any = None, exit_code: int = 2) -> None:
+        super().__init__(message)
+        self.result, self.exit_code = result, exit_code
 
 
 class JourneysWarning(UserWarning):

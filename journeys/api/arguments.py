@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 from pydantic import ValidationError
 
-from journeys.config import Timing
+from journeys.config import Timing, microseconds
 from journeys.config.file import with_tables
 from journeys.config.source import ConfigLike, ConfigSource
 from journeys.errors import InputError
@@ -98,6 +98,13 @@ def whole_number(value: Any, name: str, least: int = 1, most: int | None = None)
         return int(value)
     span = f"from {least:,} to {most:,}" if most else f"of at least {least:,}"
     raise InputError(f"{name}: give a whole number {span}, not {value!r}.")
+
+
+def as_duration(text: str, name: str) -> int:
+    try:
+        return microseconds(str(text))
+    except ValueError as error:
+        raise InputError(f"{name}: {error}.") from None
 
 
 def as_seed(seed: int) -> int:

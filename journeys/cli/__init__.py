@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from journeys.cli.commands import run
-from journeys.errors import InputError
+from journeys.errors import InputError, PartialFailure
 from journeys.os_errors import explain_os_error
 
 
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if not (message := _explain(error)):
             raise
         print(f"Error: {message}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(error.exit_code if isinstance(error, PartialFailure) else 2)
     finally:
         signal.signal(signal.SIGTERM, earlier)
 

@@ -28,6 +28,7 @@ COMMANDS = {
     "score": ("MODEL CUSTOMERS --out", "Write each customer's action values and best action."),
     "rank": ("MODEL CANDIDATES --out", "Write each customer's best k candidates, best first."),
     "plan": ("MODEL CUSTOMERS --out", "Decide for every customer, within the rules and budgets."),
+    "send": ("PLAN", "Hand a plan to a webhook, Klaviyo or Braze. A rerun sends nobody twice."),
     "cancel": ("", "Take back a plan that was never sent."),
     "approve": ("MODEL", "Confirm a change that was refused as a likely mistake."),
     "erase": ("CUSTOMERS", "Delete customers from the ledger, and keep them out of it."),

@@ -15,6 +15,7 @@ import rich.progress
 import typer
 from rich.console import Console
 
+from journeys.errors import PartialFailure
 from journeys.progress import Progress
 
 LEDGER_VARIABLE = "JOURNEYS_LEDGER"
@@ -28,8 +29,17 @@ def as_command(function: Callable[..., Any], usage: str) -> Callable[..., None]:
     shows_progress = "progress" in inspect.signature(function).parameters
 
     def command(as_json: bool, **arguments: Any) -> None:
-        result = _with_progress(function, arguments) if shows_progress else function(**arguments)
-        print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+        def show(result: Any) -> None:
+            print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+
+        try:
+            result = (
+                _with_progress(function, arguments) if shows_progress else function(**arguments)
+            )
+        except PartialFailure as failure:
+            show(failure.result)
+            raise
+        show(result)
         raise typer.Exit(1 if result._is_negative() else 0)
 
     as_json = typer.Option(False, "--json", help="Print the result as JSON.")

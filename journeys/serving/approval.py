@@ -5,7 +5,7 @@ keeps the policy last in force, and a sample of each list.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import accumulate
@@ -54,10 +54,12 @@ class Proposal:
     text: str  # of that file
 
     def check(self, ledger: Transaction) -> None:
-        for loss in self._losses(ledger):
-            if not (loss.recurs and ledger.fact(loss.approval)):
-                raise InputError(f"{loss.what} {loss.cure}")
+        _refuse(self._losses(ledger), ledger)
         self._remember(ledger)
+
+    def check_for_sending(self, ledger: Transaction) -> None:
+        """A plan's own rules passed when it was made, and do not come into force again."""
+        _refuse(self._losses(ledger) if self.file else self._shrunken_lists(ledger), ledger)
 
     def approve(self, ledger: Transaction) -> list[str]:
         """Returns what would have been refused."""
@@ -110,6 +112,12 @@ class Proposal:
             )
         files = {rule.file for rule in self.lists}
         replaced = {rule["file"] for rule in last["rules"].get("suppress", ())} - files
+        yield from self._shrunken_lists(ledger, replaced, takes_turns)
+
+    def _shrunken_lists(
+        self, ledger: Transaction, replaced: Set[str] = frozenset(), takes_turns: bool = False
+    ) -> Iterator[_Loss]:
+        files = {rule.file for rule in self.lists}
         for file in sorted(replaced | {rule.file for rule in self.lists if not rule.temporary}):
             for sample in json.loads(ledger.fact(f"list {file}") or "[]"):
                 if loss := self._shrinkage(file, sample):
@@ -187,6 +195,12 @@ class Proposal:
         if not tail[-1] and ((~tail).sum() > 1 or max(sizes, default=0) <= size):
             return f"it has lost the last of its {counted(size, 'id')}"
         return None
+
+
+def _refuse(losses: Iterable[_Loss], ledger: Transaction) -> None:
+    for loss in losses:
+        if not (loss.recurs and ledger.fact(loss.approval)):
+            raise InputError(f"{loss.what} {loss.cure}")
 
 
 def _scopes(rules: Iterable[Mapping[str, Any]]) -> list[list[str]]:

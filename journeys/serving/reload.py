@@ -55,7 +55,7 @@ class Watch(Generic[Served]):
         self._folder, self._load, self._with_rules = Path(folder), load, with_rules
         self._policy = None if config is None else as_source(config)
         self._lists: set[Suppression] = set()
-        self._stamps = {path: _stamp(path) for path in self._sources()}
+        self._stamps = {path: stamp_of(path) for path in self._sources()}
         self._refused: _Loaded[Served] | None = None  # it may yet be approved
         self.problem: str | None = None  # why the files are not what is being served
         self.approved: list[str] = []  # what would have been refused
@@ -74,7 +74,7 @@ class Watch(Generic[Served]):
 
     def refresh(self) -> bool:
         """Loads any change, and says whether there was one. What is damaged stays as it was."""
-        stamps = {path: _stamp(path) for path in self._sources()}
+        stamps = {path: stamp_of(path) for path in self._sources()}
         if stamps == self._stamps:
             with suppress(InputError):
                 if self._refused:
@@ -98,7 +98,7 @@ class Watch(Generic[Served]):
 
     def add_new_opt_outs(self) -> None:
         """From lists that have changed since they were read. Nothing else is taken up."""
-        if any(_stamp(path) != self._stamps[path] for path in self._list_paths()):
+        if any(stamp_of(path) != self._stamps[path] for path in self._list_paths()):
             self._add_opt_outs()
 
     def _add_opt_outs(self) -> None:
@@ -119,7 +119,7 @@ class Watch(Generic[Served]):
         config = with_policy(model.config, self._policy, text) if self._policy else model.config
         self._lists |= set(config.policy.suppress)
         # Stamped before they are read, so that a change during the reading is seen next time.
-        self._stamps |= {path: _stamp(path) for path in self._list_paths() - self._stamps.keys()}
+        self._stamps |= {path: stamp_of(path) for path in self._list_paths() - self._stamps.keys()}
         programme = self._with_rules(model, config)
         own = model.config.policy.rules
         return _Loaded(programme, Proposal(config, own, programme.rules.lists, self._policy, text))
@@ -135,7 +135,7 @@ class Watch(Generic[Served]):
         return loaded.programme
 
 
-def _stamp(table: Path) -> Stamp:
+def stamp_of(table: Path) -> Stamp:
     try:
         found = [path.stat() for path in files_of(table)]
     except (InputError, OSError):

@@ -1,18 +1,10 @@
 """Who may call: those with the token, or where there is none, programs on this machine."""
 
 import hmac
-import ipaddress
-from functools import lru_cache
 
 from fastapi import HTTPException, Request
 
-
-@lru_cache(maxsize=64)
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+from journeys.loopback import is_loopback
 
 
 def check_access(request: Request, token: str | None) -> None:

@@ -13,10 +13,10 @@ from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 
 from journeys.errors import InputError, quoted
+from journeys.loopback import is_loopback
 from journeys.model.ranker.ranker import RANKER
 from journeys.model.saved import kind_of
 from journeys.serving.decider import Decider
-from journeys.serving.http.access import is_loopback
 from journeys.serving.http.app import log, make_app
 from journeys.serving.http.batcher import ATTEMPT
 from journeys.serving.ledger import Ledger
