@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from journeys.api.evaluation import evaluate as evaluate, promote as promote
     from journeys.api.planning import approve as approve, cancel as cancel, plan as plan
     from journeys.api.programme import learn as learn, start as start, status as status
-    from journeys.api.recording import erase as erase, record as record
+    from journeys.api.recording import erase as erase, prune as prune, record as record
     from journeys.api.reporting import explain as explain, report as report
     from journeys.api.scoring import rank as rank, score as score
     from journeys.api.send_plan import send as send
@@ -33,7 +33,7 @@ _EXPORTS = {
     "api.bundled": ["examples", "schema"],
     "api.action_effects": ["effects"],
     "api.evaluation": ["evaluate", "promote"],
-    "api.recording": ["erase", "record"],
+    "api.recording": ["erase", "prune", "record"],
     "api.planning": ["approve", "cancel", "plan"],
     "api.programme": ["learn", "start", "status"],
     "api.reporting": ["explain", "report"],

@@ -1,13 +1,22 @@
-"""`record` and `erase`, which add outcomes to the ledger and take customers out of it."""
+"""`record`, `erase` and `prune`, which add outcomes to the ledger and take rows out of it."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from journeys.api.arguments import PathLike, TablesLike, as_config, as_ledger, as_reading, as_tables
+from journeys.api.arguments import (
+    PathLike,
+    TablesLike,
+    as_config,
+    as_duration,
+    as_ledger,
+    as_reading,
+    as_tables,
+)
 from journeys.api.display import Part
 from journeys.api.result import Result, command
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError, counted, listed
+from journeys.io.moments import as_text
 from journeys.serving.hashing import checked_id
 from journeys.serving.ledger import Ledger, Receipt
 from journeys.serving.ledger.ledger import Recorded
@@ -96,6 +105,8 @@ def _notes_on(recorded: Recorded, unread: list[str]) -> Iterator[str]:
         )
     if erased := counts[Receipt.ERASED]:
         yield f"Left out, as their customers were erased: {counted(erased, 'outcome')}."
+    if pruned := counts[Receipt.PRUNED]:
+        yield f"Left out, as the ledger was pruned of their time: {counted(pruned, 'outcome')}."
     if strangers:
         yield f"Of customers who have no decision: {counted(strangers, 'outcome')}."
     if unread:
@@ -153,3 +164,41 @@ def erase(
             known = transaction.known(ids)
         decisions, outcomes = opened.erase(*given)
     return Erasure(decisions, outcomes, [each for each in ids if each not in known])
+
+
+@dataclass(frozen=True, repr=False)
+class Pruning(Result):
+    """What `prune` deleted.
+
+    Attributes:
+        decisions: How many decisions.
+        outcomes: How many outcomes.
+        before: The time from which all is kept, or None if nothing was old enough.
+    """
+
+    decisions: int = 0
+    outcomes: int = 0
+    before: str | None = None
+
+    def _parts(self) -> Iterator[Part]:
+        pruned = f"{counted(self.decisions, 'decision')} and {counted(self.outcomes, 'outcome')}"
+        yield (
+            f"Pruned {pruned} from before {self.before}." if self.before else "Nothing is that old."
+        )
+
+
+@command
+def prune(ledger: PathLike, *, keep: str | None = None) -> Pruning:
+    """Delete the decisions and outcomes that learning and the rules no longer need.
+
+    Args:
+        ledger: The ledger: a file's path, or a postgresql:// URL.
+        keep: How much history to keep, such as "400d". By default all that `learn` would use.
+    """
+    from journeys.programme.retention import needed_from
+
+    length = None if keep is None else as_duration(keep, "--keep")
+    with Ledger(as_ledger(ledger), create=False) as opened:
+        if (before := needed_from(opened, length)) is None:
+            return Pruning()
+        return Pruning(*opened.prune(before), as_text(before))

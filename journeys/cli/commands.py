@@ -32,6 +32,7 @@ COMMANDS = {
     "cancel": ("", "Take back a plan that was never sent."),
     "approve": ("MODEL", "Confirm a change that was refused as a likely mistake."),
     "erase": ("CUSTOMERS", "Delete customers from the ledger, and keep them out of it."),
+    "prune": ("", "Delete what learning and the rules no longer need from the ledger."),
     "start": ("CONFIG CUSTOMERS", "Begin with no log: an empty table over clusters of customers."),
     "record": ("OUTCOMES", "Add outcomes to the ledger. One that is there changes nothing."),
     "learn": ("MODEL", "Learn from the ledger's decisions that have matured."),

@@ -70,7 +70,11 @@ class BrazeSettings(ServiceSettings):
         return self
 
 
-_KINDS: dict[str, type[ServiceSettings]] = {"webhook": WebhookSettings, "klaviyo": KlaviyoSettings, "braze": BrazeSettings}
+_KINDS: dict[str, type[ServiceSettings]] = {
+    "webhook": WebhookSettings,
+    "klaviyo": KlaviyoSettings,
+    "braze": BrazeSettings,
+}
 
 
 def read_destination(to: ConfigLike) -> ServiceSettings:

@@ -32,6 +32,7 @@ class Matured:
     stray: int  # outcomes that fall in no decision's window
     overdue: int = 0
     unrecorded: Sequence[int] = ()  # the starts of earlier periods that lack their outcomes
+    ended_earlier: Sequence[int] = ()  # who ended before their first decision, as after pruning
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -100,6 +101,7 @@ class Matured:
         """Less the rows that customers keep after they have ended, when nothing can be chosen."""
         rows = self.rows
         has_ended = rows.ended.groupby(rows.who).cumsum() > rows.ended
+        has_ended |= rows.who.isin(self.ended_earlier)
         idle = (has_ended & (rows.allowed.map(len) == 1)).to_numpy(bool)
         return self._without(idle) if idle.any() else self
 
@@ -150,6 +152,7 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
     timeline, ids = Ordered(rows.who.to_numpy(), rows.time.to_numpy()), pd.Index(rows.decision_id)
     reward, stray, metrics = np.zeros(len(rows)), 0, dict[str, np.ndarray]()
     ended, answered = np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+    ended_earlier: list[str] = []
     for outcomes in ledger.outcomes():
         outcomes = outcomes[outcomes.time.isna() | (as_moments(outcomes.time) <= at)]
         time = as_moments(outcomes.time.fillna(outcomes.received))
@@ -163,6 +166,7 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
         is_report &= (outcomes.reward == 0) & ~outcomes.ended
         answered[row[counted & ~is_report.to_numpy(bool)]] = True
         ended[row[(row >= 0) & outcomes.ended.to_numpy()]] = True
+        ended_earlier += outcomes.customer[outcomes.ended & (row < 0) & (latest < 0)].tolist()
         # Like an ending, it counts whenever it came.
         measured = (row >= 0) & outcomes.metrics.astype(bool).to_numpy()
         for name, added in pd.DataFrame(outcomes.metrics[measured].tolist()).fillna(0).items():
@@ -174,7 +178,7 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
     rows = rows.assign(**metrics)[timeline.time + window <= at]
     known = pd.concat(features, ignore_index=True).loc[rows.index].reset_index(drop=True)
     closed = Matured(rows.reset_index(drop=True), known, window, len(reward) - len(rows), stray)
-    return closed.only_recorded()
+    return replace(closed, ended_earlier=customers.get_indexer(ended_earlier)).only_recorded()
 
 
 def as_moments(times: pd.Series) -> np.ndarray:

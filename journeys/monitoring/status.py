@@ -48,6 +48,7 @@ class Status:
     held_states: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     delivery: Delivery | None = None  # of all sends so far, matured or not
+    since: str | None = None  # where the ledger was pruned: when its figures start
 
     def as_dict(self) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -86,7 +87,15 @@ def read_status(ledger: Ledger, at: Moment, window: str | None = None) -> Status
         lesson = ledger_log[-1] if ledger_log else {}
         changes = find_changes(matured, latest, lesson)
         status = assess(matured, moment, configs, lesson, changes)
-    return replace(status, delivery=ledger.delivery(moment))
+    return with_totals(status, ledger, moment)
+
+
+def with_totals(status: Status, ledger: Ledger, at: int) -> Status:
+    """Adds what the ledger knows beyond its matured decisions."""
+    pruned = ledger.pruned_before()
+    return replace(
+        status, delivery=ledger.delivery(at), since=None if pruned is None else shown(pruned)
+    )
 
 
 def _of_rankings(matured: Matured, at: int, configs: dict[str, Config]) -> Status:

@@ -38,6 +38,8 @@ def details(status: Status) -> Iterator[str]:
         f"{counted(status.customers, 'customer')} have matured, and {status.waiting:,} are waiting."
         + (f" The choices now come from {status.serving}." if status.serving else "")
     )
+    if status.since:
+        yield f"The ledger was pruned, so these figures start at {status.since}."
     if (sends := status.delivery) and any(sends[1:]):
         yield (
             f"Of {counted(sends.decided, 'send')} decided, {sends.handed_over:,} were handed over "

@@ -17,7 +17,7 @@ from journeys.io.raw_table import RawTable
 from journeys.monitoring.matured import Matured, metric_in
 
 _BEFORE_A_CHANGE = 0.02  # what is left of a decision's weight once the response has changed
-_FORGOTTEN = 1 / 256  # decisions whose weight has faded to this are dropped
+FORGOTTEN = 1 / 256  # decisions whose weight has faded to this are dropped
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class LedgerLog:
     def of(cls, matured: Matured, config: Config, changes: list[int]) -> Self:
         rows, time = matured.rows, matured.rows.time.to_numpy()
         weight = 0.5 ** ((time.max(initial=0) - time) / microseconds(config.half_life))
-        kept = rows.pathway.isin(["model", "random"]).to_numpy() & (weight > _FORGOTTEN)
+        kept = rows.pathway.isin(["model", "random"]).to_numpy() & (weight > FORGOTTEN)
         weight[time < max(changes, default=-np.inf)] *= _BEFORE_A_CHANGE
         # Two decisions at one instant have no order, and the second's state says as much.
         kept &= ~rows.duplicated(["who", "time"]).to_numpy() | (config.discount == 0)

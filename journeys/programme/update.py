@@ -35,7 +35,7 @@ from journeys.model.folder import (
 from journeys.model.origin import origin_of
 from journeys.model.q_table import States
 from journeys.monitoring.matured import Matured, outcome_window, read_matured
-from journeys.monitoring.status import Status, assess, find_changes
+from journeys.monitoring.status import Status, assess, find_changes, with_totals
 from journeys.pipeline.phases import reproducibly, with_learner
 from journeys.programme import growth, readiness
 from journeys.programme.champion import ChampionChallenger, with_catalogue
@@ -107,7 +107,7 @@ def learn(
                 "response_drift": changes,
             }
             status = assess(matured, moment, configs, lesson, changes)
-            status = replace(status, delivery=ledger.delivery(moment))
+            status = with_totals(status, ledger, moment)
             _chart(workspace, model, status)
             save_model(replace(model, ledger=ledger.id), workspace.draft, training_index)
             if sample:

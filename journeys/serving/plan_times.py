@@ -13,6 +13,11 @@ _LEEWAY = 0.9  # clocks change, and jobs start a little early
 
 
 def refuse_stray_time(moment: int, ledger: Transaction) -> None:
+    if (pruned := ledger.pruned_before()) and moment < pruned:
+        raise InputError(
+            f"--at: the ledger was pruned of all before {as_text(pruned)}, so it cannot tell what "
+            f"was sent at {as_text(moment)}. Give a later time."
+        )
     if abs(moment - now()) <= _FAR:
         return
     nearest = ledger.plans.nearest_decision(moment)

@@ -1,5 +1,6 @@
 """Who may call: those with the token, or where there is none, programs on this machine."""
 
+import base64
 import hmac
 
 from fastapi import HTTPException, Request
@@ -7,11 +8,15 @@ from fastapi import HTTPException, Request
 from journeys.loopback import is_loopback
 
 
-def check_access(request: Request, token: str | None) -> None:
+def check_access(request: Request, token: str | None, write_key: str = "") -> None:
+    """Segment's libraries give the token as a `write_key`, or as Basic authentication's name."""
     headers = dict(request.scope["headers"])
     if token:
         scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer" or not hmac.compare_digest(given.strip(), token.encode()):
+        secret = token.encode()
+        forms = {b"bearer": secret, b"basic": base64.b64encode(secret + b":"), b"": secret}
+        given = given.strip() if scheme else write_key.encode()
+        if scheme.lower() not in forms or not hmac.compare_digest(given, forms[scheme.lower()]):
             message = "Authorization: send `Bearer` and the service's token."
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
         return

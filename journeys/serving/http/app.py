@@ -44,7 +44,7 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
     metrics = Metrics()
     handler = Handler(decider, metrics)
     decisions, outcomes = Batcher(handler.decide_each), Batcher(handler.record)
-    rankings = Batcher(handler.rank_each)
+    rankings, events = Batcher(handler.rank_each), Batcher(handler.track, together=32)
     batches, checks = Batcher(handler.decide_batches, together=1), Batcher(handler.check)
 
     @asynccontextmanager
@@ -115,6 +115,27 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
         new = await outcomes.submit(Outcome(**dict(body)))
         return _json({"outcome_id": body.outcome_id, "new": new})
 
+    @post("/v1/track", bodies.TrackRequest, bodies.TrackAnswer, keyed=False)
+    async def track(request: Request) -> Response:
+        """An event as Segment sends it, as an outcome. A repeated `messageId` changes nothing."""
+        body = await bodies.parse(request, bodies.TrackRequest)
+        check_access(request, token, body.write_key)
+        [result] = results = await events.submit([body.model_extra or {}])
+        answer = _tally(results, metrics)
+        if isinstance(result, InputError):
+            raise result
+        return _json(answer)
+
+    @post("/v1/batch", bodies.TrackBatchRequest, bodies.TrackAnswer, keyed=False)
+    async def track_batch(request: Request) -> Response:
+        """Many such events. A bad one is listed, and costs the others nothing."""
+        body = await bodies.parse(request, bodies.TrackBatchRequest)
+        check_access(request, token, body.write_key)
+        answer = _tally(await events.submit(body.batch), metrics)
+        if answer.rejected:  # Segment's libraries read no answer, and drop a refused batch whole
+            log.warning("Rejected %d, first %s", len(answer.rejected), answer.rejected[0])
+        return _json(answer)
+
     @app.get("/health", response_model=bodies.Health, responses={503: {"model": bodies.Problem}})
     async def health() -> Response:
         """200 while there is a model and the ledger can be written. It needs no token."""
@@ -157,6 +178,15 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
                 await JSONResponse({"detail": detail}, 503, _RETRY)(scope, receive, send)
 
     return until_stopped
+
+
+def _tally(results: list[bool | InputError | None], metrics: Metrics) -> bodies.TrackAnswer:
+    rejected = [f"batch.{at}.{e}" for at, e in enumerate(results) if isinstance(e, InputError)]
+    counts = {"new": True, "repeated": False, "ignored": None}
+    answer = {name: results.count(result) for name, result in counts.items()}
+    for name, count in (answer | {"rejected": len(rejected)}).items():
+        metrics.events.labels(name).inc(count)
+    return bodies.TrackAnswer(**answer, rejected=rejected)
 
 
 def _as_refusal(error: Exception) -> HTTPException:

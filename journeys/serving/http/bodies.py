@@ -21,6 +21,7 @@ MAX_BODY_BYTES = 1_000_000
 UPLOAD_SECONDS = 30.0
 MAX_BATCH = 1_000
 MAX_CANDIDATES = 10_000
+MAX_EVENTS = 2_500  # in a batch, as at Segment
 
 
 def _as_text(value: object) -> str:
@@ -92,6 +93,18 @@ class OutcomeRequest(Body):
         return self
 
 
+class TrackRequest(Body):
+    """One message of Segment's HTTP Tracking API."""
+
+    model_config = ConfigDict(extra="allow")
+
+    write_key: str = Field(default="", alias="writeKey", description="The service's token.")
+
+
+class TrackBatchRequest(TrackRequest):
+    batch: list[dict[str, Any]] = Field(max_length=MAX_EVENTS, fail_fast=True)
+
+
 class DecisionAnswer(BaseModel):
     decision_id: str
     action: str
@@ -117,6 +130,13 @@ class RankingAnswer(BaseModel):
 class OutcomeAnswer(BaseModel):
     outcome_id: str
     new: bool
+
+
+class TrackAnswer(BaseModel):
+    new: int
+    repeated: int
+    ignored: int = Field(description="Messages with no reward, ending, delivery or metric.")
+    rejected: list[str] = Field(description="Each bad message's place, and the cure.")
 
 
 class Health(BaseModel):

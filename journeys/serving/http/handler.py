@@ -1,12 +1,14 @@
 """Does the service's work on the ledger, for many callers at once."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from journeys.config import Data
 from journeys.errors import InputError, quoted, suggestion
 from journeys.io.moments import NO_HOUR, as_datetime, moment_of
 from journeys.serving.decider import Decider, Request, read_requests
 from journeys.serving.http.metrics import Metrics
+from journeys.serving.http.track import outcome_of
 from journeys.serving.ledger import (
     Decision,
     LedgerUnavailable,
@@ -59,14 +61,19 @@ class Handler:
         """Whether each is new."""
         data = self._served.watch.programme.config.data
         with self._served.ledger.writing() as transaction:
-            timed = [
-                _unknown_metric(outcome, data) or _timed(outcome, data.time_zone, transaction)
-                for outcome in outcomes
-            ]
-            receipts = iter(transaction.add_outcomes([o for o in timed if isinstance(o, Outcome)]))
-        results = [next(receipts) if isinstance(each, Outcome) else each for each in timed]
-        self._metrics.outcomes.inc(results.count(Receipt.NEW))
-        return [each is Receipt.NEW if isinstance(each, Receipt) else each for each in results]
+            results = _added([_unknown_metric(o, data) or o for o in outcomes], data, transaction)
+        self._metrics.outcomes.inc(results.count(True))
+        return results
+
+    def track(self, batches: list[list[dict[str, Any]]]) -> list[list[bool | InputError | None]]:
+        """Whether each message is new, or None where it is no outcome."""
+        data = self._served.watch.programme.config.data
+        with self._served.ledger.writing() as transaction:
+            read = [[_read(each, data, transaction) for each in batch] for batch in batches]
+            added = _added([each for batch in read for each in batch if each], data, transaction)
+        self._metrics.outcomes.inc(added.count(True))
+        results = iter(added)
+        return [[next(results) if each else None for each in batch] for batch in read]
 
     def _decide(self, requests: list[Request], place: str) -> list[Decision]:
         decided = self._decider.decide_all(requests, locate=place.format)
@@ -81,6 +88,24 @@ class Handler:
                 return [error]
             return self._find_errors(requests[:half]) + self._find_errors(requests[half:])
         return [None] * len(requests)
+
+
+def _read(message: dict[str, Any], data: Data, ledger: Transaction) -> Outcome | InputError | None:
+    try:
+        return outcome_of(message, data, ledger)
+    except LedgerUnavailable:
+        raise
+    except InputError as error:
+        return error
+
+
+def _added(
+    outcomes: list[Outcome | InputError], data: Data, ledger: Transaction
+) -> list[bool | InputError]:
+    timed = [_timed(o, data.time_zone, ledger) if isinstance(o, Outcome) else o for o in outcomes]
+    receipts = iter(ledger.add_outcomes([each for each in timed if isinstance(each, Outcome)]))
+    results = (next(receipts) if isinstance(each, Outcome) else each for each in timed)
+    return [each is Receipt.NEW if isinstance(each, Receipt) else each for each in results]
 
 
 def _unknown_metric(outcome: Outcome, data: Data) -> InputError | None:

@@ -19,6 +19,7 @@ class Metrics:
         )
         self.rankings = Counter("journeys_rankings", "New rankings.", registry=own)
         self.outcomes = Counter("journeys_outcomes", "New outcomes.", registry=own)
+        self.events = Counter("journeys_track_events", "Track events.", ["result"], registry=own)
         self.refusals = Counter("journeys_refusals", "Refused requests.", ["status"], registry=own)
         self.seconds = Histogram(
             "journeys_decision_seconds", "Time to one decision.", buckets=_SECONDS, registry=own

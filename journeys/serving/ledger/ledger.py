@@ -21,6 +21,7 @@ from journeys.io.ids import refuse_respelt
 from journeys.io.moments import as_text, moment_of
 from journeys.io.times import Moment
 from journeys.serving.hashing import checked_id
+from journeys.serving.ledger import pruning
 from journeys.serving.ledger.database import Database, LedgerBusy
 from journeys.serving.ledger.deliveries import DELIVERY, Delivery
 from journeys.serving.ledger.dry_run import dry_transactions
@@ -187,6 +188,28 @@ class Ledger:
         """Of the sends decided for that time or earlier."""
         [[counts]] = self._database.stream(DELIVERY, [until], 1)
         return Delivery(*counts)
+
+    def prune(self, before: int) -> tuple[int, int]:
+        """Deletes decisions and outcomes from before that time, and returns how many of each."""
+        database, decisions, outcomes = self._database, 0, 0
+        with self.writing() as transaction:
+            before = max(before, transaction.pruned_before() or before)
+            transaction.set_fact(pruning.PRUNED, str(before))
+            pages = pruning.prepare(database, before)
+        while True:
+            with self.writing():
+                if not (count := pruning.delete_decisions(database, before)):
+                    break
+            decisions += count
+        for page in pages:
+            with self.writing():
+                outcomes += pruning.delete_outcomes(database, before, page)
+        return decisions, outcomes
+
+    def pruned_before(self) -> int | None:
+        query = "SELECT value FROM journeys_facts WHERE name = ?"
+        chunks = list(self._database.stream(query, [pruning.PRUNED], 1))
+        return int(chunks[0][0][0]) if chunks else None
 
     def readmit(self, *customers: object) -> None:
         """Lets erased ids be used again, as new customers."""

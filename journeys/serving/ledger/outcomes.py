@@ -19,6 +19,7 @@ from journeys.serving.ledger.database import Database, Row, among
 from journeys.serving.ledger.deliveries import update_deliveries
 from journeys.serving.ledger.entries import Outcome
 from journeys.serving.ledger.erasures import Erasures
+from journeys.serving.ledger.pruning import pruned_before
 from journeys.serving.ledger.spellings import spellings
 
 
@@ -32,6 +33,7 @@ class Receipt(Enum):
     IGNORED = auto()  # it differs from the customer's outcome of that id, which stands
     REPLACED = auto()
     ERASED = auto()  # its customer was, so it is left out
+    PRUNED = auto()  # it is of a time that was, so it is left out
 
 
 class _Stored(NamedTuple):
@@ -65,6 +67,7 @@ def add_outcomes(
     erased, spelt = erasures.found([*customers, *named]), spellings(database, customers)
     loose = {forms[each.customer] for each in outcomes if _is_loose(each)}
     received, timelines = now(), _timelines(database, {spelt.get(c, c) for c in loose})
+    pruned = pruned_before(database)
     met: dict[str, _Stored] = {}  # each id of these outcomes, with what now stands under it
 
     def receive(outcome: Outcome) -> Receipt:
@@ -75,6 +78,8 @@ def add_outcomes(
             return Receipt.ERASED
         is_again = outcome.outcome_id in met
         before = met.get(outcome.outcome_id) or stored.get(outcome.outcome_id)
+        if pruned and outcome.decision_id not in owners and _is_pruned(outcome, before, pruned):
+            return Receipt.PRUNED
         try:
             row = _checked(outcome, owners, received)
         except InputError:
@@ -115,6 +120,14 @@ def add_outcomes(
         database, {r.decision_id for r in reports if r.decision_id and r.delivered is not None}
     )
     return results
+
+
+def _is_pruned(outcome: Outcome, stored: _Stored | None, before: int) -> bool:
+    """For one that names no decision of the ledger's. So a whole history can be recorded again."""
+    if stored and outcome.decision_id:
+        return stored.decision_id == outcome.decision_id
+    is_old = outcome.time is not None and moment_of(outcome.time, None, "time") < before
+    return is_old and not outcome.ended
 
 
 def _is_loose(outcome: Outcome | _Stored) -> bool:

@@ -50,6 +50,10 @@ class Plans:
         )
         return min(set(found) - {None}, key=lambda other: abs(other - time), default=None)
 
+    def latest_decision(self, by: int) -> int | None:
+        query = "SELECT max(time) FROM journeys_decisions WHERE time <= ?"
+        return self._database.run(query, [by])[0][0]
+
     def cancel(self, time: int) -> Cancelled:
         """Single decisions that were made at the same instant stay."""
         database, sent, settings = self._database, Counter[tuple[str, float]](), set[str]()

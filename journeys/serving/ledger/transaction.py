@@ -20,6 +20,7 @@ from journeys.serving.ledger.erasures import Erasures
 from journeys.serving.ledger.handovers import Handovers
 from journeys.serving.ledger.outcomes import Receipt, add_outcomes
 from journeys.serving.ledger.plans import Plans
+from journeys.serving.ledger.pruning import pruned_before
 from journeys.serving.ledger.send_counts import Sends, count_sends, sends_around
 from journeys.serving.ledger.spellings import other_spellings, spellings
 
@@ -49,6 +50,9 @@ class Transaction:
                 "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
                 [name, value],
             )
+
+    def pruned_before(self) -> int | None:
+        return pruned_before(self._database)
 
     def last_policy(self) -> dict[str, Any]:
         """That of the last decision to be made."""
