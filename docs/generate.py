@@ -33,6 +33,7 @@ FUNCTIONS = [
     "simulate",
     "train",
     "evaluate",
+    "curve",
     "promote",
     "report",
     "explain",

@@ -19,9 +19,9 @@ from journeys.api.arguments import (
 )
 from journeys.api.display import Bar, BarChart, Grid, Part
 from journeys.api.result import Result, command
-from journeys.config.source import ConfigLike
+from journeys.config.source import ConfigLike, as_source
 from journeys.errors import InputError, amount, listed
-from journeys.evaluation.evaluate import evaluate as evaluate_folder
+from journeys.evaluation.evaluate import Question, evaluate as evaluate_folder
 from journeys.evaluation.metric_lifts import broken
 from journeys.evaluation.promote import LIVE, promote as promote_folder, roll_back
 from journeys.evaluation.verdict import Side, Verdict
@@ -45,6 +45,7 @@ class Evaluation(Result, Verdict):
         withheld: Why there is no lift: "copy", "unsupported", "impossible" or "forgetful".
         randomised: Whether the log's actions are known to have been drawn at random.
         headline: The estimator that gave the lift.
+        segments: With `by`, each `segment`'s `share` of journeys, `lift` and `verdict`.
         in_words: The verdict and its reasons.
         notes: What was left out, and what weakens the verdict.
     """
@@ -75,6 +76,22 @@ class Evaluation(Result, Verdict):
     def _parts(self) -> Iterator[Part]:
         yield self.in_words
         yield self._chart()
+        if self.segments:
+            rows = [
+                [
+                    each["segment"],
+                    f"{each['share']:.0%}",
+                    *(
+                        [amount(end, "+") for end in each["lift"].values()]
+                        if each["lift"]
+                        else [""] * 3
+                    ),
+                    each["verdict"].replace("_", " "),
+                ]
+                for each in self.segments
+            ]
+            yield f"By {self.by}, as it was at each journey's start:"
+            yield Grid([str(self.by), "Share", "Lift", "Low", "High", "Verdict"], rows, words=1)
         if self.estimators:
             rows = [
                 [title, *map(amount, self.estimators[key].values()), "<" * (key == self.headline)]
@@ -106,6 +123,9 @@ def evaluate(
     policy: str | None = None,
     horizon: int | None = None,
     *,
+    by: str | None = None,
+    rules: bool = False,
+    config: ConfigLike | None = None,
     events: TablesLike | None = None,
     customers: TableLike | None = None,
 ) -> Evaluation:
@@ -117,16 +137,20 @@ def evaluate(
         against: An action, "random" or another model's folder. By default the log's policy.
         policy: An action or "random", to judge in the model's place.
         horizon: How many decisions to count. By default as many as the longest journey has.
+        by: A feature. Each of its values or bands at a journey's start gets its own lift.
+        rules: Apply the caps, cool-downs and budgets of the model's config.
+        config: Apply those of this config instead. It may hold the policy section alone.
         events: In Python, with a config as `log`: a table or a list in place of `data.events`.
         customers: In Python, with a config as `log`: a table in place of `data.customers`.
     """
-    verdict = evaluate_folder(
-        as_path(model, "model"),
-        as_log(log, events, customers),
+    question = Question(
         Path(against) if isinstance(against, os.PathLike) else as_name(against),
         as_name(policy),
         None if horizon is None else whole_number(horizon, "horizon"),
+        as_name(by),
+        bool(rules) if config is None else as_source(config),
     )
+    verdict = evaluate_folder(as_path(model, "model"), as_log(log, events, customers), question)
     return Evaluation.of(as_record(verdict))
 
 

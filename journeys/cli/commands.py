@@ -22,6 +22,7 @@ COMMANDS = {
     "simulate": ("WORLD --out", "Write the decision table that a world's usual policy leaves."),
     "train": ("CONFIG", "Train a model and judge it. An interrupted run resumes."),
     "evaluate": ("MODEL LOG", "Estimate the lift over another policy, on unseen decisions."),
+    "curve": ("MODEL LOG", "Estimate the lift at each budget, on unseen decisions."),
     "promote": ("MODEL LOG", "Make a model live if it is surely better. Exits with 1 if not."),
     "report": ("MODEL LOG --out=report.html", "Write one HTML page on what a model does."),
     "explain": ("MODEL CUSTOMERS", "Say why one customer gets their action."),

@@ -102,6 +102,11 @@ def lasting_draws(decisions: Decisions, has_customers: bool) -> np.ndarray:
     return mixed(keys) / 2.0**64
 
 
+def halves(decisions: Decisions, has_customers: bool) -> np.ndarray:
+    """For each row, 0 or 1: the fold model that does not learn from it."""
+    return (lasting_draws(decisions, has_customers) < 0.5).astype(np.int8)
+
+
 @dataclass(frozen=True)
 class TrainingIndex:
     """The decisions of a model's log, and which of them it learned from."""
@@ -122,6 +127,8 @@ class TrainingIndex:
     run_facts: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
     # The options that go with `fold_action`. [rows, parts]
     fold_options: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.int16))
+    # The fold models' tensors, from which other policies can be built, such as budgeted ones.
+    fold_models: list[dict[str, np.ndarray]] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -154,12 +161,19 @@ class TrainingIndex:
     def tensors(self) -> dict[str, np.ndarray]:
         tensors = asdict(self)
         tensors[_STORED_FOLD_ACTION] = tensors.pop("fold_action")
+        for number, model in enumerate(tensors.pop("fold_models")):
+            tensors |= {f"{number}.{name}": each for name, each in model.items()}
         return tensors
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, np.ndarray]) -> Self:
         names = {_STORED_FOLD_ACTION: "fold_action"}
-        return cls(**{names.get(name, name): tensor for name, tensor in tensors.items()})
+        own = {names.get(name, name): each for name, each in tensors.items() if "." not in name}
+        models = [
+            {name[2:]: each for name, each in tensors.items() if name.startswith(f"{number}.")}
+            for number in range(2)
+        ]
+        return cls(**own, fold_models=list(filter(None, models)))
 
     def among(self, decisions: Decisions, named: bool) -> np.ndarray:
         """Which of these decisions it learned from. `named` keys are of a customer and a time."""

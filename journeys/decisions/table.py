@@ -104,6 +104,11 @@ class Decisions:
         """Of so many of the catalogue's columns: the actions, and then the options."""
         return combined(self.limits, len(self), width)
 
+    @property
+    def options(self) -> np.ndarray:
+        """[rows, parts]"""
+        return self.parts.options if self.parts else np.empty((len(self), 0), np.int16)
+
     def costs(self, config: Config) -> np.ndarray:
         """What each row's action cost, with its parts."""
         if self.parts:

@@ -110,7 +110,7 @@ def effects_in(outcomes: Outcomes, actions: Sequence[int], by: str | None = None
         estimate, low, high = contrast.interval if contrast else (None, None, None)
         return estimate, low, high, len(ours.rows), float(among.sum() / max(members.sum(), 1))
 
-    for segment, members in [(None, outcomes.whole), *(_segments(sample, by) if by else ())]:
+    for segment, members in [(None, outcomes.whole), *(segments_of(sample, by) if by else ())]:
         members = members & outcomes.whole
         for action in (each for each in actions if each != default):
             among = members & possible[:, action] & possible[:, default]
@@ -128,7 +128,7 @@ def effects_in(outcomes: Outcomes, actions: Sequence[int], by: str | None = None
     )
 
 
-def _segments(sample: Sample, feature: str) -> Iterator[tuple[str, np.ndarray]]:
+def segments_of(sample: Sample, feature: str) -> Iterator[tuple[str, np.ndarray]]:
     """A category's levels, a number's values if they are few, or else its quartiles."""
     position = [code.name for code in sample.encoder.codes].index(feature)
     code, column = sample.encoder.codes[position], sample.decisions.values[:, position]

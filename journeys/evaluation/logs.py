@@ -12,14 +12,17 @@ from journeys.config.actions import Option
 from journeys.config.data import PREPARED_COLUMNS
 from journeys.config.source import ConfigSource, InMemoryConfig
 from journeys.decisions.encoder import Encoder, LazyInputs
+from journeys.decisions.fingerprints import halves
 from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions, read_decisions, read_log, spec_for_training
 from journeys.errors import InputError, counted, quoted
 from journeys.evaluation.estimates import Estimates
+from journeys.evaluation.fold_policies import FoldValues
 from journeys.evaluation.policies import TargetPolicy, taking
 from journeys.evaluation.sample import Sample, in_holdout
 from journeys.events.log import load_log
 from journeys.io.files import read_raw_table
+from journeys.io.times import read_moments
 from journeys.learners.propensity import checked
 from journeys.model.folder import Model, load_model, load_training_index
 
@@ -35,6 +38,11 @@ class Read(NamedTuple):
     fold_choice: np.ndarray  # action and options, by a model that never saw the customer; or -1
     instability: float  # of those choices
     is_copy: bool  # the other rows say what those of training did
+    time: np.ndarray  # in microseconds, where that was asked for
+
+    def rows_of(self, sample: Sample) -> np.ndarray:
+        order = np.argsort(self.decisions.source_row)
+        return order[np.searchsorted(self.decisions.source_row[order], sample.decisions.source_row)]
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class Candidate:
     def load(cls, folder: Path) -> "Candidate":
         return cls(folder, load_model(folder))
 
-    def read(self, log: LogSource, beside: Config | None = None) -> Read:
+    def read(self, log: LogSource, beside: Config | None = None, timed: bool = False) -> Read:
         """`beside` is another model's config, which then says what the log's columns are."""
         config = self.model.config
         if config.data.is_programme:
@@ -93,7 +101,21 @@ class Candidate:
             learned & (fold_choice[:, 0] < 0),
             float(training_index.instability[0]),
         )
-        return Read(config, raw.source, decisions, unfair, fold_choice, instability, is_copy)
+        time = np.broadcast_to(np.int64(0), len(decisions))
+        if timed and "time" in config.data.roles:
+            time = read_moments(raw, config.data.roles["time"], config.data)
+            time = time[decisions.source_row].astype(np.int64)
+        return Read(config, raw.source, decisions, unfair, fold_choice, instability, is_copy, time)
+
+    def values(self, read: Read, sample: Sample) -> FoldValues:
+        """The sample must have the model's own catalogue."""
+        model, rows = self.model, read.rows_of(sample)
+        learned, estimators = read.fold_choice[rows, 0] >= 0, [model.estimator]
+        if learned.any():
+            estimators += map(model.estimator_from, load_training_index(self.folder).fold_models)
+        half = halves(read.decisions, "customer" in read.config.data.roles)[rows]
+        inputs = LazyInputs(model.encoder, read.decisions.values[rows])
+        return FoldValues.of(estimators, inputs, np.where(learned, half, -1))
 
     def _with_actions_of(self, other: Config) -> dict[str, Action]:
         """Its own, with the other's newer actions and options, so that it can read the same log."""
@@ -114,8 +136,7 @@ class Candidate:
 
     def policy(self, read: Read, sample: Sample, name: str = "the model") -> TargetPolicy:
         """It may choose only what the sample's catalogue and rules leave open."""
-        model, ours, order = self.model, sample.catalogue, np.argsort(read.decisions.source_row)
-        rows = order[np.searchsorted(read.decisions.source_row[order], sample.decisions.source_row)]
+        model, ours, rows = self.model, sample.catalogue, read.rows_of(sample)
         own, as_read = Catalogue(model.config), Catalogue(read.config)
         position = own.moved_from(ours)
         allowed = read.decisions.allowed(as_read.width)[np.ix_(rows, own.moved_from(as_read))]

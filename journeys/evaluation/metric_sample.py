@@ -30,6 +30,10 @@ class MetricSample(Sample):
 
 def for_metric(sample: Sample, name: str) -> MetricSample:
     column = sample.decisions.metrics[:, list(sample.config.data.metrics).index(name)]
+    return for_column(sample, column)
+
+
+def for_column(sample: Sample, column: np.ndarray) -> MetricSample:
     given = {each.name: getattr(sample, each.name) for each in fields(sample) if each.init}
     given["decisions"] = replace(sample.decisions, reward=np.ascontiguousarray(column))
     measured = MetricSample(**given)

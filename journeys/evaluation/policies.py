@@ -70,20 +70,29 @@ def of_model(estimator: Estimator, sample: Sample, name: str = "the model") -> T
 def cross_fitted(
     own: TargetPolicy, fold_models: Sequence[Estimator], half: np.ndarray, sample: Sample
 ) -> TargetPolicy:
+    first, second = (of_model(each, sample) for each in fold_models)
+    return by_half(own, first, second, half, sample)
+
+
+def by_half(
+    own: TargetPolicy, first: TargetPolicy, second: TargetPolicy, half: np.ndarray, sample: Sample
+) -> TargetPolicy:
     """In each row, the choice of the fold model for its `half`, which was fitted to the other half.
+
+    Where that is -1, the model itself never saw the row, and chooses.
 
     Noise in one half steers the choices that the other is judged by, and vice versa, so the halves'
     errors go together. That can add the variance of the choices on which the fold models differ,
     times 2 / pi: the most of a yes-or-no choice's variance that can be linear in normal noise.
     """
-    first, second = (of_model(each, sample) for each in fold_models)
-    action, options = np.where(half, np.asarray(second.action), np.asarray(first.action)), None
-    if first.options is not None and second.options is not None:
-        options = np.where(half[:, None], second.options, first.options)
+    sources, options = (own, first, second), None
+    action = np.choose(half + 1, [np.asarray(each.action) for each in sources])
+    if own.options is not None:
+        options = np.choose(half[:, None] + 1, [np.asarray(each.options) for each in sources])
     policy = taking(own.name, action, sample, options)
     unsettled = np.mean((first.ratio - second.ratio) ** 2) / 2
     share = min(unsettled / max(np.mean((policy.ratio - 1) ** 2), 1e-12), 1)
-    return policy._replace(own=own, instability=float(2 / np.pi * share))
+    return policy._replace(own=own, instability=float(2 / np.pi * share * np.mean(half >= 0)))
 
 
 def always(position: int, sample: Sample) -> TargetPolicy:

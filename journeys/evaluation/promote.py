@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import filelock
 
 from journeys.errors import InputError
-from journeys.evaluation.evaluate import evaluate
+from journeys.evaluation.evaluate import Question, evaluate
 from journeys.evaluation.logs import LogSource
 from journeys.evaluation.metric_lifts import broken
 from journeys.evaluation.verdict_text import as_record
@@ -53,7 +53,7 @@ def promote(
         # A programme's gate sets a model against the one before it, and not against the log.
         verdict = None if live or model.from_ledger else model.verdict
         if log is not None:
-            verdict = as_record(evaluate(candidate, log, models / LIVE if live else None))
+            verdict = as_record(evaluate(candidate, log, Question(models / LIVE if live else None)))
         elif live and not force:
             raise InputError(
                 f"To compare {folder} with the live model, give a LOG with decisions that neither "

@@ -1,6 +1,7 @@
 """The rows that a verdict rests on."""
 
 import math
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -42,6 +43,7 @@ class Sample:
     look_ahead: int = 0  # a horizon past the longest journey, which takes all steps to be alike
     is_copy: bool = False  # of the rows that a model learned from, under other ids or times
     split_once: bool = False  # each customer drew one action for their whole journey
+    policy_state: np.ndarray | None = None  # [rows, K] more of the state, which policies act on
     _kept: dict[int, Estimates] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @classmethod
@@ -69,7 +71,16 @@ class Sample:
     def take(self, kept: np.ndarray) -> Self:
         behaviour = self.fitted_behaviour and self.fitted_behaviour.take(kept)
         decisions = self.decisions.take(kept)
-        return replace(self, decisions=decisions, fitted_behaviour=behaviour, look_ahead=0)
+        state = None if self.policy_state is None else self.policy_state[kept]
+        return replace(
+            self, decisions=decisions, fitted_behaviour=behaviour, look_ahead=0, policy_state=state
+        )
+
+    def with_state(self, columns: np.ndarray) -> Self:
+        """With that `policy_state`. It shares all that is cached."""
+        other = copy(self)
+        vars(other)["policy_state"] = columns.astype(np.float32)
+        return other
 
     def some_customers(self, rows: int) -> Self:
         """With about so many rows at most."""

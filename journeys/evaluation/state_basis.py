@@ -152,7 +152,7 @@ class StateBasis:
         yield self._steps[sample.paths.step[rows]]
         yield self._date_effects[self._date[rows]]
         view, sends = self._view(self._guide, rows) if self._guide else (inputs[:, :0], None)
-        yield view
+        yield view if sample.policy_state is None else np.hstack([sample.policy_state[rows], view])
         yield inputs.take(self._moving_inputs[: _MOST_COLUMNS // 4], 1)
         paid = (decisions.reward[rows - 1] != 0) & self._has_past[rows]
         yield np.column_stack([paid, self._last_actions(rows, self._traced)])

@@ -15,6 +15,7 @@ from journeys.maths.intervals import Interval, Z, standard_error, word_for
 
 Word = Literal["better", "worse", "inconclusive", "not_identifiable"]
 Reason = Literal["copy", "unsupported", "impossible", "forgetful"]  # to withhold a lift
+OF_THE_LOG: tuple[Reason, ...] = ("copy", "forgetful")  # these hold for every part of it too
 
 MOST_UNSUPPORTED = 0.02  # of states
 SIMULATED = "simulation"  # in an estimator's place, where the policies were tried in a world
@@ -57,6 +58,8 @@ class Verdict:
     sensitivity: dict[str, float] | None = None  # where not randomised
     one_decision: dict[str, float] | None = None  # where the whole journey cannot be judged
     shorter: dict[str, float] | None = None  # likewise
+    by: str | None = None  # a feature
+    segments: list[dict[str, Any]] | None = None  # a lift for each of its values or bands
     notes: list[str] = field(default_factory=list)
     metrics: dict[str, Interval | None] = field(default_factory=dict)  # undiscounted lifts
     metric_baselines: dict[str, float | None] = field(default_factory=dict)  # what `against` gets

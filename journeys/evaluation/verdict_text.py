@@ -16,6 +16,12 @@ ESTIMATORS = {
     "per_decision": "Per-decision sampling",
     "fitted_q": "Fitted Q (a model alone)",
 }
+WHY_WITHHELD = {
+    "copy": "a model learned from these journeys",
+    "unsupported": "the log seldom or never tried what the policy would do",
+    "impossible": "the estimate is beyond what the rewards could add up to",
+    "forgetful": "the features miss something that has a lasting effect",
+}
 _REASONS = {
     "copy": (
         "A model looks too good on its own training data, so no lift is given. Give later "

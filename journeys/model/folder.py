@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -74,6 +74,21 @@ class Model:
         """Whose values it serves."""
         return "dqn" if self.network else self.config.learner if self.bandit else "table"
 
+    def learned_tensors(self) -> dict[str, np.ndarray]:
+        """What its `estimator` is made of."""
+        parts = {name: getattr(self, name) for name in ("table", "network", "bandit")}
+        return _flat({name: part.tensors() for name, part in parts.items() if part})
+
+    def estimator_from(self, tensors: dict[str, np.ndarray]) -> Estimator:
+        """Another's of the same config, such as a fold model's, from its `learned_tensors`."""
+        parts = _nested(tensors)
+        return replace(
+            self,
+            table=Table.from_tensors(parts["table"]),
+            network=Network.from_tensors(parts["network"]) if "network" in parts else None,
+            bandit=one_step_from(parts["bandit"]) if "bandit" in parts else None,
+        ).estimator
+
     def bounded(self, q: np.ndarray) -> np.ndarray:
         """Values as they are shown. Choices are made before this, so that it makes no ties."""
         return q.clip(*self.bounds) if self.bounds else q
@@ -110,13 +125,7 @@ def save_model(model: Model, folder: Path, training_index: "TrainingIndex | None
 def write_folder(
     folder: Path, manifest: dict[str, Any], parts: Mapping[str, Mapping[str, np.ndarray]]
 ) -> None:
-    weights = safetensors.numpy.save(
-        {
-            f"{part}.{name}": np.ascontiguousarray(tensor)
-            for part, tensors in parts.items()
-            for name, tensor in tensors.items()
-        }
-    )
+    weights = safetensors.numpy.save(_flat(parts))
     stamp = {"format_version": FORMAT_VERSION, "written_by": f"journeys {VERSION}"}
     manifest = stamp | manifest
     manifest["checksum"] = _checksum(manifest, weights)
@@ -149,11 +158,23 @@ def read_folder(folder: Path, kind: str) -> Saved:
         )
     if (found := manifest.get("loaded_by", SCORER)) != kind:
         raise InputError(f"{folder} holds another kind of model, for {_USES.get(found, found)}.")
+    return Saved(manifest, _nested(safetensors.numpy.load(weights)), checksum[:12])
+
+
+def _flat(parts: Mapping[str, Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {
+        f"{part}.{name}": np.ascontiguousarray(tensor)
+        for part, tensors in parts.items()
+        for name, tensor in tensors.items()
+    }
+
+
+def _nested(tensors: Mapping[str, np.ndarray]) -> dict[str, dict[str, np.ndarray]]:
     parts: dict[str, dict[str, np.ndarray]] = {}
-    for key, tensor in safetensors.numpy.load(weights).items():
+    for key, tensor in tensors.items():
         part, name = key.split(".", 1)
         parts.setdefault(part, {})[name] = tensor
-    return Saved(manifest, parts, checksum[:12])
+    return parts
 
 
 def load_model(folder: Path) -> Model:

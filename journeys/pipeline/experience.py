@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from journeys.config import Config
 from journeys.decisions.encoder import Encoder
-from journeys.decisions.fingerprints import TrainingIndex, lasting_draws
+from journeys.decisions.fingerprints import TrainingIndex, halves, lasting_draws
 from journeys.decisions.table import Decisions, read_decisions, read_log, spec_for_training
 from journeys.events.account import Account
 from journeys.events.log import Log
@@ -82,11 +82,13 @@ def from_log(log: Log, rng: np.random.Generator, progress: Progress = silent) ->
         decisions, behaviour, notes = checked(decisions, config, encoder, raw.source, progress)
     if config.data.has_log and np.count_nonzero(np.bincount(decisions.customer)) >= LEAST_TO_SPLIT:
         # The same customers in every run, so that a model and its successor can be judged on them.
-        draws = lasting_draws(decisions, "customer" in config.data.roles)
+        has_customers = "customer" in config.data.roles
         if config.keep_aside is None:
-            half = (draws < 0.5).astype(np.int8)
+            half = halves(decisions, has_customers)
         else:
-            learned = ~_kept_aside(decisions, draws < config.keep_aside)
+            learned = ~_kept_aside(
+                decisions, lasting_draws(decisions, has_customers) < config.keep_aside
+            )
     step, training = stepper(progress, "Filling the buffer", 2), decisions.take(learned)
     states = fit_states(training, config, encoder, rng)
     step()

@@ -190,7 +190,9 @@ def _judged(
         options = np.full_like(logged.parts.options, -1)
         options[rows] = judged[0].options
     del whole, sample, drawn, judging, judged, one_step  # hashing a large log needs the room
-    return _Judged(summary, page, observed.training_index(choice, instability, options), is_beaten)
+    index = observed.training_index(choice, instability, options)
+    index = replace(index, fold_models=[each.learned_tensors() for each in fold_models])
+    return _Judged(summary, page, index, is_beaten)
 
 
 def _with_caution(summary: Summary, caution: str) -> Summary:

@@ -1,0 +1,194 @@
+"""Added profit against budget.
+
+Each point is a policy: the model's, with a price on every unit of budget, which is how `plan`
+shares one out. Both of its coordinates are estimated off-policy, since a policy that sends less
+also meets other customers later.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from journeys.config import Config
+from journeys.decisions.encoder import blocks
+from journeys.decisions.parts import Catalogue
+from journeys.evaluation import policies
+from journeys.evaluation.fold_policies import PROHIBITIVE, FoldValues, Tariff, Values
+from journeys.evaluation.metric_sample import for_column
+from journeys.evaluation.policies import TargetPolicy
+from journeys.evaluation.sample import Sample
+from journeys.evaluation.valuation import MARGINAL, Valuation, value_policies
+from journeys.evaluation.verdict import OF_THE_LOG, Reason, Verdict, Word, compare
+from journeys.maths.intervals import Interval, standard_error
+from journeys.maths.samples import some_rows
+from journeys.model.estimate import Estimate, Estimator
+from journeys.serving.rules import covered
+
+Unit = Literal["spend", "contacts"]
+_SHARES = (0.1, 0.25, 0.45, 0.7)  # of what the model uses with no budget
+_PRICED_ROWS = 4_000
+
+
+@dataclass(frozen=True)
+class Point:
+    min_gain: float | None  # the price, on the model's own scale; None with no budget at all
+    budget: Interval | None  # what a customer gets of it over the horizon, not discounted
+    lift: Interval | None
+    verdict: Word
+    withheld: Reason | None
+
+
+@dataclass(frozen=True)
+class Curve:
+    points: list[Point]  # from no budget up to no limit
+    of: Unit
+    actions: list[str]  # that draw on the budget; empty for all but the default
+    against: str
+    logged_budget: float  # what the log's policy used
+    horizon: int
+    customers: int
+    randomised: bool
+    cross_fitted: bool
+    notes: list[str] = field(default_factory=list)
+
+
+def budget_curve(
+    values: FoldValues,
+    against: TargetPolicy,
+    sample: Sample,
+    guide: Estimator,
+    of: Unit,
+    actions: Sequence[str] = (),
+) -> Curve:
+    tariff, some = _tariff(sample.config, of, actions), some_rows(len(sample), _PRICED_ROWS)
+    own = _Demand(values.own(some), sample.open_columns[some], tariff)
+    limits = own.at(0) * np.array(_SHARES)
+    prices = own.prices_for(limits)
+
+    def priced(each: Values) -> list[TargetPolicy]:
+        theirs = (
+            prices if each is values.own else replace(own, estimate=each(some)).prices_for(limits)
+        )
+        return _priced(each, theirs, tariff, sample)
+
+    found = values.policies(priced, sample)
+    # Where many customers tie, several limits give one policy. Both ends are always kept.
+    kept = [0] + [
+        at
+        for at, policy in enumerate(found[1:-1], 1)
+        if not any(policy.is_like(each) for each in (found[at - 1], found[-1]))
+    ]
+    kept = kept * (not found[0].is_like(found[-1])) + [len(found) - 1]
+    found = [found[at] for at in kept]
+    # A threshold is no linear function of the state, so the fits are told what each policy uses.
+    wanted = np.array([tariff.used(np.asarray(each.action), each.options)[:, 0] for each in found])
+    sample = sample.with_state(wanted.T)
+    theirs, *ours = value_policies([against, *found], sample, guide)
+    verdicts = [compare(each, theirs, sample) for each in ours]
+    if verdicts[-1].withheld in OF_THE_LOG:
+        verdicts = verdicts[-1:] * len(verdicts)
+    del theirs, ours
+    logged = tariff.used(sample.decisions.action, sample.decisions.options)[:, 0]
+    budgets = _budgets(found, verdicts, wanted, for_column(sample, logged), guide)
+    points = [
+        Point(prices[at] if at or len(kept) == 1 else None, used, v.lift, v.verdict, v.withheld)
+        for at, used, v in zip(kept, budgets, verdicts, strict=True)
+    ]
+    paths = sample.paths
+    return Curve(
+        points,
+        of,
+        list(actions),
+        against.name,
+        float(paths.totals(paths.stands_for * logged).mean()),
+        sample.horizon,
+        sample.customers,
+        sample.is_randomised,
+        verdicts[-1].cross_fitted,
+        [sample.why_unproven] * (not sample.is_randomised),
+    )
+
+
+def usual_unit(config: Config, actions: Sequence[str] = ()) -> Unit:
+    return "spend" if _tariff(config, "spend", actions).uses.any() else "contacts"
+
+
+def _tariff(config: Config, of: Unit, actions: Sequence[str]) -> Tariff:
+    return Tariff.of(Catalogue(config), [(covered(actions, config), of == "spend")])
+
+
+@dataclass(frozen=True)
+class _Demand:
+    """What a model uses at a price, for each of some logged decisions. No outcome has a say."""
+
+    estimate: Estimate
+    allowed: np.ndarray
+    tariff: Tariff
+
+    def at(self, price: float) -> float:
+        chosen = self.tariff.choose(self.estimate, self.allowed, np.array([price]))
+        return float(self.tariff.used(*chosen).mean())
+
+    def prices_for(self, limits: np.ndarray) -> list[float]:
+        """Between those for no budget and for no limit."""
+        return [PROHIBITIVE, *map(self._price_for, limits), 0.0]
+
+    def _price_for(self, limit: float) -> float:
+        """The lowest, to three digits, at which it uses at most so much."""
+        if self.at(0) <= limit:
+            return 0.0
+        low, high = -18.0, 18.0  # powers of ten
+        while high - low > 2e-4:
+            middle = (low + high) / 2
+            low, high = (low, middle) if self.at(10**middle) <= limit else (middle, high)
+        unit = 10.0 ** (math.floor(high) - 2)
+        return float(f"{math.ceil(10**high / unit) * unit:.3g}")
+
+
+def _priced(
+    values: Values, prices: list[float], tariff: Tariff, sample: Sample
+) -> list[TargetPolicy]:
+    allowed, shape = sample.open_columns, (len(prices), len(sample))
+    action, options = (
+        np.empty(shape, int),
+        np.empty((*shape, len(tariff.catalogue.parts)), np.int16),
+    )
+    for rows in blocks(*allowed.shape):
+        estimate = values(rows)
+        for at, price in enumerate(np.array(prices)[:, None]):
+            action[at, rows], options[at, rows] = tariff.choose(estimate, allowed[rows], price)
+    chosen = zip(action, options, strict=True)
+    return [policies.taking("the model", each, sample, parts) for each, parts in chosen]
+
+
+def _budgets(
+    found: list[TargetPolicy],
+    verdicts: list[Verdict],
+    wanted: np.ndarray,
+    sample: Sample,
+    guide: Estimator,
+) -> list[Interval | None]:
+    """What each policy uses. It is valued as profit is: the sample's rewards are the log's use."""
+    customer = sample.customer[sample.paths.first]
+
+    def mean(terms: np.ndarray, widening: float = 1.0) -> Interval:
+        around = Interval.around(terms.mean(), widening * standard_error(terms, customer))
+        return Interval._make(max(end, 0.0) for end in around)
+
+    if sample.horizon == 1:
+        return list(map(mean, wanted))
+    asked = [at for at, verdict in enumerate(verdicts) if verdict.lift and wanted[at].any()]
+    budgets = [None if each.any() else Interval(0.0, 0.0, 0.0) for each in wanted]
+    if asked:
+        valued = value_policies([found[at]._replace(own=None) for at in asked], sample, guide)
+        for at, valuation in zip(asked, valued, strict=True):
+            headline = verdicts[at].headline
+            budgets[at] = mean(valuation.terms[headline], _widening(valuation, headline))
+    return budgets
+
+
+def _widening(valuation: Valuation, estimator: str) -> float:
+    return valuation.widening if estimator == MARGINAL else 1.0
