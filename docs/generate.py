@@ -45,7 +45,6 @@ FUNCTIONS = [
     "approve",
     "erase",
     "prune",
-    "prune",
     "start",
     "record",
     "learn",
