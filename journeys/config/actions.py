@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
-from journeys.config.section import Duration, Name, Names, Rule, Section
+from journeys.config.section import Duration, Name, Names, Rule, Section, shape
 from journeys.errors import quoted, suggestion
 
 MAX_ACTIONS = 1_000  # and so many values of parts, in all
@@ -14,7 +16,14 @@ MAX_ATTRIBUTES = 20
 MAX_PARTS = 12  # of one action
 MAX_COMBINATIONS = 100_000  # of one action
 MAX_FORBIDDEN = 200  # rules of one action
+_MOST_GROUPS = 16  # of actions, and of options, that get default features of their own
 
+# Some actions by name; or all that have one of the given values in each of the given parts.
+Selection = Annotated[
+    Annotated[dict[Name, Annotated[Names, Field(min_length=1)]], Tag("<mapping>")]
+    | Annotated[Names, Tag("<plain>")],
+    Discriminator(shape),
+]
 Cost = Annotated[float, Field(ge=0, le=1e15)]
 
 
@@ -93,6 +102,52 @@ class Action(Section):
                         + suggestion(value, self.parts[part])
                     )
         return self
+
+
+def part_values(actions: Mapping[str, Action]) -> dict[str, list[str]]:
+    """Each part's values, over all the actions that have a part of that name."""
+    values = defaultdict[str, dict[str, Option]](dict)
+    for action in actions.values():
+        for part, options in action.parts.items():
+            values[part] |= options
+    return {part: list(options) for part, options in values.items()}
+
+
+def action_groups(actions: Mapping[str, Action]) -> dict[str, Selection]:
+    """Each action alone; or, if there are many, those that share an attribute's value."""
+    if len(actions) <= _MOST_GROUPS:
+        return {name: (name,) for name in actions}
+    groups = defaultdict[str, tuple[str, ...]](tuple)
+    for name, action in actions.items():
+        for key, value in action.attributes.items():
+            groups[f"{key}_{value}"] += (name,)
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_GROUPS])
+
+
+def option_groups(actions: Mapping[str, Action]) -> dict[str, Selection]:
+    """Each value of whole parts, the smallest parts first, for as long as they are few."""
+    groups: dict[str, Selection] = {}
+    for part, values in sorted(part_values(actions).items(), key=lambda each: len(each[1])):
+        if 1 < len(values) <= _MOST_GROUPS - len(groups):
+            groups |= {f"{part}_{value}": {part: (value,)} for value in values}
+    return groups
+
+
+def check_selection(selection: Selection, actions: Mapping[str, Action], key: str) -> None:
+    values = part_values(actions)
+    for name in selection:
+        known, what = (
+            (values, "a part") if isinstance(selection, dict) else (actions, "under `actions`")
+        )
+        if name not in known:
+            near = suggestion(name, known) if known else "Name actions, or give them `parts`"
+            raise ValueError(f"{key}: {quoted(name)} is not {what}. {near}")
+        for value in selection[name] if isinstance(selection, dict) else ():
+            if value not in values[name]:
+                raise ValueError(
+                    f"{key}: {quoted(value)} is not a value of {quoted(name)}. "
+                    + suggestion(value, values[name])
+                )
 
 
 def clock_time(text: str) -> str:

@@ -5,7 +5,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from journeys.config.events import Bonus, Customers, EventSources, Money, Moneys, Schedule
+from journeys.config.events import (
+    Bonus,
+    CampaignTable,
+    Customers,
+    EventSources,
+    Money,
+    Moneys,
+    Schedule,
+)
 from journeys.config.guardrails import MAX_METRICS, Metric, counted_events
 from journeys.config.section import Duration, Name, Names, shape
 from journeys.config.timing import Timing
@@ -16,6 +24,7 @@ _TABLE_KEYS = ("reward", "ended", "allowed", "last_rows", "decisions", "world")
 _EVENT_KEYS = (
     *("customers", "event", "sends", "rewards", "costs", "refunds", "bonuses", "endings"),
     *("schedule", "attribution_window", "order", "event_id", "ignore_customers"),
+    *("campaign", "campaigns"),
 )
 
 Propensity = Annotated[
@@ -50,6 +59,8 @@ class Data(Timing):
 
     events: EventSources = ()
     customers: Customers | None = None
+    campaign: Name | None = None
+    campaigns: CampaignTable | None = None
     event: Name | None = None
     sends: Names = ()
     rewards: Moneys = {}
@@ -89,6 +100,11 @@ class Data(Timing):
         """`reward` or `ended`, if the metric is that very column."""
         roles = (key for key in ("ended", "reward") if not self.events)
         return next((key for key in roles if self.metrics[name] in (key, getattr(self, key))), None)
+
+    @property
+    def action_column(self) -> str | None:
+        """Of the events, unless a file has its own. The table of campaigns may fill it in."""
+        return self.action or (self.campaigns.action if self.campaigns else None)
 
     @property
     def is_programme(self) -> bool:
@@ -166,5 +182,10 @@ class Data(Timing):
                     raise ValueError(f"add `{key}`: the name of its column in {source.file}")
         if self.customers and not (self.customers.customer or self.customer):
             raise ValueError(f"add `customer`: the name of its column in {self.customers.file}")
+        if bool(self.campaign) != bool(self.campaigns):
+            raise ValueError(
+                "`campaign`, the sends' column of ids, and `campaigns`, the table to look them up "
+                "in, go together: give both or neither"
+            )
         if both := self.refunds.keys() & {*self.rewards, *self.costs}:
             raise ValueError(f"{quoted(min(both))} is under `refunds`, so list it nowhere else")

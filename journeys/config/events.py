@@ -37,11 +37,21 @@ class CustomerSource(Source):
     since: Name | None = None
 
 
+class CampaignSource(Timing):
+    file: Name
+    id: Name | None = None
+    action: Name | None = None
+    columns: dict[Name, Name] = {}  # the config's name -> this file's
+    start: Name | None = None
+    last_day: Name | None = None
+
+
 EventSources = Annotated[
     tuple[Annotated[EventSource, BeforeValidator(_as_file)], ...],
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
 ]
 Customers = Annotated[CustomerSource, BeforeValidator(_as_file)]
+CampaignTable = Annotated[CampaignSource, BeforeValidator(_as_file)]
 
 
 class Money(Section):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from journeys.config.actions import Selection
 from journeys.config.section import Duration, Name, Names, Section, as_list
 from journeys.errors import quoted
 
@@ -22,8 +23,8 @@ class History(Section):
     mean: Name | None = None
     last: Name | None = None
     of: Names = ()
-    action: Names = ()
-    after: Names | None = None
+    action: Selection = ()
+    after: Selection | None = None
     where: Annotated[dict[Name, Name], Field(min_length=1)] | None = None
     over: Duration | None = None
     half_life: Duration | None = None

@@ -102,7 +102,7 @@ def load_event_roles(path: ConfigSource) -> Config:
         raise InputError(
             f"{path} has no `data.events`. Describe the export there, as for `prepare`."
         )
-    unused = ("customers", "action", "propensity", "attribution_window")
+    unused = ("customers", "action", "propensity", "attribution_window", "campaign", "campaigns")
     data = {key: value for key, value in data.items() if key not in unused}
     data |= {"sends": ["-"], "schedule": {"at": ["1900-01-01"], "until": "2199-01-01"}}
     content = {
@@ -126,6 +126,10 @@ def load_event_roles(path: ConfigSource) -> Config:
 
 
 def _anchored(config: Config, path: ConfigSource) -> Config:
+    if table := config.data.campaigns:  # scoring reads it again, from wherever it runs
+        table = table.model_copy(update={"file": str((path.parent / table.file).absolute())})
+        data = config.data.model_copy(update={"campaigns": table})
+        config = config.model_copy(update={"data": data})
     if not config.policy.suppress:
         return config
     return config.model_copy(update={"policy": config.policy.anchored(path.parent)})

@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from journeys.config.actions import MAX_ACTIONS, Action
+from journeys.config.actions import MAX_ACTIONS, Action, check_selection
 from journeys.config.bandits import ContextualSettings, RankerSettings, check_for_ranker
 from journeys.config.data import PREPARED_COLUMNS, Data
 from journeys.config.features import Features
@@ -216,6 +216,7 @@ class Config(Section):
                 f"{MAX_ACTIONS:,}. Remove some"
             )
         taken = (*self.state_columns, *self.data.roles.values(), *_OUTPUT_COLUMNS)
+        taken += (*self.data.metric_columns.values(), *PREPARED_COLUMNS * bool(self.data.events))
         for part, key in self.part_columns.items():
             if part.casefold() in map(str.casefold, taken):
                 raise ValueError(
@@ -249,7 +250,7 @@ class Config(Section):
     def _check_event_features(self) -> None:
         for name in self.state_columns.keys() & set(PREPARED_COLUMNS):
             raise ValueError(f"features: the decision table has its own {name!r}. Rename this one")
-        if not (self.data.action or any(source.action for source in self.data.events)):
+        if not (self.data.action_column or any(source.action for source in self.data.events)):
             for kind in set(self.data.sends) - self.actions.keys():
                 raise ValueError(
                     f"data.sends: {quoted(kind)} is not under `actions`. Add it there, or name "
@@ -260,11 +261,8 @@ class Config(Section):
             raise ValueError(f"data.schedule.context: list {quoted(name)} under `features` too")
         history = self.features.history or {}
         for name, feature in history.items():
-            for action in {*feature.action, *(feature.after or ())} - self.actions.keys():
-                raise ValueError(
-                    f"features.history.{name}: {quoted(action)} is not under `actions`. "
-                    + suggestion(action, self.actions)
-                )
+            for selection in (feature.action, feature.after or ()):
+                check_selection(selection, self.actions, f"features.history.{name}")
         if self.derives_history:
             return  # checked again once the history is there
         for name in {name for bonus in self.data.bonuses for name in bonus.when} - history.keys():

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from journeys.config.actions import clock_time
-from journeys.decisions.parts import NO_OPTION, Catalogue, Part
+from journeys.decisions.parts import NO_OPTION, Catalogue
 from journeys.errors import InputError, quoted, suggestion
 from journeys.io.names import Lookup
 from journeys.io.raw_table import RawTable
@@ -44,7 +44,7 @@ def read_options(raw: RawTable, catalogue: Catalogue, action: np.ndarray) -> np.
     options = np.full((raw.rows, len(catalogue.parts)), NO_OPTION, np.int16)
     for number, part in enumerate(catalogue.parts):
         mine, texts = action == part.action, raw.coded(part.name)
-        found = np.array(positions_in(part, texts.categories), int)[texts.codes]
+        found = np.array(positions_in(part.values, texts.categories), int)[texts.codes]
         if (unknown := mine & (found < 0)).any():
             code, key = texts.codes[unknown.argmax()], catalogue.keys[part.action][0]
             text = texts.categories[code]
@@ -65,9 +65,9 @@ def read_options(raw: RawTable, catalogue: Catalogue, action: np.ndarray) -> np.
     return options
 
 
-def positions_in(part: Part, texts: Sequence[str]) -> list[int]:
-    """Each text's place among the part's values, or -1. 8:00 and 08:00:00 are 08:00."""
-    lookup = Lookup([clock_time(value) or value for value in part.values])
+def positions_in(values: Sequence[str], texts: Sequence[str]) -> list[int]:
+    """Each text's place among a part's values, or -1. 8:00 and 08:00:00 are 08:00."""
+    lookup = Lookup([clock_time(value) or value for value in values])
     return [lookup.find(clock_time(text) or text) for text in texts]
 
 

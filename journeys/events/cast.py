@@ -1,18 +1,22 @@
 """Checks one batch of an export, and casts it into the store's columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from journeys.config import Config
+from journeys.config.actions import part_values
 from journeys.config.events import Money
+from journeys.decisions.logged_parts import positions_in, read_options
 from journeys.decisions.metric_columns import read_metric
+from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import LARGEST_REWARD, read_actions, read_propensities
 from journeys.errors import InputError, quoted, suggestion
-from journeys.events.columns import MONEY, EventColumn, all_columns, value_columns, worths
+from journeys.events.columns import MONEY, PART, EventColumn, all_columns, value_columns, worths
 from journeys.events.kinds import Kinds
+from journeys.io.categories import as_coded
 from journeys.io.currencies import in_one_currency
 from journeys.io.ids import refuse_rounded
 from journeys.io.names import Lookup, text_form
@@ -77,7 +81,8 @@ class EventBatch:
                 )
             return np.where(sent, by_kind[self.kind], NO_ACTION).astype(np.int32)
         history = (self.config.features.history or {}).values()
-        by_action = tuple(kind for feature in history if feature.action for kind in feature.kinds)
+        named = (each for each in history if each.action and not isinstance(each.action, dict))
+        by_action = tuple(kind for feature in named for kind in feature.kinds)
         if not (sent | self._of(by_action)).any() and title not in self.raw.columns:
             return np.full(self.raw.rows, NO_ACTION, np.int32)
         self._require(title, "data.action")
@@ -86,6 +91,27 @@ class EventBatch:
         action = lookup.find_all(texts)
         unknown = np.where(np.asarray(texts == ""), NO_ACTION, OTHER_ACTION)
         return np.where(action < 0, unknown, action).astype(np.int32)
+
+    def parts(
+        self, action: np.ndarray, deciding: np.ndarray, scoring: bool
+    ) -> dict[str, np.ndarray]:
+        """Each part's place among its values, or -1. Sends where `deciding` must have theirs."""
+        config, raw, columns, found = self.config, self.raw, {}, {}
+        sent = self._of(config.data.sends)
+        for number, (part, values) in enumerate(part_values(config.actions).items()):
+            owners = [at for at, each in enumerate(config.actions.values()) if part in each.parts]
+            has_it, title = np.isin(action, owners), self.titles[part]
+            if (has_it & sent & (deciding | scoring)).any():
+                self._require(title, config.part_columns[part])
+            columns[part] = raw.columns.get(title, pd.Series("", range(raw.rows), str))
+            texts, codes = as_coded(columns[part])
+            places = np.array(positions_in(values, texts), np.int16)[codes]
+            found[f"{PART}{number}"] = np.where(has_it | (action < 0), places, -1).astype(np.int16)
+        if found:
+            checked = sent & deciding
+            sends = replace(raw, columns=columns).take(checked)
+            read_options(sends, Catalogue(config), action[checked])
+        return found
 
     def money(self, counted: np.ndarray) -> dict[str, np.ndarray]:
         """What each event is worth under each key, and its logged propensity."""

@@ -96,6 +96,12 @@ class Clock:
         wall = local(moments, self.zone).dt.tz_localize(None)
         return self._moments(wall + pd.to_timedelta(length * times, "us"))
 
+    def midnights(self, moments: np.ndarray) -> np.ndarray:
+        """The start of each moment's day."""
+        if not self.zone or self.unit:
+            return moments - moments % DAY
+        return self._moments(local(moments, self.zone).dt.tz_localize(None).dt.normalize())
+
     def shown(self, moments: np.ndarray) -> pd.Series:
         """As the schedule writes them."""
         if self.unit:

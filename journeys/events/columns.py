@@ -9,6 +9,7 @@ from journeys.config.events import Money
 
 MONEY = ("rewards", "costs", "refunds")
 METRIC = "metrics."  # how the key of each metric begins
+PART = "part_"  # and then its place among the config's parts
 
 
 class EventColumn(NamedTuple):
@@ -38,7 +39,7 @@ def filter_columns(feature: History) -> dict[EventColumn, str]:
 
 
 def is_last_action(config: Config, feature: History) -> bool:
-    return feature.last is not None and feature.last in ("action", config.data.action)
+    return feature.last is not None and feature.last in ("action", config.data.action_column)
 
 
 def context_columns(config: Config) -> list[EventColumn]:
@@ -52,7 +53,7 @@ def context_columns(config: Config) -> list[EventColumn]:
 
 
 def holds_numbers(config: Config, name: str) -> bool:
-    ranged = any(isinstance(action.eligible.get(name), Range) for action in config.actions.values())
+    ranged = any(isinstance(rules.get(name), Range) for rules in config.conditions.values())
     return name in config.features.numbers or (ranged and name not in config.features.categories)
 
 

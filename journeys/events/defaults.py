@@ -3,11 +3,11 @@
 It has recency, frequency, money and contacts. A regular schedule adds fading counts: the memory.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from journeys.config import DAY, Config, Features, microseconds, validated
+from journeys.config.actions import action_groups, option_groups
 from journeys.events.columns import is_last_action
 from journeys.events.properties import Property
 
@@ -16,7 +16,6 @@ _MOST_OTHER_KINDS = 8
 # Half-lives, in decisions. The short ones show fatigue and habits, and the last one tastes.
 _SPANS = {"latest": 0.75, "recent": 2, "lately": 6, "overall": 52}
 _LONGEST = 3_650 * DAY  # the longest half-life
-_MOST_GROUPS = 16
 _MOST_ANSWERS = 3  # kinds of event, beside the rewards
 
 
@@ -71,6 +70,12 @@ def _default_history(config: Config, other_kinds: Sequence[str]) -> dict[str, di
     for name in config.actions if len(config.actions) <= _MOST_ACTIONS else ():
         if name != config.default_action:
             contacts[f"{name}_sent_30d"] = {"count": data.sends, "action": name, "over": "30d"}
+    for name, option in {} if wants_memory(config) else option_groups(config.actions).items():
+        contacts[f"{name}_sent_365d"] = {"count": data.sends, "action": option, "over": "365d"}
+        for kind in data.rewards:
+            if kind not in (*data.endings, *data.sends):
+                answers = {"count": kind, "after": option, "over": "365d"}
+                contacts[f"{kind}_after_{name}_365d"] = answers
     return history | contacts
 
 
@@ -99,27 +104,17 @@ def default_memory(
     for kind in kinds:
         add(kind, [*_SPANS], kind)
     add("contacts", [*_SPANS], data.sends)
-    for name, actions in _groups(config).items():
+    sent = {name: each for name, each in config.actions.items() if name != config.default_action}
+    for name, actions in (action_groups(sent) | option_groups(sent)).items():
+        spans = ["overall"] if isinstance(actions, dict) else ["lately", "overall"]
         add(f"{name}_sent", ["lately", "overall"], data.sends, action=actions)
         for kind in rewards:
-            add(f"{kind}_after_{name}", ["lately", "overall"], kind, after=actions)
+            add(f"{kind}_after_{name}", spans, kind, after=actions)
         for kind in other_kinds[:_MOST_ANSWERS]:
             add(f"{kind}_after_{name}", ["overall"], kind, after=actions)
     for kind, column, value in properties:
         add(f"{kind}_{column}_{value}", ["overall"], kind, where={column: value})
     return memory
-
-
-def _groups(config: Config) -> dict[str, list[str]]:
-    """Each action alone; or, if there are many, those that share an attribute's value."""
-    actions = {name: each for name, each in config.actions.items() if name != config.default_action}
-    if len(actions) <= _MOST_GROUPS:
-        return {name: [name] for name in actions}
-    groups = defaultdict(list)
-    for name, action in actions.items():
-        for key, value in action.attributes.items():
-            groups[f"{key}_{value}"].append(name)
-    return dict(sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_GROUPS])
 
 
 def _as_duration(length: int) -> str:

@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from journeys.config import Config, Timing
 from journeys.config.events import EventSource
-from journeys.errors import quoted
+from journeys.errors import InputError, quoted
+from journeys.events.campaigns import ACTION, NO_CAMPAIGN, UNLISTED, Campaigns
 from journeys.events.cast import EventBatch, as_strings
 from journeys.events.clock import LONG_AGO, NEVER, Clock
 from journeys.events.columns import EventColumn, amount_columns
@@ -50,6 +51,7 @@ class Export:
     keep: Callable[[dict[str, Any]], Any]  # a batch's columns, in memory or on disk
     currency: str | None  # that of the files before it
     spellings: bool  # whether to keep each customer's id as it was written, too
+    campaigns: Campaigns | None
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -58,7 +60,9 @@ class Export:
 
     @cached_property
     def titles(self) -> dict[str, str]:
-        return {each.name: self.source.columns.get(each.name, each.name) for each in self.columns}
+        names = [*(each.name for each in self.columns), *self.config.part_columns]
+        names += filter(None, [self.config.data.campaign])
+        return {name: self.source.columns.get(name, name) for name in names}
 
     @cached_property
     def timing(self) -> Timing:
@@ -66,7 +70,7 @@ class Export:
 
     @property
     def action(self) -> str | None:
-        return self.source.action or self.config.data.action
+        return self.source.action or self.config.data.action_column
 
     @cached_property
     def currency_titles(self) -> dict[str, list[str]]:
@@ -83,7 +87,10 @@ class Export:
         required = {title: f"data.{key}" for key, title in self.roles.items()}
         if named := self.source.columns.get(CURRENCY):
             required[named] = f"columns.{CURRENCY}"
-        others = chain(self.titles.values(), [self.action], *self.currency_titles.values())
+        others = [*self.titles.values(), self.action, *chain(*self.currency_titles.values())]
+        if self.campaigns and self.campaigns.start is not None:
+            del required[self.roles["time"]]
+            others.append(self.roles["time"])
         return ColumnSpec(
             required,
             optional=list(dict.fromkeys(filter(None, others))),
@@ -99,18 +106,22 @@ class Export:
         known = whole.take(~anonymous & ~ignored)
         raw = self._with_kinds(known)
         check_ids(raw, roles["customer"])
-        times = read_moments(raw, roles["time"], self.timing).astype(np.int64)
+        times = self._times(raw).astype(np.int64)
         raw, time = raw.take(times < self.end), times[times < self.end]
+        kind = self._kinds_of(raw)
+        raw, campaign = self._with_campaigns(raw, kind, time >= self.clock.start)
         currencies = {
             name: currency_column(raw, titles) for name, titles in self.currency_titles.items()
         }
-        kind = self._kinds_of(raw)
         batch = EventBatch(self.config, self.kinds, raw, self.titles, self.action, currencies, kind)
         deciding = (time >= self.clock.start) & (not self.scoring)
         columns = {"customer": as_strings(raw.ids(roles["customer"]))}
         names = pa.array(self.kinds.names, pa.string())  # each worker has codes of its own
         columns |= {"time": time, "kind": names.take(kind)} | batch.values(self.scoring)
-        columns |= {"action": batch.actions(deciding)}
+        columns["action"] = batch.actions(deciding)
+        columns |= batch.parts(columns["action"], deciding, self.scoring)
+        if self.campaigns and self.campaigns.end is not None:
+            columns["runs_until"] = np.append(self.campaigns.end, np.nan)[campaign]
         columns |= {} if self.scoring else batch.money(deciding)
         if self.spellings:
             columns["written_as"] = as_strings(raw.texts(roles["customer"]))
@@ -134,6 +145,50 @@ class Export:
             int(at_midnight(time, self.timing.time_zone).sum()),
             raw.settled.get(CURRENCY),
         )
+
+    def _times(self, raw: RawTable) -> np.ndarray:
+        """In a file with no column of them, a send is at its campaign's start."""
+        if (name := self.roles["time"]) in raw.columns:
+            return read_moments(raw, name, self.timing)
+        assert self.campaigns, "or the column would have been required"
+        title = self.titles[str(self.config.data.campaign)]
+        if title not in raw.columns or not self._are_sends(self._kinds_of(raw)).all():
+            raise InputError(
+                f"{raw.source} has no column {quoted(name)}, which `data.time` names. Add it: only "
+                f"sends that have {quoted(title)} can take their time from their campaign."
+            )
+        campaign = self.campaigns.find(raw, title)
+        self.campaigns.refuse_unlisted(raw, title, campaign < 0)
+        times = np.asarray(self.campaigns.start)[campaign]
+        raw.refuse(np.isnan(times), title, f"has no start in {self.campaigns.source}. Fill it in.")
+        return np.asarray(times)
+
+    def _with_campaigns(
+        self, raw: RawTable, kind: np.ndarray, scheduled: np.ndarray
+    ) -> tuple[RawTable, np.ndarray]:
+        """Any event takes its campaign's action and parts, and a send its other columns too."""
+        if not (campaigns := self.campaigns):
+            return raw, np.full(raw.rows, NO_CAMPAIGN)
+        title, sent = self.titles[str(self.config.data.campaign)], self._are_sends(kind)
+        campaign, needed = campaigns.find(raw, title), sent & scheduled
+        if self.action in raw.columns and ACTION in campaigns.facts:
+            needed &= _is_blank(raw, str(self.action))
+        if title not in raw.columns and needed.any() and ACTION in campaigns.facts:
+            raise InputError(
+                f"{raw.source} has no column {quoted(title)}, which `data.campaign` names. "
+                "Correct the name, or give this file's own under its `columns`."
+            )
+        campaigns.refuse_unlisted(raw, title, needed & (campaign == UNLISTED))
+        if ACTION in campaigns.facts:
+            raw.refuse(needed & (campaign == NO_CAMPAIGN), title, "is no campaign. Fill it in.")
+        everyone = np.ones(raw.rows, bool)
+        wanted = {name: (each, sent) for name, each in self.titles.items()}
+        wanted |= {part: (self.titles[part], everyone) for part in self.config.part_columns}
+        wanted |= {ACTION: (self.action, everyone)} if self.action else {}
+        return campaigns.joined(raw, campaign, wanted), campaign.clip(min=NO_CAMPAIGN)
+
+    def _are_sends(self, kind: np.ndarray) -> np.ndarray:
+        return np.isin(kind, self.kinds.codes(self.config.data.sends))
 
     def _with_kinds(self, raw: RawTable) -> RawTable:
         """A tracker also logs rows that are no events, such as changes to a profile."""

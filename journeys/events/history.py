@@ -10,6 +10,7 @@ from journeys.events.cast import NO_ACTION, OTHER_ACTION
 from journeys.events.clock import Clock
 from journeys.events.columns import filter_columns, history_column, is_last_action
 from journeys.events.kinds import Kinds
+from journeys.events.sent_parts import selected
 from journeys.io.names import text_form
 from journeys.io.times import local
 from journeys.maths.lags import position_within
@@ -101,14 +102,13 @@ class Histories:
 
     @cached_property
     def _answered(self) -> np.ndarray:
-        """For each event, the action of the latest send before it, unless that is too old."""
+        """For each event, the row of the latest send before it; -1 if that is too old."""
         data, who, time = self._config.data, self._all.who, self._all.time
         sent = np.isin(self._events.kind, self._kinds.codes(data.sends))
         latest = Ordered(who[sent], time[sent]).latest_by(who, time)
         within = data.attribution_window or (data.schedule.every if data.schedule else None) or "7d"
         is_recent = (latest >= 0) & (time - np.append(time[sent], 0)[latest] < microseconds(within))
-        action = np.append(self._events.action.to_numpy()[sent], 0)[latest]
-        return np.where(is_recent, action, NO_ACTION)
+        return np.where(is_recent, np.append(np.flatnonzero(sent), 0)[latest], -1)
 
     def _events_of(self, feature: History) -> tuple[np.ndarray, np.ndarray]:
         """Which events the feature counts, and their values."""
@@ -117,9 +117,9 @@ class Histories:
         if feature.kinds:
             counted &= np.isin(events.kind, self._kinds.codes(feature.kinds))
         if feature.action:
-            counted &= np.isin(action, [actions.index(name) for name in feature.action])
+            counted &= selected(config, events, feature.action)
         if feature.after:
-            counted &= np.isin(self._answered, [actions.index(name) for name in feature.after])
+            counted &= np.append(selected(config, events, feature.after), False)[self._answered]
         for wanted, value in filter_columns(feature).items():
             counted &= (events[wanted.stored] == text_form(value)).to_numpy(bool, na_value=False)
         if is_last_action(config, feature):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from journeys.cluster import Workers, here
 from journeys.config import DAY, Config
 from journeys.config.events import EventSource
 from journeys.errors import InputError, quoted, suggestion
+from journeys.events.campaigns import Campaigns
 from journeys.events.cast import as_strings, cast
 from journeys.events.clock import LONG_AGO, NEVER, Clock
 from journeys.events.columns import all_columns, holds_numbers
@@ -56,7 +58,12 @@ class EventReader:
         self.files_of_dates: dict[str | None, str] = {}  # by zone: one with no times of day
 
     def load_events(self, tables: Sequence[Table]) -> None:
-        sources = self._config.data.events
+        """One for each of the config's files. One more replaces its table of campaigns."""
+        sources, campaigns = self._config.data.events, None
+        if listed := self._config.data.campaigns:
+            table = tables[-1] if len(tables) == len(sources) + 1 else Path(listed.file)
+            tables = tables[:-1] if len(tables) == len(sources) + 1 else tables
+            campaigns = Campaigns.read(table, self._config, [each for each, _ in self._columns])
         if len(tables) != len(sources):
             raise InputError(
                 f"The config has {len(sources)} files of events, and {len(tables)} were given. "
@@ -64,7 +71,7 @@ class EventReader:
             )
         refuse_exports_given_twice(self._config.data, tables)
         for source, table in zip(sources, tables, strict=True):
-            self._load_source(source, table)
+            self._load_source(source, table, campaigns)
         for column, key in self._columns:
             is_met = any(
                 self.kinds.counts[code] for code in self.kinds.codes(column.kinds).tolist()
@@ -81,7 +88,7 @@ class EventReader:
                 "Name it beside the file, as in `columns: {currency: COLUMN}`."
             )
 
-    def _load_source(self, source: EventSource, table: Table) -> None:
+    def _load_source(self, source: EventSource, table: Table, campaigns: Campaigns | None) -> None:
         columns = [column for column, _ in self._columns]
         export = Export(
             self._config,
@@ -94,6 +101,7 @@ class EventReader:
             self._keep,
             self._currency,
             self._spellings,
+            campaigns,
         )
         events, dates, earliest, latest = 0, 0, NEVER, LONG_AGO
         for batch in map_batches(

@@ -11,6 +11,7 @@ import pandas as pd
 from journeys.config import DAY, Config
 from journeys.config.source import ConfigSource, tables_of
 from journeys.decisions.eligibility import allowed_actions
+from journeys.decisions.parts import NO_OPTION, Catalogue
 from journeys.errors import InputError, errors_in, quoted
 from journeys.events.account import Account
 from journeys.events.clock import Clock
@@ -23,6 +24,7 @@ from journeys.events.periods import find_periods
 from journeys.events.properties import find_properties
 from journeys.events.repeats import refuse_unlike_repeats, without_repeats
 from journeys.events.sends_and_rewards import find_metrics, find_rewards, find_sends
+from journeys.events.sent_parts import options_of
 from journeys.events.timelines import Cohort, Store
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.files import as_tables
@@ -82,6 +84,9 @@ def _tabulate(
         state[name] = people[f"attribute_{position}"].array[periods.who]
     for column in context_columns(config):
         state[column.name] = events[column.stored].array[periods.trigger]
+    catalogue = Catalogue(config)
+    options = np.pad(options_of(config, events), ((0, 1), (0, 0)), constant_values=NO_OPTION)
+    parts = catalogue.values_of(options[sent.event])
     table = pd.DataFrame(
         {
             "customer": people.customer.array[periods.who],
@@ -89,13 +94,14 @@ def _tabulate(
             "action": np.array(list(config.actions), object)[sent.action],
             "reward": find_rewards(config, kinds, events, periods, sent, tally),
             "ended": periods.ended,
+            **{name: pd.array(values, "str") for name, values in parts.items()},
             **{name: state[name] for name in (*config.features.names, *config.state_columns)},
             **find_metrics(config, kinds, events, periods),
         }
     )
     if config.data.propensity:
         table["propensity"] = sent.propensity
-    if any(action.eligible for action in config.actions.values()):
+    if any(config.conditions.values()):
         table["allowed"] = _allowed(config, table, sent.action)
     return table, tally, np.unique(periods.time)
 

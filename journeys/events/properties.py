@@ -58,6 +58,8 @@ def _in_source(config: Config, source: EventSource, table: Table) -> Counter[Pro
     used = [
         *roles,
         *source.columns.values(),
+        *config.part_columns,
+        data.campaign,
         *(each.name for each, _ in all_columns(config, False)),
     ]
     closed = {title_forms(title)[-1] for title in filter(None, used)}

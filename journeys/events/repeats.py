@@ -4,7 +4,7 @@ import pandas as pd
 
 from journeys.config import DAY
 from journeys.errors import InputError, quoted
-from journeys.events.columns import METRIC, MONEY
+from journeys.events.columns import METRIC, MONEY, PART
 from journeys.events.timelines import Timelines
 from journeys.io.names import NULL_MARKS
 
@@ -43,7 +43,8 @@ def without_repeats(events: pd.DataFrame) -> pd.DataFrame:
     first = starts | ((since // REPEAT_WITHIN).diff() != 0)
     event = first.cumsum()
     at_once = rows.time == rows.time.groupby(event).transform("first")
-    for name in rows.columns.difference([*_EVENT, "time", "action"]):
+    parts = rows.columns[rows.columns.str.startswith(PART)]
+    for name in rows.columns.difference([*_EVENT, "time", "action", *parts]):
         given = rows[name].where((rows[name] != 0) & (at_once | _is_amount(name)))
         found = given.groupby(event).transform("first")[first].dropna()
         events.loc[found.index, name] = found

@@ -22,6 +22,7 @@ class Sent(NamedTuple):
     action: np.ndarray
     propensity: np.ndarray  # NaN where it was not logged
     time: np.ndarray  # long ago, where nothing was sent
+    event: np.ndarray  # its position, or -1
 
 
 def find_sends(
@@ -29,7 +30,8 @@ def find_sends(
 ) -> Sent:
     """The first send in the window is the action; at one instant, the first in the catalogue."""
     clock = Clock.of(config.data)
-    sends = events[events.kind.isin(kinds.codes(config.data.sends)) & (events.time >= clock.start)]
+    is_send = events.kind.isin(kinds.codes(config.data.sends)) & (events.time >= clock.start)
+    sends = events[is_send].assign(event=np.flatnonzero(is_send))
     period = periods.holding(sends.who.to_numpy(), sends.time.to_numpy())
     prompt = periods.is_within(clock, clock.schedule.send_within, period, sends.time.to_numpy())
     first = sends.assign(period=period)[prompt].sort_values(["time", "action"], kind="stable")
@@ -38,6 +40,7 @@ def find_sends(
         np.full(len(periods), config.default_index),
         np.full(len(periods), np.nan),
         np.full(len(periods), LONG_AGO),
+        np.full(len(periods), -1),
     )
     for name, column in sent._asdict().items():
         column[first.period] = first[name]
@@ -63,6 +66,8 @@ def find_rewards(
 ) -> np.ndarray:
     """Each amount goes to at most one decision: the one in whose period it falls."""
     data, total = config.data, np.zeros(len(periods))
+    # An hour that was chosen as a part is no reaction to what came before it.
+    is_timed = np.array([bool(each.send_time) for each in config.actions.values()])[sent.action]
     for key, sign in (("rewards", 1), ("costs", -1), ("refunds", -1)):
         for kind, money in getattr(data, key).items():
             paid = events[events.kind.isin(kinds.codes([kind]))]
@@ -86,7 +91,8 @@ def find_rewards(
                 tally.update(paying=len(paid), rewards=len(send_time))
                 tally["copies"] += int(paid.duplicated().sum())
                 tally["rewards_of_sends"] += int((send_time > LONG_AGO).sum())
-                tally["rewards_before_send"] += int((time[counted] < send_time).sum())
+                early = (time[counted] < send_time) & ~is_timed[period[counted]]
+                tally["rewards_before_send"] += int(early.sum())
     return (total + _bonuses(config, kinds, events, periods)).round(9) + 0.0
 
 
