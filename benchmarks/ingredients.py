@@ -22,7 +22,9 @@ WITHOUT = {
             logged,
         )
     },
-    "imagined states": {f"{DQN}.dynamics.next_states.Moves._rolled_out": lambda _, now, *rest: now},
+    "imagined states": {
+        f"{DQN}.dynamics.next_states.NextStateModel._rolled_out": lambda _, now, *rest: now
+    },
     "the correction": {f"{DQN}.dynamics.targets.ExpectedTargets.correction": lambda *_: None},
     "caution": {"journeys.learners.penalties._CAUTION": (0, 0)},
 }

@@ -50,6 +50,8 @@ def boost(problem: BoostingTask, held_out: Sequence[np.ndarray]) -> list[Forest]
     if not all(usable) or not np.ptp(problem.columns, axis=0).any():
         return [as_forest([]) for _ in held_out]
     settings = _SETTINGS | {"objective": problem.objective}
+    if not problem.categories:  # a sample shows where numbers lie, but would miss rare levels
+        settings["bin_construct_sample_cnt"] = 10_000
     everything = lightgbm.Dataset(
         problem.columns,
         problem.target,

@@ -166,6 +166,9 @@ def _is_outdone(decisions: Decisions, behaviour: BehaviourPolicy) -> bool:
 
 
 def for_trees(values: np.ndarray) -> np.ndarray:
-    """Finite float32, with at least one column."""
-    squashed = np.nan_to_num(np.arcsinh(values), nan=-1e3)
-    return np.pad(squashed, ((0, 0), (0, 1))).astype(np.float32)
+    """Finite float32 on a log scale, with at least one column."""
+    columns = np.zeros((len(values), values.shape[1] + 1), np.float32)
+    columns[:, :-1] = values.clip(-1e38, 1e38)
+    np.copysign(np.log(np.abs(columns) + 1), columns, out=columns)  # far quicker than `arcsinh`
+    columns[np.isnan(columns)] = -1e3
+    return columns

@@ -16,6 +16,7 @@ from journeys.os_errors import os_errors_at
 @dataclass(frozen=True)
 class Workspace:
     folder: Path
+    effort: float = 1.0  # the share of its usual samples and steps that a learner may take
 
     @property
     def draft(self) -> Path:

@@ -65,7 +65,7 @@ class _Half:
             observed.encoder,
             observed.states,
             seed,
-            Workspace(workspace.folder / f"half-{number}"),
+            Workspace(workspace.folder / f"half-{number}", effort=0.5),
         )
 
     def __call__(self, progress: Progress) -> FoldModel:

@@ -9,7 +9,7 @@ from scipy.special import expit
 from journeys.config import validated
 from journeys.learners.dqn.dynamics.attributes import attribute_table
 from journeys.learners.dqn.dynamics.targets import ExpectedTargets
-from journeys.learners.dqn.lstd import lstd
+from journeys.learners.dqn.lstd import LastLayer
 from journeys.learners.penalties import tie_break
 from tests.jobs import q_of, steady_log
 
@@ -246,7 +246,7 @@ def test_least_squares_td_adds_all_backups_at_once():
     """One state pays 1 and leads to the other, which pays nothing and leads back."""
     hidden = np.array([[100.0, 1], [-100, 1]])
     carry = sparse.csr_array([[0, 0.9], [0.9, 0]])
-    values = hidden @ lstd(hidden, carry, hidden, np.array([1.0, 0]))
+    values = hidden @ LastLayer(hidden).lstd(carry, hidden, np.array([1.0, 0]))
     assert values == pytest.approx([1 / 0.19, 0.9 / 0.19], rel=1e-3)
 
 

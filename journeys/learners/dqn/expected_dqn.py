@@ -13,10 +13,11 @@ from journeys.config.schema import DqnSettings
 from journeys.decisions.encoder import blocks
 from journeys.learners.dqn.dynamics.next_states import StateBatch
 from journeys.learners.dqn.dynamics.targets import ExpectedTargets
-from journeys.learners.dqn.lstd import least_squares, lstd
+from journeys.learners.dqn.lstd import LastLayer
 from journeys.learners.dqn.rounds import Hyperparameters, RoundTrained
 from journeys.learners.penalties import penalty_where_thin, tie_break
 from journeys.model.network import Network
+from journeys.progress import Progress, stepper
 
 _RENEWALS = 12  # times that the targets are recomputed in one training
 _REDRAWS = (0, 2, 7)  # the renewals that also draw the uncertainty afresh, as the last one does
@@ -33,6 +34,7 @@ class ExpectedDqn(RoundTrained):
     targets: Tensor  # [S, 1 + 2A], in the reward's units
     centre: Tensor
     unit: Tensor  # advantages are tiny beside the level, so each group has its own scale
+    emphasis: Tensor  # of each output in the loss
     uncertainty: Tensor  # [S, A]
 
     def __init__(
@@ -41,7 +43,7 @@ class ExpectedDqn(RoundTrained):
         inputs, (count, self._actions) = model.states.inputs, model.profit.shape
         read = np.append(model.read, False)[: inputs.shape[1]]
         few = len(np.unique(inputs[:2000] * read, axis=0)) <= _FEW_STATES
-        steps = 400 if few else int(np.clip(model.decisions / 4, 800, 3200))
+        steps = 400 if few else int(np.clip(model.decisions / 4, 800, 3200 * model.effort))
         batch = int(np.clip(64_000 / self._actions, 64, 512))  # each state teaches every action
         hyperparameters = Hyperparameters(steps, batch, learning_rate=0.02, weight_decay=0.07)
         super().__init__(hyperparameters.unless(settings), count, seed)
@@ -50,7 +52,8 @@ class ExpectedDqn(RoundTrained):
         for before, after in itertools.pairwise([len(read), *settings.hidden]):
             self.trunk.extend([nn.Linear(before, after), nn.SiLU()])
         self.head = nn.Linear(settings.hidden[-1], outputs)
-        self.hold(states=inputs)
+        sizes = np.array([1, self._actions, self._actions])
+        self.hold(states=inputs, emphasis=np.repeat([1, 1, _PENALTY_WEIGHT] / sizes, sizes))
         self.register_buffer("read", torch.from_numpy(read).float())
         self.register_buffer("targets", torch.zeros(count, outputs))
         for name in ("centre", "unit"):
@@ -65,12 +68,10 @@ class ExpectedDqn(RoundTrained):
 
     def losses(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Squared error: Q is a mean, and a Huber loss would lose the rare large purchases."""
-        wanted = (self.targets[rows] - self.centre) / self.unit
-        miss = self.head(self.trunk(self.states[rows] * self.read)) - wanted
-        level, advantage, penalty = miss.square().split([1, self._actions, self._actions], 1)
-        each = level[:, 0] + advantage.mean(1) + _PENALTY_WEIGHT * penalty.mean(1)
+        wanted = (self.targets.index_select(0, rows) - self.centre) / self.unit
+        miss = self.head(self.trunk(self.states.index_select(0, rows) * self.read)) - wanted
         error = miss.detach()[:, : 1 + self._actions] * self.unit[: 1 + self._actions]
-        return each.mean(), error[:, :1] + error[:, 1:]
+        return (miss * miss).sum(0) @ self.emphasis / len(rows), error[:, :1] + error[:, 1:]
 
     def export(self) -> Network:
         linear = [layer for layer in self.trunk if isinstance(layer, nn.Linear)]
@@ -79,7 +80,7 @@ class ExpectedDqn(RoundTrained):
         columns = self._model.responses.columns
         wide = np.zeros((max(len(columns.encoder.owners), 1), first.shape[1]))
         wide[columns.inputs] = (first * self.read.numpy(force=True)[:, None])[: len(columns.inputs)]
-        head = self._best_head(self._hidden(self._model.states)).astype(float)
+        head = self._best_head(LastLayer(self._hidden(self._model.states))).astype(float)
         return Network((wide, *weights, head[:-1]), (*biases, head[-1]), self._model.valued)
 
     def finished(self) -> Network:
@@ -92,12 +93,12 @@ class ExpectedDqn(RoundTrained):
     def _hidden(self, states: StateBatch) -> np.ndarray:
         """The last hidden layer, with a column of ones."""
         hidden = torch.ones(len(states.inputs), self.head.in_features + 1, device=self.device)
-        for rows in blocks(len(hidden), 128):
+        for rows in blocks(len(hidden), 64):
             inputs = torch.from_numpy(states.inputs[rows]).to(self.device)
             hidden[rows, :-1] = self.trunk(inputs * self.read)
         return hidden.cpu().numpy()
 
-    def _best_head(self, hidden: np.ndarray) -> np.ndarray:
+    def _best_head(self, last: LastLayer) -> np.ndarray:
         """The exact last layer, giving Q and then the penalty. [hidden, 2A]
 
         It serves, and makes targets. Gradient steps keep a head of their own, because the large
@@ -105,7 +106,7 @@ class ExpectedDqn(RoundTrained):
         """
         level, advantage, penalty = np.hsplit(self.targets.cpu().numpy(), [1, 1 + self._actions])
         wanted = np.hstack([level + advantage, penalty])
-        return least_squares(hidden, wanted, 1e-6).astype(np.float32)
+        return last.least_squares(wanted, 1e-6).astype(np.float32)
 
     def _renew_targets(self, redraws: bool) -> None:
         model = self._model
@@ -128,7 +129,7 @@ class ExpectedDqn(RoundTrained):
         """Q and the penalty, if the network as it stands makes later decisions. [S, A] twice"""
         model, allowed = self._model, self._model.states.allowed
         hidden, next_hidden = self._hidden(model.states), self._hidden(model.next_states)
-        head = self._best_head(hidden)
+        head = self._best_head(last := LastLayer(hidden))
 
         def value_of(states: StateBatch, hidden: np.ndarray | None = None) -> np.ndarray:
             hidden = self._hidden(states) if hidden is None else hidden
@@ -149,11 +150,11 @@ class ExpectedDqn(RoundTrained):
         # Least-squares TD adds them all, but magnifies the network's own error, and so it fades.
         trust = float(np.interp(self.progress, (0.5, 1), (1, 0)))
         if trust:
-            more = next_hidden @ lstd(hidden, model.under(served), next_hidden, error, trust)
+            more = next_hidden @ last.lstd(model.under(served), next_hidden, error, trust)
             q = q + model.future((value + more).clip(*self._bounds) - value)
         behaviour_profit = (model.profit * model.behaviour).sum(1)
-        behaviour_values = next_hidden @ lstd(
-            hidden, model.under_behaviour, next_hidden, behaviour_profit
+        behaviour_values = next_hidden @ last.lstd(
+            model.under_behaviour, next_hidden, behaviour_profit
         )
         penalty += tie_break(
             model.profit + model.future(behaviour_values), allowed, float(error.std())
@@ -168,11 +169,15 @@ class ExpectedDqn(RoundTrained):
         return q, penalty
 
 
-def one_step_network(model: ExpectedTargets, settings: DqnSettings, seed: int) -> Network:
+def one_step_network(
+    model: ExpectedTargets, settings: DqnSettings, seed: int, progress: Progress
+) -> Network:
     """The profit until the next decision: what explanations split a value by."""
     module = ExpectedDqn(model.one_step(), (0, 0), DqnSettings(hidden=settings.hidden), seed)
     module.rounds = module.rounds // 4  # with fixed targets, the exact last layer does the rest
-    return module.trained_unwatched()
+    return module.trained_unwatched(
+        stepper(progress, "Learning the immediate profit", module.rounds)
+    )
 
 
 def _served_value(hidden: np.ndarray, head: np.ndarray, allowed: np.ndarray) -> np.ndarray:

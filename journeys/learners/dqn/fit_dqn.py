@@ -23,10 +23,11 @@ from journeys.version import VERSION
 def fit_dqn(model: Model, buffer: ReplayBuffer, workspace: Workspace, progress: Progress) -> Fitted:
     """The default: a Q-network on the dynamics model's expected targets."""
     config, seed = model.config, model.seed
-    expected = expected_targets(
-        TrainingRows.of(buffer, config), model.encoder, config, seed, progress
+    training = TrainingRows.of(buffer, config, workspace.effort)
+    expected = expected_targets(training, model.encoder, config, seed, progress)
+    one_step = (
+        one_step_network(expected, config.dqn, seed, progress) if config.discount > 0 else None
     )
-    one_step = one_step_network(expected, config.dqn, seed) if config.discount > 0 else None
     module = ExpectedDqn(expected, buffer.value_bounds(config.costs), config.dqn, seed)
     return _trained(module, replace(model, one_step=one_step), buffer, workspace, progress)
 
@@ -39,9 +40,9 @@ def fit_double_dqn(
     level = buffer.without_date_effects(model.table.states)
     module = DoubleDqn(level, model.table, config, seed, workspace.folder)
     if config.discount > 0:
-        training = replace(TrainingRows.of(buffer, config), discount=0)
+        training = replace(TrainingRows.of(buffer, config, workspace.effort), discount=0)
         expected = expected_targets(training, model.encoder, config, seed, progress)
-        one_step = one_step_network(expected, config.dqn, seed)
+        one_step = one_step_network(expected, config.dqn, seed, progress)
     return _trained(module, replace(model, one_step=one_step), buffer, workspace, progress)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import lightning
@@ -77,11 +78,12 @@ class RoundTrained(lightning.LightningModule, ABC):
     def training_step(self, _: int) -> dict[str, Tensor]:
         return self._round(self.trainer.optimizers[0])
 
-    def trained_unwatched(self) -> Network:
-        """For a side job of a second or two, with nothing to resume or to chart."""
+    def trained_unwatched(self, advance: Callable[[], None]) -> Network:
+        """For a side job of a few seconds, with nothing to resume or to chart."""
         optimizer = self.configure_optimizers()
         for _ in range(self.rounds):
             self._round(optimizer)
+            advance()
         return self.finished()
 
     def _round(self, optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:

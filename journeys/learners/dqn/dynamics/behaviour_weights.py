@@ -1,37 +1,16 @@
-"""What the rule that wrote the log usually did, and whether it knew more than the features say."""
-
-from collections.abc import Callable
+"""Weights for a log whose rule knew more than the features say."""
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 from journeys.decisions.encoder import blocks
 from journeys.learners.dqn.dynamics.training_rows import TrainingRows
 from journeys.learners.propensity import for_trees
 from journeys.maths.samples import some_rows
 
-_SAMPLE = 30_000
-_LEAF = 40
+_SAMPLE, _FEW_ROWS = 30_000, 1_000  # shared among the actions; and the least for each
 _SURPRISE = 1.5  # a propensity this many times off what the features suggest is unexplained
 _MOST_WEIGHT = 20.0
-
-
-def fit_behaviour_policy(
-    training: TrainingRows, features: list[int]
-) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from states to each action's chance in the log. [n, F or more] -> [n, A]"""
-    rows = some_rows(len(training.action), _SAMPLE)
-    tree = DecisionTreeClassifier(min_samples_leaf=_LEAF, max_leaf_nodes=64, random_state=0)
-    tree.fit(
-        for_trees(training.values[rows][:, features]), training.action[rows], training.weight[rows]
-    )
-
-    def behaviour(states: np.ndarray) -> np.ndarray:
-        probabilities = np.zeros((len(states), len(training.costs)), np.float32)
-        probabilities[:, tree.classes_] = tree.predict_proba(for_trees(states[:, features]))
-        return probabilities
-
-    return behaviour
 
 
 def balancing_weights(training: TrainingRows) -> np.ndarray:
@@ -47,7 +26,7 @@ def balancing_weights(training: TrainingRows) -> np.ndarray:
         rows = np.flatnonzero(training.action == action)
         date = np.zeros(len(rows), int) if training.date is None else training.date[rows]
         of_date = np.bincount(date, inverse[rows])[date] / np.bincount(date)[date]
-        some = some_rows(len(rows), _SAMPLE // 4)
+        some = some_rows(len(rows), max(_SAMPLE // len(training.costs), _FEW_ROWS))
         tree = DecisionTreeRegressor(min_samples_leaf=10, max_leaf_nodes=32, random_state=0)
         tree.fit(_dated(training.values[rows[some]], of_date[some]), inverse[rows[some]])
         for block in blocks(len(rows)):

@@ -40,16 +40,18 @@ class Columns:
     layout: Layout  # of those, and of the last column
     rule: DecisionTreeClassifier
     marks: list[_Mark]
+    memory: Memory
     held: np.ndarray  # the features that planning holds still
 
     @classmethod
     def fit(cls, training: TrainingRows, encoder: Encoder, config: Config) -> Self:
-        memory, some = Memory.of(config, encoder), some_rows(len(training.action), _SAMPLE)
+        memory = Memory.of(config, encoder)
+        some = some_rows(len(training.action), training.limit(_SAMPLE))
         inputs = np.flatnonzero(~memory.superseded[encoder.owners])
-        spread = encoder.by_input(training.values[some], inputs).std(1)
-        widest = np.argsort(-spread, kind="stable")[:_MOST_INPUTS]
-        inputs = np.sort(inputs[widest[spread[widest] > 1e-6]])
-        sample = np.pad(encoder.by_input(training.values[some], inputs), ((0, 1), (0, 0))).T
+        sample = encoder.by_input(training.values[some], inputs)
+        widest = np.argsort(-sample.std(1), kind="stable")[:_MOST_INPUTS]
+        widest = np.sort(widest[sample.std(1)[widest] > 1e-6])
+        inputs, sample = inputs[widest], np.pad(sample[widest], ((0, 1), (0, 0))).T
         rule = significant_tree(
             sample, training.action[some] == np.bincount(training.action).argmax()
         )
@@ -71,7 +73,7 @@ class Columns:
                 encoded = encoder.by_input(values, inputs[owner == feature]).T
                 encoded[np.isnan(left)] = np.inf
                 marks.append(_Mark(np.flatnonzero(owner == feature), encoded))
-        return cls(encoder, inputs, layout, rule, marks, memory.lasting(kept))
+        return cls(encoder, inputs, layout, rule, marks, memory, memory.lasting(kept))
 
     def of(self, values: np.ndarray, rows: np.ndarray, spare: int = 0) -> np.ndarray:
         """[N, features], [n] -> [I + 1 + spare, n]"""

@@ -1,4 +1,4 @@
-"""Where the log seldom tried an action. There its effect cannot be told from whom it went to.
+"""How often the log tried each action, and where so seldom that its effect cannot be told.
 
 For each action, a tree splits customers wherever they got it at clearly different rates. A
 neighbourhood is a leaf, or a part of one if that is large.
@@ -18,6 +18,7 @@ from journeys.learners.dqn.dynamics.training_rows import TrainingRows
 from journeys.learners.penalties import is_thin
 from journeys.learners.propensity import for_trees
 from journeys.maths.samples import some_rows
+from journeys.progress import Progress, stepper
 
 _SAMPLED_ROWS = 40_000  # shared among the actions, with at least `_FEW_ROWS` for each
 _FEW_ROWS = 500
@@ -38,64 +39,77 @@ class _Splitter(NamedTuple):
         return np.flatnonzero(np.array(used) | (uses_score & (self.score != 0)))
 
 
+class _Places(NamedTuple):
+    """An action's tree, and what holds in each of its leaves."""
+
+    splitter: _Splitter
+    rate: np.ndarray
+    thin: np.ndarray
+
+
 @dataclass(frozen=True)
 class Neighbourhoods:
-    width: int  # the number of features
+    rate: np.ndarray  # [A] in the whole log
     everywhere: np.ndarray  # [A] thin for every customer
-    places: dict[int, tuple[_Splitter, np.ndarray]]  # action -> its tree, and the thin leaves
-    likes: dict[
-        int, np.ndarray
-    ]  # an action that was never tried -> the tried ones that are like it
+    places: dict[int, _Places]  # by action, if its rate varies
+    likes: dict[int, np.ndarray]  # for an action that was never tried, the tried ones like it
 
     @property
     def features(self) -> list[int]:
         """Those that mark the thin places out."""
-        return sorted({int(f) for splitter, _ in self.places.values() for f in splitter.features})
+        marking = [each.splitter for each in self.places.values() if each.thin.any()]
+        return sorted({int(feature) for splitter in marking for feature in splitter.features})
 
-    def thin(self, states: np.ndarray) -> np.ndarray:
-        """[n, F or more] -> [n, A]"""
-        thin, columns = (
-            np.tile(self.everywhere, (len(states), 1)),
-            for_trees(states[:, : self.width]),
-        )
-        for action, (splitter, by_leaf) in self.places.items():
-            thin[:, action] = by_leaf[splitter.leaves(columns)]
+    def at(self, values: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The behaviour policy, and where support is thin. [n, F], [n, A] -> [n, A] twice"""
+        rate, thin = (np.tile(each, (len(values), 1)) for each in (self.rate, self.everywhere))
+        columns = for_trees(values)
+        for action, places in self.places.items():
+            leaf = places.splitter.leaves(columns)
+            rate[:, action], thin[:, action] = places.rate[leaf], places.thin[leaf]
         for action, others in self.likes.items():
             thin[:, action] |= thin[:, others].all(1)
-        return thin
+        rate = (rate + 1e-9) * allowed
+        # Where the log compared nothing, its own common choices are still there to keep.
+        thin &= ~(thin.all(1, keepdims=True) & (rate >= rate.max(1, keepdims=True) / 2))
+        return (rate / rate.sum(1, keepdims=True)).astype(np.float32), thin
 
 
-def fit_neighbourhoods(training: TrainingRows) -> Neighbourhoods:
-    actions = len(training.costs)
-    informative = _on_mixed_dates(training)
+def fit_neighbourhoods(training: TrainingRows, progress: Progress) -> Neighbourhoods:
+    actions, informative = len(training.costs), _on_mixed_dates(training) & training.is_current
     counts = np.bincount(training.action[informative], minlength=actions)
     shared = _with_like_actions(counts, training.attributes)
     everywhere, places = is_thin(shared, max(informative.sum(), 1), actions), {}
-    most = max(_FEW_ROWS, _SAMPLED_ROWS // actions)
-    for action in np.flatnonzero(~everywhere & (counts > 0)).tolist():
+    rates = np.bincount(training.action, training.weight, actions) / training.weight.sum()
+    most = max(_FEW_ROWS, training.limit(_SAMPLED_ROWS) // actions)
+    tried = np.flatnonzero(~everywhere & (counts > 0)).tolist()
+    advance = stepper(progress, "Finding who got each action", len(tried) + 1)
+    for action in tried:
         taken = training.action == action
         rows = np.flatnonzero(informative & (training.allowed[:, action] | taken))
         splitter = _fit_splitter(training.values, rows[taken[rows]], rows[~taken[rows]], most)
         rows = rows[some_rows(total := len(rows), 50 * most)]
         nodes = splitter.tree.tree_.node_count
         leaf = np.zeros(len(rows), int)
-        for block in blocks(len(rows)) if nodes > 1 else ():
+        for block in blocks(len(rows), training.values.shape[1] + 1) if nodes > 1 else ():
             leaf[block] = splitter.leaves(for_trees(training.values[rows[block]]))
         size, tries = (np.bincount(leaf, each, nodes) for each in (None, taken[rows]))
         nearby = np.minimum(size * total / len(rows), max(_NEARBY_SHARE * total, _NEARBY_ROWS))
         rate = tries / np.maximum(size, 1) if nodes > 1 else np.full(1, counts[action] / total)
-        by_leaf = is_thin(rate * nearby * shared[action] / counts[action], nearby, actions)
-        if by_leaf.all():
-            everywhere[action] = True
-        elif by_leaf.any():
-            places[action] = splitter, by_leaf
+        thin = is_thin(rate * nearby * shared[action] / counts[action], nearby, actions)
+        if nodes > 1:
+            places[action] = _Places(splitter, rate, thin)
+        else:
+            rates[action], everywhere[action] = rate[0], thin[0]
+        advance()
     has = training.attributes != 0
     is_tried = (counts > 0) & (np.arange(actions) != training.default)
     likes = {
         action: np.flatnonzero((has[:, has[action]].any(1) | ~has[action].any()) & is_tried)
         for action in np.flatnonzero(counts == 0).tolist()
     }
-    return Neighbourhoods(len(training.levels), everywhere, places, likes)
+    advance()
+    return Neighbourhoods(rates, everywhere, places, likes)
 
 
 def _on_mixed_dates(training: TrainingRows) -> np.ndarray:

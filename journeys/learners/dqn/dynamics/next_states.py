@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from journeys.decisions.encoder import blocks
-from journeys.learners.dqn.dynamics.fading import Memory
-from journeys.learners.dqn.dynamics.responses import Responses, rows_of
+from journeys.learners.dqn.dynamics.responses import Responses, by_action_and_date, rows_of
 from journeys.learners.dqn.dynamics.training_rows import TrainingRows
 from journeys.learners.dqn.dynamics.transitions import Transitions
 from journeys.learners.dqn.regression.rows import Rows
@@ -59,7 +58,7 @@ class NextStateModel:
             rolled = self._rolled_out(inputs[half][:, moving], allowed[half], noise[half], rng)
             values[half] = columns.with_inputs(values[half], moving, rolled)
             inputs = columns.inputs_of(values)
-        most = _MOST_CELLS // (inputs.shape[1] + 64)  # with a hidden layer for each
+        most = training.limit(_MOST_CELLS) // (inputs.shape[1] + 64)  # with a hidden layer for each
         moved, source, target = self._branches(inputs[:, moving], noise, most)
         values, inputs, allowed = (each[: target.shape[1]] for each in (values, inputs, allowed))
         following = inputs[source]
@@ -119,23 +118,22 @@ def fit_next_state_model(
     training: TrainingRows,
     responses: Responses,
     traits: Traits,
-    memory: Memory,
     rng: np.random.Generator,
 ) -> tuple[NextStateModel, LoggedTransitions | None]:
     columns = responses.columns
     rows = np.flatnonzero((training.next_row >= 0) & (training.discount > 0))
     # The sample favours rare actions.
     commonness = np.sqrt(np.bincount(training.action))[training.action[rows]]
-    most = min(_MOST_TRANSITIONS, _MOST_PAIRS // len(training.costs))
-    rows = rows[np.argsort(rng.random(len(rows)) * commonness)[:most]]
-    rows = rows[np.argsort(training.action[rows], kind="stable")]
+    most = training.limit(min(_MOST_TRANSITIONS, _MOST_PAIRS // len(training.costs)))
+    rows = by_action_and_date(training, rows[np.argsort(rng.random(len(rows)) * commonness)[:most]])
     before, after = training.values[rows], training.values[training.next_row[rows]]
     after[:, columns.held] = before[:, columns.held]
     inputs, actual = columns.inputs_of(before), columns.inputs_of(after)
     action, happened = training.action[rows], responses.happened[rows]
-    owner, some = columns.layout.feature[:-1], some_rows(len(rows), _FITTED_TRANSITIONS)
+    owner, some = columns.layout.feature[:-1], np.flatnonzero(training.is_current[rows])
+    some, fades = some[some_rows(len(some), _FITTED_TRANSITIONS)], columns.memory.fades[owner]
     model = Transitions.fit(
-        inputs[some], actual[some], owner, memory.fades[owner], traits, action[some], happened[some]
+        inputs[some], actual[some], owner, fades, traits, action[some], happened[some]
     )
     allowed, next_allowed = _choices(training, rows), _choices(training, training.next_row[rows])
     next_state_model = NextStateModel(training, responses, model, (allowed != next_allowed).any(0))

@@ -28,6 +28,34 @@ class Forecast(NamedTuple):
     carry: list[np.ndarray]  # for each branch, its probability times the discount
 
 
+class _Ceiling(NamedTuple):
+    """The highest value from which a stage or a count was seen to rise. [0 or 1] twice"""
+
+    column: np.ndarray
+    height: np.ndarray
+
+    def allows(self, heights: np.ndarray) -> np.ndarray:
+        """[0 or 1, n] -> [n]"""
+        return np.asarray((self.height + 1e-4 >= heights.T).all(1))
+
+
+class _Event(NamedTuple):
+    """It is neither fitted nor expected above its ceiling."""
+
+    regression: Regression
+    ceiling: _Ceiling
+
+    def forecast(
+        self,
+        columns: np.ndarray,
+        repeats: Sequence[np.ndarray],
+        draws: bool = False,
+        actions: slice = slice(None),
+    ) -> np.ndarray:
+        could = self.ceiling.allows(columns[self.ceiling.column])
+        return self.regression.forecast(columns, repeats, draws, actions) * could[:, None, None]
+
+
 @dataclass(frozen=True)
 class Responses:
     """Events such as clicks are far commoner than payments, and show what appeals to whom.
@@ -36,18 +64,18 @@ class Responses:
     """
 
     columns: Columns
-    events: list[Regression]
+    events: list[_Event]
     payments: dict[int, tuple[Regression, Regression]]  # by sign: whether, and how much
     windfall: float  # per decision: what lone huge rewards add, beyond the part that was fitted
     ended: Regression  # given whether they paid, as is the next
     discount: Regression  # until the next decision
     happened: np.ndarray  # [N, K] paying, and each event that branches; branch b has b's bits
-    ceilings: np.ndarray  # [K - 1, I + 1] above which in any column such an event never happened
 
     @property
     def inputs(self) -> np.ndarray:
         """Those that any forecast reads. [I]"""
-        fitted = [*self.events, *sum(self.payments.values(), ()), self.ended, self.discount]
+        fitted = [*sum(self.payments.values(), ()), self.ended, self.discount]
+        fitted += [event.regression for event in self.events]
         width = len(self.columns.inputs) + 1 + len(self.columns.marks)
         used = np.any([each.evidence[:width] > 0.5 for each in fitted], 0)
         return self.columns.inputs_behind(used)
@@ -64,8 +92,7 @@ class Responses:
             given = [*repeats, np.full((1, 1), paid, np.float32)]
             goes_on = share * (1 - self.ended.forecast(columns, given, draws))
             carry.append(goes_on * self.discount.forecast(columns, given, draws))
-        for event, ceiling in zip(events, self.ceilings, strict=False):
-            event = event * (ceiling + 1e-4 >= columns.T).all(1)[:, None, None]
+        for event in events[: self.happened.shape[1] - 1]:
             carry = [each * share for share in (1 - event, event) for each in carry]
         return Forecast(reward, carry)
 
@@ -74,7 +101,6 @@ def fit_responses(
     training: TrainingRows,
     columns: Columns,
     traits: Traits,
-    event_counts: Sequence[int],
     rng: np.random.Generator,
     advance: Callable[[], None],
 ) -> Responses:
@@ -86,17 +112,17 @@ def fit_responses(
         family: Family,
         among: np.ndarray,
         y: np.ndarray,
-        events: Sequence[Regression] = (),
+        events: Sequence[_Event] = (),
         given: Sequence[np.ndarray] = (),
     ) -> Regression:
         rows, offset = np.flatnonzero(among) if among.any() else np.zeros(1, int), 0.0
         if family == PROBABILITY:
-            rows, offset = _cases_and_controls(rows, y[rows], rng)
+            rows, offset = _cases_and_controls(rows, y[rows], training.limit(_LEAST_CONTROLS), rng)
         if not np.ptp(y[rows] * 1.0):
             rows = rows[:1]
         extra = len(columns.marks) + 2 * len(events) + len(given)
-        rows = rows[some_rows(len(rows), MOST_CELLS // (len(columns.inputs) + extra + 8))]
-        rows = rows[np.argsort(training.action[rows], kind="stable")]
+        most = training.limit(MOST_CELLS) // (len(columns.inputs) + extra + 8)
+        rows = by_action_and_date(training, rows[some_rows(len(rows), most)])
         data = rows_of(training, columns, rows, extra)
         for action, some in runs(data.action) if extra else ():
             own, only = data.columns[:-extra, some], slice(action, action + 1)
@@ -106,8 +132,13 @@ def fit_responses(
             data.columns[-extra:, some] = np.hstack(known).T
         return fit_regression(family, data, y[rows] * 1.0, traits, rng, offset=offset)
 
-    rises = _open_rises(training, paid, event_counts)
-    events = [fit(PROBABILITY, went_on & could, rose) for _, rose, could in rises]
+    counts, events = columns.memory.event_counts, []
+    rises = _open_rises(training, paid, counts)
+    for feature, rose in rises.items():
+        own = np.flatnonzero(columns.layout.feature[:-1] == feature)[: 0 if counts else 1]
+        heights = columns.encoder.by_input(training.values, columns.inputs[own])
+        ceiling = _Ceiling(own, heights[:, rose].max(1))
+        events.append(_Event(fit(PROBABILITY, went_on & ceiling.allows(heights), rose), ceiling))
     advance()
     payments = {}
     for sign in (1, -1) if (reward < 0).any() else (1,):  # refunds have a model of their own
@@ -119,18 +150,15 @@ def fit_responses(
     discount = fit(AMOUNT, went_on, training.discount**training.periods, given=[paid])
     advance()
     # A count takes an event in by its average, but a stage is either reached or not.
-    rises = rises[: 0 if event_counts else _MOST_BRANCHING]
-    ceilings = np.full((len(rises), len(columns.inputs) + 1), np.inf)
-    for ceiling, (feature, rose, _) in zip(ceilings, rises, strict=True):
-        highest = np.flatnonzero(rose)[[training.values[rose, feature].argmax()]]
-        own = np.flatnonzero(columns.layout.feature[:-1] == feature)[:1]
-        ceiling[own] = columns.of(training.values, highest)[own, 0]
-    branching = [rose for _, rose, _ in rises]
-    windfall, happened = (
-        float((training.reward - reward).mean()),
-        np.column_stack([paid, *branching]),
-    )
-    return Responses(columns, events, payments, windfall, ended, discount, happened, ceilings)
+    happened = np.column_stack([paid, *list(rises.values())[: 0 if counts else _MOST_BRANCHING]])
+    windfall = float((training.reward - reward).mean())
+    return Responses(columns, events, payments, windfall, ended, discount, happened)
+
+
+def by_action_and_date(training: TrainingRows, rows: np.ndarray) -> np.ndarray:
+    """In the order that a regression takes."""
+    keys = [each[rows] for each in (training.date, training.action) if each is not None]
+    return rows[np.lexsort(keys)]
 
 
 def rows_of(training: TrainingRows, columns: Columns, rows: np.ndarray, by_action: int = 0) -> Rows:
@@ -150,24 +178,24 @@ def _stacked(probabilities: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def _cases_and_controls(
-    rows: np.ndarray, y: np.ndarray, rng: np.random.Generator
+    rows: np.ndarray, y: np.ndarray, least: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """Thinning out the commoner outcome only shifts the logits. -> the rows, and the shift back"""
     commoner = y.mean() > 0.5
     is_control = y == commoner
-    share = min(1, max(_CONTROLS * (~is_control).sum(), _LEAST_CONTROLS) / is_control.sum())
+    share = min(1, max(_CONTROLS * (~is_control).sum(), least) / is_control.sum())
     kept = ~is_control | (rng.random(len(rows), np.float32) < share)
     return rows[kept], float(np.log(share)) * (-1 if commoner else 1)
 
 
 def _open_rises(
     training: TrainingRows, paid: np.ndarray, event_counts: Sequence[int]
-) -> list[tuple[int, np.ndarray, np.ndarray]]:
+) -> dict[int, np.ndarray]:
     """Events: rises of a count or a stage that do not follow from the action and from paying.
 
-    Each comes as its feature, where it happened, and where it could have.
+    For each such feature, the rows at which it rose.
     """
-    rows, found = np.flatnonzero(training.next_row >= 0), []
+    rows, found = np.flatnonzero(training.next_row >= 0), dict[int, np.ndarray]()
     rows = rows[some_rows(len(rows), 200_000)]
     for feature in (event_counts or np.flatnonzero(training.levels == 0)) if len(rows) else ():
         column, cell = (
@@ -181,10 +209,9 @@ def _open_rises(
             cell = cell * len(values) + value
         rose = column[training.next_row[rows]] > column[rows]
         rates = np.bincount(cell, rose)[cell] / np.bincount(cell)[cell]
-        if (rose - rates).var() > _OPEN * rose.var():
-            rose = (column[training.next_row] > column) & (training.next_row >= 0)
-            found.append((int(feature), rose, column <= column[rose].max()))
-    return found[:_MOST_EVENTS]
+        if (rose - rates).var() > _OPEN * rose.var() and len(found) < _MOST_EVENTS:
+            found[int(feature)] = (column[training.next_row] > column) & (training.next_row >= 0)
+    return found
 
 
 def without_windfalls(reward: np.ndarray) -> np.ndarray:

@@ -15,9 +15,8 @@ from scipy import sparse
 from journeys.config import Config
 from journeys.decisions.encoder import Encoder, blocks
 from journeys.learners.behaviour import significant_tree
-from journeys.learners.dqn.dynamics.behaviour_weights import balancing_weights, fit_behaviour_policy
+from journeys.learners.dqn.dynamics.behaviour_weights import balancing_weights
 from journeys.learners.dqn.dynamics.design import Columns
-from journeys.learners.dqn.dynamics.fading import Memory
 from journeys.learners.dqn.dynamics.neighbourhoods import fit_neighbourhoods
 from journeys.learners.dqn.dynamics.next_states import (
     LoggedTransitions,
@@ -55,6 +54,7 @@ class ExpectedTargets:
     next_states: StateBatch
     logged: LoggedTransitions | None
     decisions: int  # in the log
+    effort: float
 
     def one_step(self) -> Self:
         """With nothing after the decision."""
@@ -110,29 +110,27 @@ def expected_targets(
     training: TrainingRows, encoder: Encoder, config: Config, seed: int, progress: Progress
 ) -> ExpectedTargets:
     """Fits the dynamics model, and asks it about every action in a sample of states."""
+    neighbourhoods = fit_neighbourhoods(training, progress)
     advance = stepper(progress, "Learning the response", 7)
     rng, actions = np.random.default_rng(seed), len(training.costs)
-    columns, memory = Columns.fit(training, encoder, config), Memory.of(config, encoder)
+    columns = Columns.fit(training, encoder, config)
     counts = np.bincount(training.action, minlength=actions)
     traits = Traits.of(training.attributes, training.default, counts)
-    neighbourhoods = fit_neighbourhoods(training)
     weighted = replace(training, weight=balancing_weights(training) * training.weight)
     advance()
-    responses = fit_responses(weighted, columns, traits, memory.event_counts, rng, advance)
-    next_state_model, logged = fit_next_state_model(weighted, responses, traits, memory, rng)
+    responses = fit_responses(weighted, columns, traits, rng, advance)
+    next_state_model, logged = fit_next_state_model(weighted, responses, traits, rng)
     advance()
 
-    rows = rng.permutation(len(training.action))[: min(_MOST_STATES, _MOST_PAIRS // actions)]
+    most = training.limit(min(_MOST_STATES, _MOST_PAIRS // actions))
+    rows = rng.permutation(len(training.action))[:most].copy()
     values, states, next_states, target = next_state_model.sample(rows, rng)
     sample, owner = columns.of(values, np.arange(len(values))), columns.layout.feature[:-1]
     parts = [responses.forecast(sample[:, some]) for some in blocks(len(values), actions)]
     reward = np.vstack([part.reward[..., 0] for part in parts])
     read = responses.inputs | np.isin(owner, [*neighbourhoods.features, *_gates(training, rows)])
     read = next_state_model.transitions.with_causes(read)
-    behaviour = fit_behaviour_policy(training, np.unique(owner[read]).tolist())(values)
-    thin = neighbourhoods.thin(values)
-    # Where the log compared nothing, its own common choices are still there to keep.
-    thin &= ~(thin.all(1, keepdims=True) & (behaviour >= behaviour.max(1, keepdims=True) / 2))
+    behaviour, thin = neighbourhoods.at(values, states.allowed)
     advance()
     targets = ExpectedTargets(
         responses=responses,
@@ -149,6 +147,7 @@ def expected_targets(
         next_states=next_states,
         logged=logged,
         decisions=len(training.action),
+        effort=training.effort,
     )
     return targets if training.discount else targets.one_step()
 

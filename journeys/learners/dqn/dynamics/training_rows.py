@@ -23,6 +23,7 @@ class TrainingRows:
     next_row: np.ndarray  # -1 where the journey ended or was cut off
     periods: np.ndarray
     weight: np.ndarray
+    is_current: np.ndarray  # a sample by weight, for fits that take none
     customer: np.ndarray
     date: np.ndarray | None  # None where it says nothing of the action
     allowed: np.ndarray  # [N, A]
@@ -32,9 +33,10 @@ class TrainingRows:
     valued: np.ndarray  # [A] logged, or described by attributes that were
     default: int
     discount: float
+    effort: float
 
     @classmethod
-    def of(cls, buffer: ReplayBuffer, config: Config) -> Self:
+    def of(cls, buffer: ReplayBuffer, config: Config, effort: float) -> Self:
         decisions, encoder = buffer.decisions, buffer.inputs.encoder
         attributes, valued = attribute_table(config, buffer.action_counts > 0)
         # Our own policies, in a world or a programme, knew nothing but the features.
@@ -49,6 +51,7 @@ class TrainingRows:
             next_row=decisions.next_row,
             periods=decisions.periods,
             weight=decisions.weight,
+            is_current=np.random.default_rng(0).random(len(buffer), np.float32) < decisions.weight,
             customer=decisions.customer,
             # Fading counts grow as the log goes on, so they need dates' effects in any case.
             date=decisions.date if config.features.fading or _follows_dates(buffer) else None,
@@ -59,7 +62,12 @@ class TrainingRows:
             valued=valued,
             default=config.default_index,
             discount=config.discount,
+            effort=effort,
         )
+
+    def limit(self, usual: int) -> int:
+        """The size of a sample, or a number of steps, at this run's effort."""
+        return int(usual * self.effort)
 
 
 def _follows_dates(buffer: ReplayBuffer) -> bool:

@@ -63,8 +63,9 @@ class Basis:
 
     def products(self, columns: np.ndarray, products: Sequence[Product]) -> np.ndarray:
         """[D, rows] -> [products, rows]"""
-        result = np.ones((len(products), columns.shape[1]), np.float32)
-        for depth in range(max(map(len, products), default=0)):
+        result = self.ramps(columns, np.array([each[0] if each else 0 for each in products], int))
+        result[[index for index, each in enumerate(products) if not each]] = 1
+        for depth in range(1, max(map(len, products), default=0)):
             longer = [index for index, each in enumerate(products) if len(each) > depth]
             result[longer] *= self.ramps(columns, np.array([products[i][depth] for i in longer]))
         return result

@@ -1,7 +1,6 @@
 """Newton's method for the coefficients, with their priors renewed at each step."""
 
 import numpy as np
-from scipy import sparse
 
 from journeys.learners.dqn.regression import shrinkage
 from journeys.learners.dqn.regression.basis import Basis, Product
@@ -96,8 +95,10 @@ class Newton:
             weighted, mine = heights * root, np.flatnonzero(table[action])
             sums[action] += heights @ slope[some]
             gram[action] += weighted @ weighted.T
-            member = root, self.rows.date[some], np.arange(len(root) + 1)
-            by_date = sparse.csc_array(member, (dates, len(root))) @ weighted.T
+            date, by_date = self.rows.date[some], np.zeros((dates, width))
+            starts = np.flatnonzero(np.diff(date, prepend=-1))
+            weighted *= root
+            np.add.at(by_date, date[starts], np.add.reduceat(weighted, starts, 1).T)
             own[action] += by_date[:, 0]
             slopes[mine] += table[action, mine, None, None] * by_date
         with_dates = np.vstack([own, *slopes.transpose(2, 0, 1)])
@@ -142,9 +143,8 @@ class Newton:
         # A term that was too weak to fit is not known to be 0, and the rest would make up for it.
         draws = np.sqrt(self.variance)[:, None] * noise
         draws[fitted.active] = 0
-        made_up = fitted.covariance @ (fitted.hessian.T @ draws)
-        draws[fitted.active] = np.linalg.cholesky(fitted.covariance) @ noise[fitted.active]
-        draws[fitted.active] -= made_up
+        made_up = fitted.root @ (fitted.hessian.T @ draws)
+        draws[fitted.active] = fitted.root.T @ (noise[fitted.active] - made_up)
         table = self.traits.by_action(self.theta[:, None] + np.pad(draws, ((0, 0), (1, 0))))
         table[:, 0, 1:] -= self.hessian.with_dates.sum(1) @ draws / self.hessian.of_dates.sum()
         weights = np.bincount(self.rows.date, self.rows.weight)

@@ -56,7 +56,7 @@ class Layout(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """N decisions, sorted by action."""
+    """N decisions, sorted by action, and for speed then by date."""
 
     columns: np.ndarray  # [D, N]
     layout: Layout

@@ -35,7 +35,7 @@ class Posterior(NamedTuple):
 
     active: np.ndarray  # [K]
     mean: np.ndarray  # [P]
-    covariance: np.ndarray  # [K, K]
+    root: np.ndarray  # [K, K]: the covariance is root.T @ root
     hessian: np.ndarray  # [P, K]
     unshrunk: np.ndarray  # [P] each one's estimate without its own prior
     precision: np.ndarray  # [P] of that estimate
@@ -47,16 +47,17 @@ def posterior(
     """For the log-likelihood pull . b - b . H b / 2, and normal priors with these variances."""
     columns, diagonal, prior = hessian.columns(active), hessian.diagonal(), 1 / variance[active]
     root = linalg.cholesky(columns[active] + np.diag(prior), lower=True)
-    # Older SciPy refuses an empty matrix.
-    half = linalg.solve_triangular(root, np.eye(len(root)), lower=True) if len(root) else root
-    covariance, mean = half.T @ half, np.zeros(len(pull))
-    mean[active] = covariance @ pull[active]
-    precision = diagonal - ((columns @ half.T) ** 2).sum(1)
-    precision[active] = 1 / covariance.diagonal() - prior
+    if len(root):  # LAPACK refuses an empty matrix
+        root = linalg.lapack.dtrtri(root, lower=True)[0]
+    spread, mean, precision = (root**2).sum(0), np.zeros(len(pull)), diagonal.copy()
+    mean[active] = root.T @ (root @ pull[active])
+    others = np.delete(np.arange(len(pull)), active)
+    precision[others] -= ((columns[others] @ root.T) ** 2).sum(1)
+    precision[active] = 1 / spread - prior
     precision = np.maximum(precision, 1e-7 * np.abs(diagonal) + 1e-9)
     unshrunk = (pull - columns @ mean[active]) / precision
-    unshrunk[active] = mean[active] / (covariance.diagonal() * precision[active])
-    return Posterior(active, mean, covariance, columns, unshrunk, precision)
+    unshrunk[active] = mean[active] / (spread * precision[active])
+    return Posterior(active, mean, root, columns, unshrunk, precision)
 
 
 def kept_shares(
