@@ -1,4 +1,5 @@
 import io
+import os
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 
@@ -7,6 +8,9 @@ import pytest
 from journeys.cli import main
 from tests.jobs import LEARNERS, Jobs
 from tests.live import Live, new_ledger
+from tests.warehouses import SYSTEMS, new_warehouse
+
+os.environ.pop("JOURNEYS_DATABASE", None)  # it would win over each test's own
 
 
 class Ran(NamedTuple):
@@ -29,6 +33,12 @@ def live(tmp_path):
 def on_each_ledger(request, tmp_path):
     with new_ledger(request.param, tmp_path) as ledger:
         yield Live(tmp_path, ledger)
+
+
+@pytest.fixture(params=SYSTEMS)
+def warehouse(request, tmp_path):
+    with new_warehouse(request.param, tmp_path) as made:
+        yield made
 
 
 @pytest.fixture

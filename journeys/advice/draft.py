@@ -1,5 +1,6 @@
 """`journeys init`: a commented config, drafted from a decision table or from exports of events."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -17,10 +18,12 @@ from journeys.advice.yaml_text import MEANINGS, TODO, catalogue, currency_rates,
 from journeys.config import Reading
 from journeys.config.data import PREPARED_COLUMNS
 from journeys.config.schema import DEFAULT_DISCOUNT
+from journeys.config.urls import HIDDEN
 from journeys.errors import InputError
 from journeys.io.currencies import currencies_of, currency_column, currency_titles
 from journeys.io.files import Table, copies_among
 from journeys.io.raw_table import RawTable
+from journeys.io.sql.query import Query
 from journeys.learners.propensity import too_common, too_high
 
 
@@ -36,10 +39,20 @@ def draft_config(tables: Sequence[tuple[Path, Table]], folder: Path, reading: Re
         "# Drafted from column names and values. These are guesses: read every line.",
         "data:",
         *([f"  encoding: {reading.codec}"] if reading.codec != "utf-8" else []),
+        *_database(files, folder),
         *body,
         f"discount: {DEFAULT_DISCOUNT}  # a decision; 0 looks at the next step alone",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _database(files: list[File], folder: Path) -> list[str]:
+    urls = (file.table.database for file in files if isinstance(file.table, Query))
+    if not (url := next(urls, None)):
+        return []
+    shown = f"{url.system}:///{os.path.relpath(url.file, folder)}" if url.file else str(url)
+    cure = "  # give the whole URL in JOURNEYS_DATABASE" * (HIDDEN in shown)
+    return [f"  database: {text(shown)}{cure}"]
 
 
 def _refuse_misfits(files: list[File], reading: Reading) -> None:

@@ -10,6 +10,7 @@ from journeys.advice import guess
 from journeys.advice.vocabulary import words
 from journeys.config import Reading
 from journeys.errors import InputError
+from journeys.io.buckets import BucketPath
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.files import Table, read_batches, read_raw_table
 from journeys.io.raw_table import RawTable
@@ -50,6 +51,8 @@ class File:
         )
 
     def seen_from(self, folder: Path) -> str:
+        if isinstance(self.table, BucketPath):
+            return str(self.table)
         return Path(os.path.relpath(self.path, folder)).as_posix()
 
 

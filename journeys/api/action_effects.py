@@ -86,6 +86,7 @@ def effects(
     decisions: TableLike | None = None,
     events: TablesLike | None = None,
     customers: TableLike | None = None,
+    database: str | None = None,
 ) -> ActionEffects:
     """Estimate what each action adds over the default action. It needs no model.
 
@@ -96,7 +97,8 @@ def effects(
         decisions: In Python, a table in place of `data.decisions`.
         events: In Python, a table in place of `data.events`, or a list with one for each entry.
         customers: In Python, a table in place of `data.customers`.
+        database: The URL of the database that .sql files query.
     """
-    source = as_config(config, decisions, events, customers)
+    source = as_config(config, decisions, events, customers, database)
     found = estimate_effects(source, as_name(by), whole_number(horizon, "horizon"))
     return ActionEffects(**vars(found))

@@ -13,6 +13,7 @@ from journeys.api.arguments import (
     TableLike,
     TablesLike,
     as_config,
+    as_locator,
     as_path,
     as_reading,
     as_table,
@@ -56,6 +57,7 @@ def init(
     out: PathLike | None = None,
     *,
     encoding: str = "utf-8",
+    database: str | None = None,
 ) -> Draft:
     """Draft a commented config from one table or several.
 
@@ -64,19 +66,21 @@ def init(
             DataFrames by what they hold, as in `{"orders": orders, "sends": sends}`.
         out: A new file for the draft, which is otherwise only shown.
         encoding: The files' encoding.
+        database: The URL of the database that .sql files query.
     """
     from journeys.advice.draft import draft_config
 
     path = None if out is None else as_path(out, "out")
     if path and path.exists():
         raise InputError(f"{path} would be overwritten. Remove it, or choose another --out.")
+    locator = as_locator(database)
     if isinstance(files, Mapping):
-        named = [(name, as_table(table, "files")) for name, table in files.items()]
+        named = [(name, as_table(table, "files", locator)) for name, table in files.items()]
     else:
-        named = [("decisions", table) for table in as_tables(files, "files") or ()]
-        if not named or (len(named) > 1 and not all(isinstance(t, Path) for _, t in named)):
+        named = [("decisions", table) for table in as_tables(files, "files", locator) or ()]
+        if not named or (len(named) > 1 and any(isinstance(t, pd.DataFrame) for _, t in named)):
             raise InputError('files: give one table, or name each, as in {"orders": orders, ...}.')
-    tables = [(table if isinstance(table, Path) else Path(name), table) for name, table in named]
+    tables = [(Path(name if isinstance(t, pd.DataFrame) else str(t)), t) for name, t in named]
     text = draft_config(tables, path.parent if path else Path(), as_reading(encoding=encoding))
     if path:
         write_text(path, text)
@@ -122,6 +126,7 @@ def check(
     decisions: TableLike | None = None,
     events: TablesLike | None = None,
     customers: TableLike | None = None,
+    database: str | None = None,
 ) -> DataCheck:
     """Say whether the data can support learning.
 
@@ -130,8 +135,9 @@ def check(
         decisions: In Python, a table in place of `data.decisions`.
         events: In Python, a table in place of `data.events`, or a list with one for each entry.
         customers: In Python, a table in place of `data.customers`.
+        database: The URL of the database that .sql files query.
     """
     from journeys.advice.check import check_config
 
-    findings = check_config(as_config(config, decisions, events, customers))
+    findings = check_config(as_config(config, decisions, events, customers, database))
     return DataCheck(all(each.level != "problem" for each in findings), findings)

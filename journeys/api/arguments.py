@@ -10,10 +10,15 @@ import pandas as pd
 from pydantic import ValidationError
 
 from journeys.config import Timing, microseconds
-from journeys.config.file import with_tables
-from journeys.config.source import ConfigLike, ConfigSource
+from journeys.config.file import read_text, with_tables
+from journeys.config.source import ConfigLike, ConfigSource, InMemoryConfig, as_source, tables_of
+from journeys.config.urls import scheme_of
 from journeys.errors import InputError
 from journeys.io.files import Table
+from journeys.io.locator import Locator, file_at
+from journeys.io.output import OutputPlace
+from journeys.io.sql.database_table import DatabaseTable
+from journeys.model.saved import database_of
 
 PathLike: TypeAlias = str | os.PathLike[str]
 TableLike: TypeAlias = PathLike | pd.DataFrame
@@ -25,6 +30,8 @@ MAX_SEED = 2**32 - 1
 def as_path(value: PathLike, name: str) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise InputError(f"{name}: give a path, not a {type(value).__name__}.")
+    if scheme := scheme_of(value):
+        raise InputError(f"{name}: give a local path. Only a table may be at {scheme}://.")
     return Path(value)
 
 
@@ -40,25 +47,39 @@ def as_name(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def as_table(value: TableLike, name: str) -> Table:
-    if isinstance(value, str | os.PathLike):
-        return Path(value)
-    if not isinstance(value, pd.DataFrame):
+def as_locator(
+    database: str | None, config: ConfigLike | None = None, model: Path | None = None
+) -> Locator:
+    """Without a `database`, the config may name one, or else the model."""
+    source = None if config is None else as_source(config)
+    return Locator(database, source, database_of(model) if model else None)
+
+
+def as_table(value: TableLike, name: str, locator: Locator) -> Table:
+    if not isinstance(value, str | os.PathLike | pd.DataFrame):
         raise InputError(
             f"{name}: give a pandas DataFrame or a path, not a {type(value).__name__}."
         )
-    return value
+    return locator.table(value)
 
 
-def as_tables(value: TablesLike | None, name: str) -> list[Table] | None:
+def as_tables(value: TablesLike | None, name: str, locator: Locator) -> list[Table] | None:
     if value is None:
         return None
     given = value if isinstance(value, list | tuple) else [value]
-    return [as_table(each, name) for each in given] or None
+    return [as_table(each, name, locator) for each in given] or None
 
 
-def paths_among(*tables: Table | None) -> list[Path]:
-    return [each for each in tables if isinstance(each, Path)]
+def as_destination(
+    out: PathLike | None, out_table: str | None, locator: Locator
+) -> OutputPlace | None:
+    if out_table is not None:
+        if out is not None:
+            raise InputError("Give --out or --out-table, and not both.")
+        return DatabaseTable.named(out_table, locator.database())
+    if isinstance(out, str | os.PathLike):
+        return file_at(out)
+    return None if out is None else as_path(out, "out")
 
 
 def as_config(
@@ -66,31 +87,37 @@ def as_config(
     decisions: TableLike | None = None,
     events: TablesLike | None = None,
     customers: TableLike | None = None,
-) -> ConfigSource:
-    return with_tables(
+    database: str | None = None,
+    model: Path | None = None,
+) -> InMemoryConfig:
+    locator = as_locator(database, config, model)
+    source = with_tables(
         config,
-        decisions=None if decisions is None else as_table(decisions, "decisions"),
-        events=as_tables(events, "events"),
-        customers=None if customers is None else as_table(customers, "customers"),
+        decisions=None if decisions is None else as_table(decisions, "decisions", locator),
+        events=as_tables(events, "events", locator),
+        customers=None if customers is None else as_table(customers, "customers", locator),
     )
+    return InMemoryConfig(read_text(source), str(source), source.parent, tables_of(source), locator)
 
 
 def as_log(
     log: TableLike | ConfigLike,
     events: TablesLike | None = None,
     customers: TableLike | None = None,
+    database: str | None = None,
+    model: Path | None = None,
 ) -> ConfigSource | Table:
     """A decision table, or a config that describes a log."""
     is_config = isinstance(log, Mapping) or (
         isinstance(log, str | os.PathLike) and Path(log).suffix.lower() in (".yaml", ".yml")
     )
     if is_config:
-        return as_config(log, None, events, customers)
+        return as_config(log, None, events, customers, database, model)
     if events is not None or customers is not None:
         raise InputError(
             "log: with `events=` or `customers=`, give the config that describes them."
         )
-    return as_table(log, "log")
+    return as_table(log, "log", as_locator(database, model=model))
 
 
 def whole_number(value: Any, name: str, least: int = 1, most: int | None = None) -> int:

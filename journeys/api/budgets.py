@@ -97,6 +97,7 @@ def curve(
     horizon: int | None = None,
     events: TablesLike | None = None,
     customers: TableLike | None = None,
+    database: str | None = None,
 ) -> BudgetCurve:
     """Estimate the model's lift at each budget, on customers that it did not learn from.
 
@@ -109,12 +110,13 @@ def curve(
         horizon: How many decisions to count. By default as many as the longest journey has.
         events: In Python, with a config as `log`: a table or a list in place of `data.events`.
         customers: In Python, with a config as `log`: a table in place of `data.customers`.
+        database: The URL of the database that .sql files query.
     """
     if of not in (None, "spend", "contacts"):
         raise InputError(f"--of: give spend or contacts, not {of!r}.")
     found = estimate_curve(
-        as_path(model, "model"),
-        as_log(log, events, customers),
+        folder := as_path(model, "model"),
+        as_log(log, events, customers, database, folder),
         cast(Unit | None, of),
         [action] if isinstance(action, str) else list(action or ()),
         as_name(against),

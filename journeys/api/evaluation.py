@@ -128,6 +128,7 @@ def evaluate(
     config: ConfigLike | None = None,
     events: TablesLike | None = None,
     customers: TableLike | None = None,
+    database: str | None = None,
 ) -> Evaluation:
     """Estimate the lift over another policy, on decisions that the model did not learn from.
 
@@ -142,6 +143,7 @@ def evaluate(
         config: Apply those of this config instead. It may hold the policy section alone.
         events: In Python, with a config as `log`: a table or a list in place of `data.events`.
         customers: In Python, with a config as `log`: a table in place of `data.customers`.
+        database: The URL of the database that .sql files query.
     """
     question = Question(
         Path(against) if isinstance(against, os.PathLike) else as_name(against),
@@ -150,7 +152,8 @@ def evaluate(
         as_name(by),
         bool(rules) if config is None else as_source(config),
     )
-    verdict = evaluate_folder(as_path(model, "model"), as_log(log, events, customers), question)
+    folder = as_path(model, "model")
+    verdict = evaluate_folder(folder, as_log(log, events, customers, database, folder), question)
     return Evaluation.of(as_record(verdict))
 
 
@@ -202,6 +205,7 @@ def promote(
     force: bool = False,
     rollback: bool = False,
     reason: str = "",
+    database: str | None = None,
 ) -> Promotion:
     """Make a model the live one if it is surely better. A refusal is a result, and no error.
 
@@ -212,6 +216,7 @@ def promote(
         force: Promote whatever the verdict. This is recorded.
         rollback: Undo the last promotion, in place of promoting a model.
         reason: A remark for the record.
+        database: The URL of the database that .sql files query.
     """
     folder = as_path(models, "models")
     if rollback == (model is not None):
@@ -219,7 +224,8 @@ def promote(
     if model is None:
         promoted, entry = True, roll_back(folder, reason)
     else:
-        given = None if log is None else as_log(log)
-        promoted, entry = promote_folder(as_path(model, "model"), given, folder, force, reason)
+        candidate = as_path(model, "model")
+        given = None if log is None else as_log(log, database=database, model=candidate)
+        promoted, entry = promote_folder(candidate, given, folder, force, reason)
     event = entry["event"] if promoted else "refused"
     return Promotion(event, promoted, folder / LIVE, entry["version"], entry.get("verdict"))

@@ -9,12 +9,13 @@ from journeys.api.arguments import (
     PathLike,
     TableLike,
     TablesLike,
+    as_destination,
     as_ledger,
+    as_locator,
     as_path,
     as_reading,
     as_table,
     as_tables,
-    paths_among,
 )
 from journeys.api.display import Bar, BarChart, Part
 from journeys.api.result import Result, command
@@ -96,6 +97,8 @@ def plan(
     encoding: str = "utf-8",
     decimal: str | None = None,
     cluster: str | None = None,
+    out_table: str | None = None,
+    database: str | None = None,
 ) -> SendList:
     """Decide for every customer, within the rules and budgets, and record it in the ledger.
 
@@ -113,18 +116,20 @@ def plan(
         encoding: The encoding of a file of customers.
         decimal: "point" or "comma", where that file leaves it in doubt.
         cluster: A Dask scheduler's address, or "local" for this machine's cores.
+        out_table: In place of `out`: the name of a table in `database`.
+        database: The URL of the database for .sql files and `out_table`.
     """
-    table, history = as_table(customers, "customers"), as_tables(events, "events")
-    if path := None if out is None else as_path(out, "out"):
-        check_destination(
-            path, may_replace, paths_among(table, *history or (), file_of(as_ledger(ledger)))
-        )
+    locator = as_locator(database, config, folder := as_path(model, "model"))
+    table, history = as_table(customers, "customers", locator), as_tables(events, "events", locator)
+    if path := as_destination(out, out_table, locator):
+        check_destination(path, may_replace, [table, *(history or ()), file_of(as_ledger(ledger))])
     reading = as_reading(encoding=encoding, decimal=decimal)
     with Decider(
-        as_path(model, "model"),
+        folder,
         as_ledger(ledger),
         config,
         customer_column=customer,
+        database=database,
         dry_run=dry_run,
     ) as decider:
         made, frame = written_or_kept(
@@ -211,17 +216,26 @@ class Approval(Result):
 
 
 @command
-def approve(model: PathLike, ledger: PathLike, *, config: ConfigLike | None = None) -> Approval:
+def approve(
+    model: PathLike,
+    ledger: PathLike,
+    *,
+    config: ConfigLike | None = None,
+    database: str | None = None,
+) -> Approval:
     """Confirm what was refused as a likely mistake: fewer rules, a shorter list, another ledger.
 
     Args:
         model: The model folder.
         ledger: The ledger: a file's path, or a postgresql:// URL.
         config: A config whose `policy` replaces the model's. It may hold that alone.
+        database: The URL of the database that .sql files query.
     """
     folder = as_path(model, "model")
     is_ranker = kind_of(folder) == RANKER
     load, with_rules = (Ranker.load, RankerProgramme) if is_ranker else (load_model, Programme)
-    watch = Watch[Any](folder, config, load, with_rules, as_ledger(ledger), PATIENCE, approve=True)
+    watch = Watch[Any](
+        folder, config, load, with_rules, as_ledger(ledger), PATIENCE, database, approve=True
+    )
     watch.ledger.close()
     return Approval(watch.ledger.name, folder, watch.approved)

@@ -11,6 +11,7 @@ from journeys.api.arguments import (
     PathLike,
     TableLike,
     as_ledger,
+    as_locator,
     as_name,
     as_path,
     as_reading,
@@ -66,6 +67,7 @@ def start(
     seed: int = 0,
     encoding: str | None = None,
     decimal: str | None = None,
+    database: str | None = None,
 ) -> ColdStart:
     """Begin with no log: an empty Q-table over clusters of the customers.
 
@@ -76,10 +78,14 @@ def start(
         seed: The same seed gives the same clusters.
         encoding: The encoding of a file of customers. By default the config's.
         decimal: "point" or "comma", where that file leaves it in doubt.
+        database: The URL of the database that .sql files query.
     """
     from journeys.programme.start import start as start_model
 
-    table, folder = as_table(customers, "customers"), as_path(out, "out")
+    table, folder = (
+        as_table(customers, "customers", as_locator(database, config)),
+        as_path(out, "out"),
+    )
     reading = as_reading(encoding=encoding, decimal=decimal)
     model = start_model(as_source(config), table, folder, as_seed(seed), reading)
     return ColdStart(folder, len(model.table.states))

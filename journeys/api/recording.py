@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from journeys.api.arguments import (
     PathLike,
     TablesLike,
-    as_config,
     as_duration,
     as_ledger,
+    as_locator,
     as_reading,
     as_tables,
 )
 from journeys.api.display import Part
 from journeys.api.result import Result, command
+from journeys.config.file import with_tables
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError, counted, listed
 from journeys.io.moments import as_text
@@ -58,6 +59,7 @@ def record(
     decimal: str | None = None,
     date_order: str | None = None,
     time_format: str | None = None,
+    database: str | None = None,
 ) -> RecordedOutcomes:
     """Add outcomes to the ledger: all of them or none. One that is there already changes nothing.
 
@@ -71,18 +73,19 @@ def record(
         decimal: "point" or "comma", where that file leaves it in doubt.
         date_order: "day_first" or "month_first", where it leaves that in doubt.
         time_format: A strptime pattern, or "excel", for times in no standard form.
+        database: The URL of the database that .sql files query.
     """
     from journeys.programme.record import record_file
     from journeys.programme.record_events import record_events
 
-    tables = as_tables(outcomes, "outcomes") or []
+    tables = as_tables(outcomes, "outcomes", as_locator(database, config)) or []
     if len(tables) != 1 and config is None:
         raise InputError("Give one table of outcomes, which may be a folder or a quoted glob.")
     reading = as_reading(
         encoding=encoding, decimal=decimal, date_order=date_order, time_format=time_format
     )
     events = tables if isinstance(config, Mapping) else None  # so that a dict need not name files
-    source = None if config is None else as_config(config, events=events)
+    source = None if config is None else with_tables(config, events=events)
     if source and reading != as_reading(encoding="utf-8"):
         raise InputError(f"For events, say in {source} how the files are to be read.")
     with Ledger(as_ledger(ledger), create=False) as opened:

@@ -25,6 +25,7 @@ from journeys.config.file import write_text
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError, amount, over
 from journeys.io.files import read_raw_table
+from journeys.io.locator import Locator
 from journeys.io.times import Moment
 from journeys.model.scorer import Scorer
 from journeys.reporting.explain import Explanation, explain as explain_row, one_row
@@ -58,7 +59,11 @@ class Report(Result):
 
 @command
 def report(
-    model: PathLike, log: TableLike | ConfigLike | None = None, out: PathLike | None = None
+    model: PathLike,
+    log: TableLike | ConfigLike | None = None,
+    out: PathLike | None = None,
+    *,
+    database: str | None = None,
 ) -> Report:
     """Make one HTML page on what a model does, and what that is worth.
 
@@ -67,13 +72,15 @@ def report(
         log: A decision table or a config, as for `evaluate`. Without one, the page is the one that
             training wrote.
         out: An .html file to write.
+        database: The URL of the database that .sql files query.
     """
     from journeys.reporting.page import page_for
 
     path = None if out is None else as_path(out, "out")
     if path and (path.suffix.lower() not in (".html", ".htm") or path.is_dir()):
         raise InputError(f"{path}: --out takes a file that ends in .html.")
-    page = page_for(as_path(model, "model"), None if log is None else as_log(log))
+    folder = as_path(model, "model")
+    page = page_for(folder, None if log is None else as_log(log, database=database, model=folder))
     if path:
         write_text(path, page)
     return Report(path, page)
@@ -140,6 +147,7 @@ def explain(
     row: int | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
+    database: str | None = None,
 ) -> ExplainedAction:
     """Say why one customer gets their action.
 
@@ -152,14 +160,17 @@ def explain(
         row: Or their row in it, counted from 1.
         encoding: The encoding of a file of customers.
         decimal: "point" or "comma", where that file leaves it in doubt.
+        database: The URL of the database that .sql files query.
     """
     if not isinstance(scorer, Scorer):
         scorer = Scorer.load(as_path(scorer, "scorer"))
-    history = as_tables(events, "events")
+    locator = Locator(database, stored=scorer.model.config.data.database)
+    history = as_tables(events, "events", locator)
     if isinstance(record, Mapping | pd.Series):
         raw = scorer.as_raw_table(dict(record), history, at)
     else:
-        table, reading = as_table(record, "record"), as_reading(encoding=encoding, decimal=decimal)
+        table = as_table(record, "record", locator)
+        reading = as_reading(encoding=encoding, decimal=decimal)
         raw = read_raw_table(table, scorer.column_spec(history, at), reading, keep_empty=True)
     row = None if row is None else whole_number(row, "row")
     raw = one_row(scorer, raw, None if id is None else str(id), row)

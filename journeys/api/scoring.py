@@ -4,19 +4,21 @@ from journeys.api.arguments import (
     PathLike,
     TableLike,
     TablesLike,
+    as_destination,
     as_ledger,
+    as_locator,
     as_path,
     as_reading,
     as_seed,
     as_table,
     as_tables,
-    paths_among,
     whole_number,
 )
 from journeys.api.result import command
 from journeys.api.table_result import Output, into, written_or_kept
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError, counted
+from journeys.io.locator import Locator, file_at
 from journeys.io.output import check_destination, write_table
 from journeys.io.times import Moment
 from journeys.model.batch import score_into
@@ -41,6 +43,8 @@ def score(
     encoding: str = "utf-8",
     decimal: str | None = None,
     cluster: str | None = None,
+    out_table: str | None = None,
+    database: str | None = None,
 ) -> Output:
     """Give each customer's action values and best action. No live rule applies: see `plan`.
 
@@ -54,11 +58,14 @@ def score(
         encoding: The encoding of a file of customers.
         decimal: "point" or "comma", where that file leaves it in doubt.
         cluster: A Dask scheduler's address, or "local" for this machine's cores.
+        out_table: In place of `out`: the name of a table in `database`.
+        database: The URL of the database for .sql files and `out_table`.
     """
     scorer = Scorer(load_model(as_path(model, "model")), [customer] if customer else ())
-    table, history = as_table(customers, "customers"), as_tables(events, "events")
-    if path := None if out is None else as_path(out, "out"):
-        inputs = [*paths_among(table, *history or ()), *scorer.model.config.policy.files]
+    locator = Locator(database, stored=scorer.model.config.data.database)
+    table, history = as_table(customers, "customers", locator), as_tables(events, "events", locator)
+    if path := as_destination(out, out_table, locator):
+        inputs = [table, *(history or ()), *map(file_at, scorer.model.config.policy.files)]
         check_destination(path, is_scores, inputs)
     reading = as_reading(encoding=encoding, decimal=decimal)
     (rows, notes), frame = written_or_kept(
@@ -84,6 +91,8 @@ def rank(
     seed: int = 0,
     encoding: str = "utf-8",
     decimal: str | None = None,
+    out_table: str | None = None,
+    database: str | None = None,
 ) -> Output:
     """Give each customer's best k candidates, best first.
 
@@ -99,17 +108,19 @@ def rank(
         seed: Without `ledger`: the same seed gives the same rankings.
         encoding: The encoding of a file of candidates.
         decimal: "point" or "comma", where that file leaves it in doubt.
+        out_table: In place of `out`: the name of a table in `database`.
+        database: The URL of the database for .sql files and `out_table`.
     """
-    folder, table = as_path(model, "model"), as_table(candidates, "candidates")
+    locator = as_locator(database, config, folder := as_path(model, "model"))
+    table = as_table(candidates, "candidates", locator)
     k, reading = whole_number(k, "k"), as_reading(encoding=encoding, decimal=decimal)
-    if path := None if out is None else as_path(out, "out"):
-        check_destination(
-            path, _is_ranking, paths_among(table, file_of(as_ledger(ledger)) if ledger else None)
-        )
+    if path := as_destination(out, out_table, locator):
+        check_destination(path, _is_ranking, [table, ledger and file_of(as_ledger(ledger))])
     if ledger and at:
-        with Rankings(folder, as_ledger(ledger), config) as rankings:
+        with Rankings(folder, as_ledger(ledger), config, database=database) as rankings:
             if path:
-                check_destination(path, _is_ranking, rankings.watch.programme.config.policy.files)
+                lists = rankings.watch.programme.config.policy.files
+                check_destination(path, _is_ranking, map(file_at, lists))
             ranked = plan_rankings(rankings, table, k, at, customer, reading)
     elif ledger or at or config:
         raise InputError("Live rankings need both --ledger and --at. Give both.")

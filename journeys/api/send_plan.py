@@ -15,6 +15,7 @@ from journeys.config.destinations import (
 )
 from journeys.config.source import ConfigLike, as_source
 from journeys.errors import InputError, PartialFailure, counted, listed
+from journeys.io.locator import Locator
 from journeys.io.scratch import scratch_directory
 from journeys.progress import Progress, silent
 from journeys.serving.ledger import Ledger
@@ -86,6 +87,7 @@ def send(
     within: str | None = None,
     encoding: str = "utf-8",
     progress: Progress = silent,
+    database: str | None = None,
 ) -> Dispatch:
     """Hand a plan's sends to a webhook, Klaviyo or Braze. A rerun sends nobody twice.
 
@@ -102,14 +104,17 @@ def send(
             `send_within`.
         encoding: The encoding of the plan's file.
         progress: In Python, it is called with a stage's name, the steps done and the steps in all.
+        database: The URL of the database that .sql files query.
     """
     if unknown not in ("report", "resend", "accept"):
         raise InputError("--unknown: give report, resend or accept.")
-    table, settings = as_table(plan, "plan"), read_destination(to)
+    settings, policy = read_destination(to), None if config is None else as_source(config)
     length = None if within is None else as_duration(within, "--within")
     with Ledger(as_ledger(ledger), create=False) as opened, scratch_directory() as scratch:
         destination = _connected(settings, opened.id)
-        outbox = Outbox(opened, None if config is None else as_source(config), scratch.folder)
+        stored = [None, *(each.data.database for each in opened.configs().values())][-1]
+        table = as_table(plan, "plan", Locator(database, policy, stored))
+        outbox = Outbox(opened, policy, scratch.folder, database)
         outbox.fill(table, as_reading(encoding=encoding))
         sender, stop = Sender(opened, outbox, destination, unknown, length), None
         try:

@@ -12,18 +12,20 @@ from journeys.api.arguments import (
     TableLike,
     TablesLike,
     as_config,
+    as_destination,
+    as_locator,
     as_path,
     as_seed,
-    paths_among,
     whole_number,
 )
 from journeys.api.result import command, warn_of
 from journeys.api.table_result import Output, into
 from journeys.config import load_config, save_config
-from journeys.config.source import ConfigLike, tables_of
+from journeys.config.source import ConfigLike
 from journeys.errors import InputError
 from journeys.events.log import prepare_in_memory
 from journeys.events.prepare import prepare as prepare_events
+from journeys.io.locator import file_at
 from journeys.io.output import check_destination, write_table
 from journeys.io.scratch import scratch_directory
 
@@ -41,6 +43,8 @@ def prepare(
     *,
     out: PathLike | None = None,
     cluster: str | None = None,
+    out_table: str | None = None,
+    database: str | None = None,
 ) -> "pd.DataFrame | Output":
     """Turn an event log into a decision table.
 
@@ -50,23 +54,25 @@ def prepare(
         customers: In Python, a table in place of `data.customers`.
         out: A .csv, .csv.gz or .parquet file. The table is then streamed, and may be of any size.
         cluster: With `out`: a Dask scheduler's address, or "local" for this machine's cores.
+        out_table: In place of `out`: the name of a table in `database`.
+        database: The URL of the database for .sql files and `out_table`.
 
     Returns:
         The table as a DataFrame, or with `out` an `Output`.
     """
-    source = as_config(config, None, events, customers)
+    source = as_config(config, None, events, customers, database)
     settings = load_config(source)
-    if out is None:
+    if not (path := as_destination(out, out_table, source.locator)):
         if cluster:
             raise InputError("cluster: its workers write beside `out`. Give that too.")
         table, account = prepare_in_memory(settings, source)
         warn_of([*account.remarks(), *account.warnings()], callers=4)
         return table
-    path, data, given = as_path(out, "out"), settings.data, tables_of(source)
-    inputs = [source.parent / each.file for each in filter(None, [*data.events, data.customers])]
-    inputs += paths_among(*given.get("events", ()), given.get("customers"))
+    named = [each.file for each in (*settings.data.events, settings.data.customers) if each]
+    inputs = [*source.tables.get("events", ()), source.tables.get("customers")]
+    inputs += [file_at(each, source.parent) for each in (*named, *settings.policy.files)]
     first = ["customer", "time", "action", "reward", "ended"]
-    check_destination(path, lambda header: header[:5] == first, [*inputs, *settings.policy.files])
+    check_destination(path, lambda header: header[:5] == first, inputs)
     with scratch_directory(path, cluster) as scratch:
         preparation = prepare_events(settings, source, scratch)
         rows = write_table(preparation.tables(), path)
@@ -96,6 +102,8 @@ def simulate(
     customers: int = 10_000,
     seed: int = 0,
     out_config: PathLike | None = None,
+    out_table: str | None = None,
+    database: str | None = None,
 ) -> Simulation:
     """Make the decision table that a simulated world's usual policy leaves behind.
 
@@ -106,14 +114,16 @@ def simulate(
         customers: How many customers to simulate.
         seed: The same seed gives the same table.
         out_config: With `out`: a new YAML file for a config that trains on the table.
+        out_table: In place of `out`: the name of a table in `database`.
+        database: The URL of the database for `out_table`.
     """
     from journeys.worlds.catalogue import BUILT_IN, log_config
     from journeys.worlds.simulate import simulate as simulate_log
 
     customers = whole_number(customers, "customers", 1, MAX_SIMULATED)
-    path = None if out is None else as_path(out, "out")
+    path = as_destination(out, out_table, as_locator(database))
     config_path = None if out_config is None else as_path(out_config, "out_config")
-    if config_path and not path:
+    if config_path and out is None:
         raise InputError("out_config: the config names the table's file. Give `out` too.")
     if config_path and (config_path.exists() or config_path == path):
         raise InputError(
@@ -131,12 +141,13 @@ def simulate(
     config = log_config(found, str(path)).model_dump(
         mode="json", exclude_unset=True, exclude_none=True
     )
-    if not path:
+    if out is None:
         del config["data"]["decisions"]
-    else:
+    if path:
         write_table([table], path)
-        if config_path:
-            save_config(log_config(found, os.path.relpath(path, config_path.parent)), config_path)
+    if config_path:
+        file = os.path.relpath(path, config_path.parent) if isinstance(path, Path) else str(path)
+        save_config(log_config(found, file), config_path)
     headline = f"Simulated {len(table):,} decisions of {customers:,} customers{into(path)}"
     return Simulation(path, len(table), [], headline, table, config)
 

@@ -22,6 +22,7 @@ def train(
     *,
     decisions: TableLike | None = None,
     progress: Progress = silent,
+    database: str | None = None,
 ) -> "Run | RankerRun":
     """Train the config's learner, judge it, and write a model folder. An interrupted run resumes.
 
@@ -34,11 +35,12 @@ def train(
         customers: In Python, a table in place of `data.customers`.
         decisions: In Python, a table in place of `data.decisions`.
         progress: In Python, it is called with a stage's name, the steps done and the steps in all.
+        database: The URL of the database that .sql files query.
 
     Returns:
         A `Run`, or for `learner: ranker` a `RankerRun`.
     """
-    source, seed = as_config(config, decisions, events, customers), as_seed(seed)
+    source, seed = as_config(config, decisions, events, customers, database), as_seed(seed)
     folder = None if out is None else as_path(out, "out")
     load_config(source)  # a mistake in it should not wait for torch to load
 

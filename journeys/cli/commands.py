@@ -13,22 +13,22 @@ import journeys
 from journeys.cli.from_function import LEDGER_VARIABLE, as_command
 from journeys.version import VERSION
 
-# The function's first arguments, the options that only the command requires, and a summary.
+# The function's first arguments, the defaults that only the command has, and a summary.
 COMMANDS = {
     "init": ("FILES", "Draft a commented config from one file or several."),
     "check": ("CONFIG", "Say whether the data can support learning. Exits with 1 if it cannot."),
     "effects": ("CONFIG", "Estimate what each action adds over the default. It needs no model."),
-    "prepare": ("CONFIG --out", "Turn an event log into a decision table."),
-    "simulate": ("WORLD --out", "Write the decision table that a world's usual policy leaves."),
+    "prepare": ("CONFIG", "Turn an event log into a decision table."),
+    "simulate": ("WORLD", "Write the decision table that a world's usual policy leaves."),
     "train": ("CONFIG", "Train a model and judge it. An interrupted run resumes."),
     "evaluate": ("MODEL LOG", "Estimate the lift over another policy, on unseen decisions."),
     "curve": ("MODEL LOG", "Estimate the lift at each budget, on unseen decisions."),
     "promote": ("MODEL LOG", "Make a model live if it is surely better. Exits with 1 if not."),
     "report": ("MODEL LOG --out=report.html", "Write one HTML page on what a model does."),
     "explain": ("MODEL CUSTOMERS", "Say why one customer gets their action."),
-    "score": ("MODEL CUSTOMERS --out", "Write each customer's action values and best action."),
-    "rank": ("MODEL CANDIDATES --out", "Write each customer's best k candidates, best first."),
-    "plan": ("MODEL CUSTOMERS --out", "Decide for every customer, within the rules and budgets."),
+    "score": ("MODEL CUSTOMERS", "Write each customer's action values and best action."),
+    "rank": ("MODEL CANDIDATES", "Write each customer's best k candidates, best first."),
+    "plan": ("MODEL CUSTOMERS", "Decide for every customer, within the rules and budgets."),
     "send": ("PLAN", "Hand a plan to a webhook, Klaviyo or Braze. A rerun sends nobody twice."),
     "cancel": ("", "Take back a plan that was never sent."),
     "approve": ("MODEL", "Confirm a change that was refused as a likely mistake."),
@@ -85,6 +85,9 @@ def serve(
     config: Annotated[
         Path | None, Option(help="A config whose `policy` replaces the model's.")
     ] = None,
+    database: Annotated[
+        str | None, Option(help="The URL of the database that .sql suppression lists query.")
+    ] = None,
     as_json: Annotated[
         bool, Option("--json", help="Print the address as JSON, once it listens.")
     ] = False,
@@ -96,4 +99,4 @@ def serve(
         if as_json:
             print(json.dumps({"url": url, "version": version}), flush=True)
 
-    serve(model, ledger, config, host, port, os.environ.get("JOURNEYS_TOKEN"), announce)
+    serve(model, ledger, config, host, port, os.environ.get("JOURNEYS_TOKEN"), announce, database)

@@ -15,7 +15,7 @@ import rich.progress
 import typer
 from rich.console import Console
 
-from journeys.errors import PartialFailure
+from journeys.errors import InputError, PartialFailure
 from journeys.progress import Progress
 
 LEDGER_VARIABLE = "JOURNEYS_LEDGER"
@@ -24,7 +24,7 @@ _OTHER_NAMES = {"k": ["-k"], "out_config": ["--config"]}
 
 
 def as_command(function: Callable[..., Any], usage: str) -> Callable[..., None]:
-    """`usage` is as in `MODEL LOG --out=page.html`. With no default, such an option is required."""
+    """`usage` is as in `MODEL LOG --out=page.html`, where the command has a default of its own."""
     function = inspect.unwrap(function)  # a command prints its notes, and its errors name flags
     shows_progress = "progress" in inspect.signature(function).parameters
 
@@ -32,6 +32,8 @@ def as_command(function: Callable[..., Any], usage: str) -> Callable[..., None]:
         def show(result: Any) -> None:
             print(json.dumps(result.to_dict(), indent=2) if as_json else result)
 
+        if "out_table" in arguments and arguments["out"] is arguments["out_table"] is None:
+            raise InputError("Say where the table goes: give --out, or --out-table.")
         try:
             result = (
                 _with_progress(function, arguments) if shows_progress else function(**arguments)
@@ -53,7 +55,7 @@ def _parameters(function: Callable[..., Any], usage: str) -> Iterator[Parameter]
     parameters = inspect.signature(function).parameters
     flags = {name: "--" + name.replace("_", "-") for name in parameters}
     shown = dict(zip(parameters, re.findall(r"\b[A-Z]+\b", usage), strict=False))
-    defaults = {flag: given or ... for flag, given in re.findall(r"(--[\w-]+)=?(\S*)", usage)}
+    defaults = dict(re.findall(r"(--[\w-]+)=(\S*)", usage))
     for name, text in _ENTRY.findall(inspect.getdoc(function) or ""):
         if not (text := " ".join(text.split()).partition("In Python")[0].strip()):
             continue

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from journeys.config.events import (
     Bonus,
@@ -17,6 +17,7 @@ from journeys.config.events import (
 from journeys.config.guardrails import MAX_METRICS, Metric, counted_events
 from journeys.config.section import Duration, Name, Names, shape
 from journeys.config.timing import Timing
+from journeys.config.urls import DatabaseUrl
 from journeys.errors import quoted
 
 PREPARED_COLUMNS = ("customer", "time", "action", "reward", "propensity", "ended", "allowed")
@@ -41,6 +42,7 @@ Currencies = Annotated[
 
 class Data(Timing):
     decisions: Name | None = None
+    database: Name | None = None
     world: Name | None = None
     explore_customers: int = Field(default=10_000, ge=1, le=10_000_000)
     customer: Name | None = None
@@ -124,6 +126,12 @@ class Data(Timing):
     @property
     def names_decisions(self) -> bool:
         return {"customer", "time"} <= self.roles.keys()
+
+    @field_validator("database")
+    @classmethod
+    def _without_secrets(cls, url: str) -> str:
+        """Models, ledgers and logs store the config. A `Locator` reads the whole URL itself."""
+        return str(DatabaseUrl.parse(url))
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

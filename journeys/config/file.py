@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from journeys.config.schema import Config
 from journeys.config.section import Section
 from journeys.config.source import ConfigLike, ConfigSource, InMemoryConfig, as_source, as_yaml
+from journeys.config.urls import DatabaseUrl, whole_path
 from journeys.errors import InputError, quoted, suggestion
 
 MAX_BYTES = 1_000_000  # of a config file
@@ -127,8 +128,11 @@ def load_event_roles(path: ConfigSource) -> Config:
 
 def _anchored(config: Config, path: ConfigSource) -> Config:
     if table := config.data.campaigns:  # scoring reads it again, from wherever it runs
-        table = table.model_copy(update={"file": str((path.parent / table.file).absolute())})
+        table = table.model_copy(update={"file": whole_path(table.file, path.parent)})
         data = config.data.model_copy(update={"campaigns": table})
+        config = config.model_copy(update={"data": data})
+    if url := config.data.database:
+        data = config.data.model_copy(update={"database": str(DatabaseUrl.parse(url, path.parent))})
         config = config.model_copy(update={"data": data})
     if not config.policy.suppress:
         return config

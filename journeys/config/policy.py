@@ -29,6 +29,7 @@ from journeys.config.section import (
     microseconds,
     shape,
 )
+from journeys.config.urls import whole_path
 from journeys.errors import quoted, suggestion
 
 MAX_BUDGETS = 32
@@ -207,8 +208,8 @@ class Policy(Section):
         return rules | {"eligible": [{key: each} for key, each in dumped["eligible"].items()]}
 
     @property
-    def files(self) -> list[Path]:
-        return [Path(rule.file) for rule in self.suppress]
+    def files(self) -> list[str]:
+        return [rule.file for rule in self.suppress]
 
     @property
     def reach(self) -> int:
@@ -224,7 +225,7 @@ class Policy(Section):
     def anchored(self, folder: Path) -> Self:
         """With whole paths, so that a model finds its lists from wherever it is served."""
         lists = tuple(
-            rule.model_copy(update={"file": str((folder / rule.file).absolute())})
+            rule.model_copy(update={"file": whole_path(rule.file, folder)})
             for rule in self.suppress
         )
         return self.model_copy(update={"suppress": lists}) if lists else self

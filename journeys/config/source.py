@@ -21,6 +21,7 @@ class InMemoryConfig:
     name: str = "the config"  # in messages
     parent: Path = Path()  # where its relative paths start
     tables: Mapping[str, Any] = field(default_factory=dict)  # by their keys under `data`
+    locator: Any = None  # the command's, which finds the tables that it names
 
     def __str__(self) -> str:
         return self.name

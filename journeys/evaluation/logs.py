@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from journeys.config import Action, Config, Data, Reading, load_config, validated
 from journeys.config.actions import Option
@@ -21,12 +20,12 @@ from journeys.evaluation.fold_policies import FoldValues
 from journeys.evaluation.policies import TargetPolicy, taking
 from journeys.evaluation.sample import Sample, in_holdout
 from journeys.events.log import load_log
-from journeys.io.files import read_raw_table
+from journeys.io.files import Table, read_raw_table
 from journeys.io.times import read_moments
 from journeys.learners.propensity import checked
 from journeys.model.folder import Model, load_model, load_training_index
 
-LogSource: TypeAlias = ConfigSource | pd.DataFrame
+LogSource: TypeAlias = ConfigSource | Table
 """A decision table, or a config whose `data` names one or an event log."""
 
 

@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import filelock
+import pandas as pd
 
+from journeys.config.source import InMemoryConfig
 from journeys.errors import InputError
 from journeys.evaluation.evaluate import Question, evaluate
 from journeys.evaluation.logs import LogSource
@@ -63,7 +65,7 @@ def promote(
             verdict and verdict["verdict"] == "better" and not broken(verdict.get("guardrails"))
         )
         entry = _entry("promoted" if passed else "forced", model.version, live, reason)
-        entry |= {"source": str(folder), "log": str(log) if isinstance(log, Path) else None}
+        entry |= {"source": str(folder), "log": _name_of(log)}
         entry |= {"verdict": verdict}
         if passed or force:
             if not (kept := models / ARCHIVE / model.version).exists():
@@ -71,6 +73,11 @@ def promote(
                 copy_model(candidate, work / "kept").rename(kept)
             _go_live(candidate, models, [*record, entry])
     return Attempt(passed or force, entry)
+
+
+def _name_of(log: LogSource | None) -> str | None:
+    has_none = log is None or isinstance(log, pd.DataFrame) or str(log) == InMemoryConfig.name
+    return None if has_none else str(log)
 
 
 def roll_back(models: Path = Path("models"), reason: str = "") -> Entry:

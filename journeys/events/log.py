@@ -11,6 +11,7 @@ from journeys.decisions.table import read_log, spec_for_training
 from journeys.errors import InputError
 from journeys.events.account import Account
 from journeys.events.prepare import prepare
+from journeys.io.locator import Locator
 from journeys.io.raw_table import RawTable
 from journeys.io.scratch import scratch_directory
 
@@ -31,7 +32,8 @@ def load_log(config: Config, path: ConfigSource) -> Log:
             "`journeys start`."
         )
     if not config.data.events:
-        table = tables_of(path).get("decisions", path.parent / str(config.data.decisions))
+        if (table := tables_of(path).get("decisions")) is None:
+            table = Locator.of(path).table(str(config.data.decisions), path.parent)
         return Log(config, read_log(table, config), None)
     table, account = prepare_in_memory(config, path)
     raw = RawTable.of(table, spec_for_training(account.config), "the event log")

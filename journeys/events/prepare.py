@@ -27,7 +27,7 @@ from journeys.events.sends_and_rewards import find_metrics, find_rewards, find_s
 from journeys.events.sent_parts import options_of
 from journeys.events.timelines import Cohort, Store
 from journeys.io.column_spec import ColumnSpec
-from journeys.io.files import as_tables
+from journeys.io.locator import Locator
 from journeys.io.raw_table import RawTable
 from journeys.io.scratch import ScratchDirectory
 
@@ -112,10 +112,10 @@ def prepare(config: Config, path: ConfigSource, scratch: ScratchDirectory) -> Pr
     data, source = config.data, str(path)
     if not data.events:
         raise InputError(f"{path} has no `data.events`, so there is nothing to prepare. Add it.")
+    locator, files = Locator.of(path), [each.file for each in data.events]
     if customers is None and data.customers:
-        customers = path.parent / data.customers.file
-    files = [path.parent / each.file for each in data.events]
-    tables = files if events is None else as_tables(events)
+        customers = locator.table(data.customers.file, path.parent)
+    tables = locator.tables(files, path.parent) if events is None else locator.tables(events)
     properties = find_properties(config, tables) if wants_memory(config) else []
     # Kinds that only the log knows add no column to read, so they can wait until it is read.
     with errors_in(source):

@@ -17,6 +17,7 @@ import pyarrow as pa
 from journeys.cluster import Workers, here
 from journeys.config import Reading
 from journeys.errors import InputError
+from journeys.io.buckets import BucketPath
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.copies import Copies
 from journeys.io.delimited import read_delimited
@@ -24,10 +25,11 @@ from journeys.io.formats import read_frame, read_parquet
 from journeys.io.json_lines import read_json_lines
 from journeys.io.listing import extension, files_of, format_of, partitions
 from journeys.io.raw_table import Ambiguous, Batch, RawTable
+from journeys.io.sql.query import Query
 from journeys.io.workbook import read_excel
 
-Table: TypeAlias = Path | pd.DataFrame
-"""A file, a folder of files, a glob, or a DataFrame."""
+Table: TypeAlias = Path | BucketPath | Query | pd.DataFrame
+"""A file, a folder of files or a glob, here or in a bucket; a query's result; or a DataFrame."""
 Events: TypeAlias = Table | str | Sequence[Table | str]
 """One table, or one for each of the config's files of events."""
 Result = TypeVar("Result")
@@ -38,11 +40,7 @@ _READERS = {
     "json": read_json_lines,
     "excel": read_excel,
 }
-
-
-def as_tables(events: Events) -> list[Table]:
-    given = [events] if isinstance(events, str | Path | pd.DataFrame) else events
-    return [Path(each) if isinstance(each, str) else each for each in given]
+_DATABASES = {"sqlite": (0, b"SQLite format 3\0"), "duckdb": (8, b"DUCK")}  # how their files start
 
 
 def read_raw_table(
@@ -138,6 +136,10 @@ def read_batches(
     """At least one raw table, which may have no rows."""
     if isinstance(table, pd.DataFrame):
         batches = read_frame(table, spec)
+    elif isinstance(table, Query):
+        batches = table.read(spec)
+    elif isinstance(table, BucketPath):
+        batches = _read_from_bucket(table, spec, reading)
     else:
         batches = _read_each_once(files_of(table), spec, reading)
     for raw, empty in batches:
@@ -158,6 +160,13 @@ def copies_among(paths: Sequence[Path], reading: Reading) -> list[Path]:
     return found
 
 
+def _read_from_bucket(table: BucketPath, spec: ColumnSpec, reading: Reading) -> Iterator[Batch]:
+    with table.naming():
+        for raw, empty in _read_each_once(table.files, spec, reading):
+            locate = partial(table.keeping_files, raw.locate)
+            yield Batch(replace(raw, source=table.named(raw.source), locate=locate), empty)
+
+
 def _read_each_once(paths: Sequence[Path], spec: ColumnSpec, reading: Reading) -> Iterator[Batch]:
     copies = Copies(paths, partial(_read, spec=ColumnSpec({}, everything=True), reading=reading))
     for path in paths:
@@ -172,12 +181,15 @@ def _read_each_once(paths: Sequence[Path], spec: ColumnSpec, reading: Reading) -
 def _read(path: Path, spec: ColumnSpec, reading: Reading) -> Iterator[Batch]:
     if (kind := extension(path)) in (".xls", ".zip", ".ods", ".xz"):
         raise InputError(f"{path}: {kind} files are not read. Save it as CSV, Parquet or .xlsx.")
+    if kind == ".sql":
+        raise InputError(f"{path}: a query is run only from one local file. Give its own path.")
     in_path = _partitions(path, spec)
     required = {name: key for name, key in spec.required.items() if name not in in_path}
     in_file = replace(spec, required=required, optional=[*spec.optional, *in_path])
     try:
         if path.stat().st_size == 0:
             raise InputError(f"{path} is empty. Export it again, with a header and its rows.")
+        _refuse_database(path)
         for raw, empty in _READERS[format_of(path) or "delimited"](path, in_file, reading):
             fixed = {name: pd.Series(text, range(raw.rows), str) for name, text in in_path.items()}
             yield Batch(replace(raw, columns=fixed | dict(raw.columns)), empty)
@@ -191,6 +203,18 @@ def _read(path: Path, spec: ColumnSpec, reading: Reading) -> Iterator[Batch]:
         raise InputError(
             f"{path} cannot be read ({error}). Export it again, with the extension of its format."
         ) from None
+
+
+def _refuse_database(path: Path) -> None:
+    with path.open("rb") as file:
+        start = file.read(20)
+    for system, (at, mark) in _DATABASES.items():
+        if start.startswith(mark, at) and b"\0" in start:
+            raise InputError(
+                f"{path} is a database, and not one table. Save a query such as `SELECT * FROM "
+                "customers` in a .sql file, give that in its place, and name the database in "
+                f"--database or `data.database`, as {system}:///{path}"
+            )
 
 
 def _partitions(path: Path, spec: ColumnSpec) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Parquet files and DataFrames, whose columns have types, as batches of rows."""
+"""Parquet files, Arrow batches and DataFrames, whose columns have types, as batches of rows."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -59,6 +59,26 @@ def read_parquet(path: Path, spec: ColumnSpec, reading: Reading) -> Iterator[Bat
             raw = RawTable(columns, len(part), str(path), _rows_from(start), unused_columns=unused)
             yield Batch(raw.decoded(spec), np.zeros(len(part), bool))
             start += len(part)
+
+
+def read_arrow(
+    schema: pa.Schema, parts: Iterable[pa.RecordBatch], spec: ColumnSpec, source: str
+) -> Iterator[Batch]:
+    """Unlike a Parquet file, a query may give two columns one name."""
+    header = [".".join(route) for route in _routes(schema)]
+    found, start = spec.positions(header, source), 0
+    unused = [title for at, title in enumerate(header) if at not in found.values()]
+    for part in parts:
+        leaves = [leaf for column in part.columns for leaf in _leaves(column)]
+        columns = {name: _as_series(leaves[at], ()) for name, at in found.items()}
+        raw = RawTable(columns, len(part), source, _rows_from(start), unused_columns=unused)
+        yield Batch(raw.decoded(spec), np.zeros(len(part), bool))
+        start += len(part)
+
+
+def _leaves(column: pa.Array) -> list[pa.Array]:
+    is_struct = pa.types.is_struct(column.type)
+    return [leaf for each in column.flatten() for leaf in _leaves(each)] if is_struct else [column]
 
 
 def _routes(fields: Iterable[pa.Field], above: Route = ()) -> Iterator[Route]:

@@ -17,7 +17,7 @@ _FORMATS = {
     ".xlsx": "excel",
 }
 # Only the logs of these tables say which of their files, and which rows in them, still count.
-_LAKES = {
+LAKES = {
     "_delta_log": "a Delta Lake",
     "metadata/*.metadata.json*": "an Iceberg",
     ".hoodie": "a Hudi",
@@ -43,6 +43,10 @@ def files_of(table: Path) -> list[Path]:
 
 def extension(path: Path) -> str:
     return Path(path.stem if path.suffix.lower() in PACKINGS else path.name).suffix.lower()
+
+
+def has_known_format(path: Path) -> bool:
+    return extension(path) in _FORMATS
 
 
 def format_of(path: Path) -> str | None:
@@ -98,7 +102,7 @@ def _match(folder: Path, pattern: str) -> Iterable[Path]:
         and (
             not _is_hidden(path)
             or pattern[0] == path.name[0]
-            or (path.name[0] == "_" and extension(path) in _FORMATS)
+            or (path.name[0] == "_" and has_known_format(path))
         )
     ]
 
@@ -136,7 +140,7 @@ def _links_in(path: Path, table: Path) -> int:
 def _refuse_lakes(files: Iterable[Path]) -> None:
     folders = {folder for path in files for folder in path.resolve().parents}
     for folder in sorted(folders):
-        for marker, kind in _LAKES.items():
+        for marker, kind in LAKES.items():
             if any(folder.glob(marker)):
                 raise InputError(
                     f"{folder} is {kind} table, whose files still hold rows that were deleted or "

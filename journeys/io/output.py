@@ -2,16 +2,22 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
+from pyarrow.fs import FileSystem, FileType, LocalFileSystem
 
 from journeys.errors import InputError
-from journeys.io.scratch import folder_beside
+from journeys.io.buckets import BucketPath
+from journeys.io.scratch import folder_beside, temporary_folder
+from journeys.io.sql.database_table import DatabaseTable
+from journeys.os_errors import os_errors_at
 
+OutputPlace: TypeAlias = Path | BucketPath | DatabaseTable
 _FORMATS = (".csv", ".csv.gz", ".parquet")
 _NUMBER = r"[0-9.]+%?"
 _CELL = r"\$?[A-Za-z]{1,3}\$?[0-9]{1,7}"
@@ -30,48 +36,101 @@ _NUMBER_OR_HANDLE = r" *[-+@][0-9][0-9. -]*%?|@[a-z]+[0-9]+|[-+]\.[0-9]+"
 
 
 def check_destination(
-    path: Path, is_own: Callable[[list[str]], bool], inputs: Iterable[Path] = ()
+    out: OutputPlace, is_own: Callable[[list[str]], bool], inputs: Iterable[object] = ()
 ) -> None:
     """Called before the work, so that a slip in --out costs no time and no input.
 
     Only the command's own earlier output is replaced, which `is_own` tells by its header.
     """
-    if not path.name.lower().endswith(_FORMATS) or path.is_dir():
-        raise InputError(f"{path}: --out takes a file that ends in .csv, .csv.gz or .parquet.")
-    for table in inputs:
-        if path.resolve() == table.resolve() or (
-            path.exists() and table.exists() and path.samefile(table)
-        ):
-            raise InputError(f"{path} is also the input, and would be lost. Choose another --out.")
-        within = table.is_dir() and path.resolve().is_relative_to(table.resolve())
-        if within or (not table.exists() and path.absolute().match(str(table.absolute()))):
-            raise InputError(f"{path} would be read as part of {table}. Choose another --out.")
-    if path.exists() and path.stat().st_size and not is_own(_header(path)):
-        raise InputError(
-            f"{path} is not an earlier output of this command, and would be lost. Choose another "
-            "--out, or remove it first."
+    if isinstance(out, DatabaseTable):
+        return out.check(is_own)
+    with _opened(out) as (store, path):
+        found = store.get_file_info(path)
+        if not path.lower().endswith(_FORMATS) or found.type == FileType.Directory:
+            raise InputError(f"{out}: --out takes a file that ends in .csv, .csv.gz or .parquet.")
+        for table in inputs:
+            _refuse_input(out, table)
+        if found.size and not is_own(_header(store, path)):
+            raise InputError(
+                f"{out} is not an earlier output of this command, and would be lost. Choose "
+                "another --out, or remove it first."
+            )
+
+
+def _refuse_input(out: Path | BucketPath, table: object) -> None:
+    if isinstance(out, Path) and isinstance(table, Path):
+        is_same = out.resolve() == table.resolve() or (
+            out.exists() and table.exists() and out.samefile(table)
         )
+        within = table.is_dir() and out.resolve().is_relative_to(table.resolve())
+        within |= not table.exists() and out.absolute().match(str(table.absolute()))
+    elif isinstance(out, BucketPath) and isinstance(table, BucketPath):
+        is_same, within = str(out) == str(table), table.covers(out)
+    else:
+        return
+    if is_same:
+        raise InputError(f"{out} is also the input, and would be lost. Choose another --out.")
+    if within:
+        raise InputError(f"{out} would be read as part of {table}. Choose another --out.")
 
 
 def ends_with(*titles: str) -> Callable[[list[str]], bool]:
     return lambda header: header[-len(titles) :] == list(titles)
 
 
-def _header(path: Path) -> list[str]:
+@contextmanager
+def _opened(file: Path | BucketPath) -> Iterator[tuple[FileSystem, str]]:
+    if isinstance(file, Path):
+        with os_errors_at(file):
+            yield LocalFileSystem(), str(file.absolute())
+    else:
+        with file.opened() as store:
+            yield store, str(file.path)
+
+
+def _header(store: FileSystem, path: str) -> list[str]:
     with suppress(OSError, ValueError, EOFError, pa.ArrowException):
-        if path.suffix.lower() == ".parquet":
-            return list(pyarrow.parquet.read_schema(path).names)
-        return list(pd.read_csv(path, nrows=0).columns)
+        if path.lower().endswith(".parquet"):
+            return list(pyarrow.parquet.read_schema(path, filesystem=store).names)
+        return list(_read_csv(store, path, nrows=0).columns)
     return []
 
 
-def write_table(parts: Iterable[pd.DataFrame], path: Path) -> int:
-    """Writes one or more frames with the same columns, and returns their rows."""
-    with folder_beside(path) as folder:
-        draft = folder / path.name
-        write = _write_parquet if path.suffix.lower() == ".parquet" else _write_csv
+def _read_csv(store: FileSystem, path: str, **options: Any) -> pd.DataFrame:
+    with store.open_input_stream(path, "gzip" if path.lower().endswith(".gz") else None) as text:
+        return pd.read_csv(text, **options)
+
+
+def read_back(out: OutputPlace, texts: Iterable[str] = ()) -> pd.DataFrame:
+    """What `write_table` wrote. `texts` are further columns that hold names."""
+    if isinstance(out, DatabaseTable):
+        return out.read()
+    with _opened(out) as (store, path):
+        if path.lower().endswith(".parquet"):
+            with store.open_input_file(path) as file:
+                return pd.read_parquet(file)
+        # Ids come first. Read as numbers, they and the names would lose their leading zeros.
+        first, *others = _read_csv(store, path, nrows=0).columns
+        names = ["action", "decision_id", *texts, *[first] * (not first.startswith("q_"))]
+        if others[-2:] == ["pathway", "decision_id"]:  # so would the columns that a plan kept
+            names += [name for name in others if name != "propensity"]
+        types = dict.fromkeys(names, str)
+        return _read_csv(store, path, dtype=types, keep_default_na=False, na_values=[""])
+
+
+def write_table(parts: Iterable[pd.DataFrame], out: OutputPlace) -> int:
+    """Writes one or more frames with the same columns, and returns their rows.
+
+    All of them go to a local draft first, so that a database's table is locked only briefly.
+    """
+    with folder_beside(out) if isinstance(out, Path) else temporary_folder() as folder:
+        draft = folder / ("draft.parquet" if isinstance(out, DatabaseTable) else out.name)
+        write = _write_parquet if draft.suffix.lower() == ".parquet" else _write_csv
         rows = sum(write(parts, draft))
-        draft.replace(path)
+        if isinstance(out, Path):
+            draft.replace(out)
+        else:
+            out.replace_with(draft)
     return rows
 
 

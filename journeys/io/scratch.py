@@ -25,17 +25,17 @@ class ScratchDirectory(NamedTuple):
     def check_shared(self) -> None:
         if not all(self.workers(partial(os.access, mode=os.W_OK), [self.folder])):
             raise InputError(
-                f"--cluster: the workers cannot write in {self.folder.parent}. Choose an --out on "
-                "a disk that they mount under the same path, and run them as the same user."
+                f"--cluster: the workers cannot write in {self.folder.parent}. Choose an --out, "
+                "or without a local one a TMPDIR, on a disk that they mount under the same path, "
+                "and run them as the same user."
             )
 
 
 @contextmanager
-def scratch_directory(
-    out: Path | None = None, cluster: str | None = None
-) -> Iterator[ScratchDirectory]:
-    """Beside the file that the job writes, or else in the system's temporary folder."""
-    with folder_beside(out) if out else _temporary() as folder, workers_at(cluster) as workers:
+def scratch_directory(out: object = None, cluster: str | None = None) -> Iterator[ScratchDirectory]:
+    """Beside the local file that the job writes, or else in the system's temporary folder."""
+    place = folder_beside(out) if isinstance(out, Path) else temporary_folder()
+    with place as folder, workers_at(cluster) as workers:
         yield ScratchDirectory(folder, workers)
 
 
@@ -52,7 +52,7 @@ def folder_beside(out: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _temporary() -> Iterator[Path]:
+def temporary_folder() -> Iterator[Path]:
     try:
         with _private_folder(Path(tempfile.gettempdir()), "journeys-working-") as folder:
             yield folder

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ import pandas as pd
 from journeys.config import Reading
 from journeys.io.files import Events, Table
 from journeys.io.ids import check_ids, id_column
-from journeys.io.output import write_table
+from journeys.io.output import OutputPlace, write_table
 from journeys.io.raw_table import RawTable
 from journeys.io.scratch import ScratchDirectory, scratch_directory
 from journeys.io.stream import Stream
@@ -22,7 +21,7 @@ from journeys.model.scorer import Scorer
 
 
 def score_into(
-    out: Path,
+    out: OutputPlace,
     scorer: Scorer,
     customers: Table,
     reading: Reading,

@@ -26,6 +26,13 @@ def kind_of(folder: Path) -> str | None:
     return None
 
 
+def database_of(folder: Path) -> str | None:
+    """Its config's `data.database`, if it is a model that has one."""
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        return json.loads((folder / files.MANIFEST).read_bytes())["config"]["data"]["database"]
+    return None
+
+
 def save_learner(folder: Folder, kind: str, manifest: dict[str, Any], parts: Parts) -> None:
     """Whole or not at all. Training's report and charts stay beside a model that went on."""
     path = Path(folder).resolve()

@@ -4,7 +4,6 @@ import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import pandas as pd
@@ -12,9 +11,10 @@ import pandas as pd
 from journeys.config import Reading
 from journeys.config.source import ConfigLike
 from journeys.errors import errors_in, naming_arguments
-from journeys.io.files import Events
+from journeys.io.files import Events, Table
+from journeys.io.locator import file_at
 from journeys.io.moments import as_datetime, now
-from journeys.io.output import check_destination, write_table
+from journeys.io.output import OutputPlace, check_destination, write_table
 from journeys.io.scratch import ScratchDirectory, scratch_directory
 from journeys.io.times import Moment
 from journeys.model.folder import load_model
@@ -26,7 +26,7 @@ from journeys.serving.own_events import OwnEvents, history_of
 from journeys.serving.plan import Plan, PlanSummary, make_plan, may_replace, moment_for
 from journeys.serving.plan_times import refuse_stray_time
 from journeys.serving.records import Records
-from journeys.serving.reload import Watch
+from journeys.serving.reload import REMOTE_LIST_SECONDS, Watch
 from journeys.serving.rules import covered
 
 
@@ -47,6 +47,7 @@ class Decider:
         config: ConfigLike | None = None,
         *,
         customer_column: str | None = None,
+        database: str | None = None,
         patience: float = PATIENCE,
         dry_run: bool = False,
     ) -> None:
@@ -57,11 +58,14 @@ class Decider:
             ledger: A file's path, or a postgresql:// URL.
             config: A config, as a path or a dict, whose `policy` replaces the model's.
             customer_column: The column of ids for `plan`, where it is not the model's.
+            database: The URL of the database that .sql files query.
             patience: How many seconds to wait for another writer of the ledger.
             dry_run: Decide from the ledger as it is, and neither change it nor make one.
         """
         with_rules = partial(Programme, id_column=customer_column)
-        self.watch = Watch(model, config, load_model, with_rules, ledger, patience, dry_run=dry_run)
+        self.watch = Watch(
+            model, config, load_model, with_rules, ledger, patience, database, dry_run=dry_run
+        )
         self.ledger = self.watch.ledger
 
     def __enter__(self) -> Self:
@@ -128,6 +132,7 @@ class Decider:
             reading: The encoding and decimal mark of a file of customers.
             keep: Columns of the table to carry into the plan.
         """
+        self.watch.add_new_opt_outs()
         with scratch_directory() as scratch:
             tables, summary = self._plan(customers, at, events, reading, keep, scratch)
             decisions = pd.concat(tables, ignore_index=True)
@@ -137,8 +142,8 @@ class Decider:
 
     def plan_into(
         self,
-        out: Location,
-        customers: pd.DataFrame | Location,
+        out: OutputPlace,
+        customers: Table | Location,
         at: Moment,
         events: Events | None = None,
         reading: Reading | None = None,
@@ -146,9 +151,9 @@ class Decider:
         keep: str | Sequence[str] = (),
     ) -> PlanSummary:
         """`plan` for a table of any size. The file appears once all of it is in the ledger."""
-        out, lists = Path(out), self.watch.programme.config.policy.files
-        inputs = [] if isinstance(customers, pd.DataFrame) else [Path(customers)]
-        check_destination(out, may_replace, [*inputs, *lists])
+        lists = map(file_at, self.watch.programme.config.policy.files)
+        check_destination(out, may_replace, [customers, *lists])
+        self.watch.add_new_opt_outs(fresh_for=REMOTE_LIST_SECONDS)
         with scratch_directory(out, cluster) as scratch:
             tables, summary = self._plan(customers, at, events, reading, keep, scratch)
             write_table(tables, out)
@@ -156,15 +161,15 @@ class Decider:
 
     def _plan(
         self,
-        customers: pd.DataFrame | Location,
+        customers: Table | Location,
         at: Moment,
         events: Events | None,
         reading: Reading | None,
         keep: str | Sequence[str],
         scratch: ScratchDirectory,
     ) -> tuple[Iterator[pd.DataFrame], PlanSummary]:
-        table = customers if isinstance(customers, pd.DataFrame) else Path(customers)
-        self.watch.add_new_opt_outs()
+        locator = self.watch.locator()
+        table, events = locator.table(customers), None if events is None else locator.tables(events)
         programme, reading = self.watch.programme, reading or Reading()
         keep = [keep] if isinstance(keep, str) else list(map(str, keep))
         return make_plan(programme, self.ledger, table, at, events, reading, keep, scratch)

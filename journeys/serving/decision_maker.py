@@ -12,6 +12,7 @@ from journeys.config import Config
 from journeys.config.policy import Column
 from journeys.decisions.encoder import LazyInputs, blocks
 from journeys.errors import InputError
+from journeys.io.locator import Locator
 from journeys.io.names import Lookup, text_form
 from journeys.io.raw_table import RawTable
 from journeys.io.spill import InMemory
@@ -61,12 +62,18 @@ class Decided(NamedTuple):
 
 
 class Programme:
-    def __init__(self, model: Model, config: Config, id_column: str | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        config: Config,
+        locator: Locator | None = None,
+        id_column: str | None = None,
+    ) -> None:
         """`config` is the model's, perhaps with another policy."""
         self.model, self.config, policy = model, config, config.policy
         known = [*Scorer(model).ids, *_USUAL_ID_COLUMNS]
         self.scorer = Scorer(model, [id_column] if id_column else list(dict.fromkeys(known)))
-        self.rules = Rules(config, list(dict.fromkeys([*self.scorer.ids, *known])))
+        self.rules = Rules(config, list(dict.fromkeys([*self.scorer.ids, *known])), locator)
         self.budgets = Budgets(config)
         self.columns = policy.columns | config.state_columns
         self.setting = Setting(

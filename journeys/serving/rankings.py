@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from journeys.config import Action, Config
 from journeys.config.source import ConfigLike
 from journeys.errors import InputError
+from journeys.io.locator import Locator
 from journeys.io.moments import now
 from journeys.io.names import text_form
 from journeys.io.raw_table import RawTable
@@ -52,7 +53,7 @@ def id_columns(config: Config) -> list[str]:
 
 
 class RankerProgramme:
-    def __init__(self, model: Ranker, config: Config) -> None:
+    def __init__(self, model: Ranker, config: Config, locator: Locator | None = None) -> None:
         """`config` is the ranker's, perhaps with another policy."""
         self.model, self.config = model, config
         self.columns = config.policy.columns | dict(spec_for_ranking(config, False).required)
@@ -66,7 +67,7 @@ class RankerProgramme:
         names = dict.fromkeys([_NOTHING, _ANY_OTHER, *config.policy.named_actions], Action())
         self._actions = {name: position for position, name in enumerate(names)}
         items_config = config.model_copy(update={"actions": names, "default_action": _NOTHING})
-        self.rules = Rules(items_config, id_columns(config))
+        self.rules = Rules(items_config, id_columns(config), locator)
 
     def read(self, raw: RawTable, customers: Sequence[str], rows: Sequence[np.ndarray]) -> Choices:
         """Raises InputError for a bad row. It touches no ledger."""
@@ -144,9 +145,10 @@ class Rankings:
         ledger: Location,
         config: ConfigLike | None = None,
         *,
+        database: str | None = None,
         patience: float = PATIENCE,
     ) -> None:
-        self.watch = Watch(model, config, Ranker.load, RankerProgramme, ledger, patience)
+        self.watch = Watch(model, config, Ranker.load, RankerProgramme, ledger, patience, database)
         self.ledger = self.watch.ledger
 
     def __enter__(self) -> Self:

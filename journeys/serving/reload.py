@@ -1,5 +1,6 @@
 """Keeps a programme in step with its files: the model, the policy and the suppression lists."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from journeys.config.policy import Suppression
 from journeys.config.source import ConfigLike, as_source
 from journeys.errors import InputError
 from journeys.io.listing import files_of
+from journeys.io.locator import Locator, is_remote
 from journeys.model.folder import MANIFEST, WEIGHTS
 from journeys.model.origin import origin_of
 from journeys.serving.approval import Proposal
@@ -19,6 +21,7 @@ from journeys.serving.ledger.ledger import Location
 from journeys.serving.ownership import adopt, refuse_another_ledger
 from journeys.serving.rules import Rules
 
+REMOTE_LIST_SECONDS = 60.0  # a database or a bucket shows no change, so it is asked again
 Stamp = list[tuple[object, ...]]
 
 
@@ -46,14 +49,16 @@ class Watch(Generic[Served]):
         folder: Location,
         config: ConfigLike | None,
         load: Callable[[Path], Any],
-        with_rules: Callable[[Any, Config], Served],
+        with_rules: Callable[[Any, Config, Locator], Served],
         ledger: Location,
         patience: float,
+        database: str | None = None,
         approve: bool = False,
         dry_run: bool = False,
     ) -> None:
         self._folder, self._load, self._with_rules = Path(folder), load, with_rules
         self._policy = None if config is None else as_source(config)
+        self._database, self._lists_read_at = database, time.monotonic()
         self._lists: set[Suppression] = set()
         self._stamps = {path: stamp_of(path) for path in self._sources()}
         self._refused: _Loaded[Served] | None = None  # it may yet be approved
@@ -75,7 +80,8 @@ class Watch(Generic[Served]):
     def refresh(self) -> bool:
         """Loads any change, and says whether there was one. What is damaged stays as it was."""
         stamps = {path: stamp_of(path) for path in self._sources()}
-        if stamps == self._stamps:
+        has_changed, problem = stamps != self._stamps, self.problem
+        if not has_changed and not self._remote_lists_are_older(REMOTE_LIST_SECONDS):
             with suppress(InputError):
                 if self._refused:
                     self.programme, self.problem = self._accepted(self._refused), None
@@ -83,10 +89,8 @@ class Watch(Generic[Served]):
             return False
         self._stamps, self._refused = stamps, None
         try:
-            self.programme, self.problem = (
-                self._accepted(self._build(self._load(self._folder))),
-                None,
-            )
+            model = self._load(self._folder) if has_changed or problem else self.programme.model
+            self.programme, self.problem = self._accepted(self._build(model)), None
         except InputError as error:
             self.problem, refused = str(error), self._refused
             try:  # a new rule must not wait for a model to be mended
@@ -94,18 +98,37 @@ class Watch(Generic[Served]):
             except InputError:
                 self._add_opt_outs()
             self._refused = refused
-        return True
+        return has_changed or self.problem != problem
 
-    def add_new_opt_outs(self) -> None:
-        """From lists that have changed since they were read. Nothing else is taken up."""
+    def add_new_opt_outs(self, fresh_for: float = 0.0) -> None:
+        """From lists that have changed since they were read. Nothing else is taken up.
+
+        A list in a database or a bucket is read again unless that was within `fresh_for` seconds.
+        If it cannot be, this raises: in doubt, do not send.
+        """
         if any(stamp_of(path) != self._stamps[path] for path in self._list_paths()):
             self._add_opt_outs()
+        if self._remote_lists_are_older(fresh_for):
+            rules, locator = self.programme.rules, self.locator()
+            for rule in rules.lists:
+                if is_remote(rule.file):
+                    rules.suppress_too(rule, locator)
+
+    def locator(self, model: Any = None) -> Locator:
+        """A new one, which has run no query yet."""
+        stored = (model or self.programme.model).config.data.database
+        return Locator(self._database, self._policy, stored)
+
+    def _remote_lists_are_older(self, seconds: float) -> bool:
+        is_old = time.monotonic() - self._lists_read_at >= seconds
+        return is_old and any(is_remote(rule.file) for rule in self._lists)
 
     def _add_opt_outs(self) -> None:
         """Each list counts as far as it can be read, whatever is wrong with the others."""
+        locator = self.locator()
         for rule in self._lists | self.programme.rules.lists.keys():
             with suppress(InputError):
-                self.programme.rules.suppress_too(rule)
+                self.programme.rules.suppress_too(rule, locator)
 
     def _list_paths(self) -> set[Path]:
         return {Path(rule.file) for rule in self._lists}
@@ -120,7 +143,10 @@ class Watch(Generic[Served]):
         self._lists |= set(config.policy.suppress)
         # Stamped before they are read, so that a change during the reading is seen next time.
         self._stamps |= {path: stamp_of(path) for path in self._list_paths() - self._stamps.keys()}
-        programme = self._with_rules(model, config)
+        try:
+            programme = self._with_rules(model, config, self.locator(model))
+        finally:
+            self._lists_read_at = time.monotonic()
         own = model.config.policy.rules
         return _Loaded(programme, Proposal(config, own, programme.rules.lists, self._policy, text))
 

@@ -8,6 +8,7 @@ import numpy as np
 from journeys.config import Config, microseconds
 from journeys.config.policy import Column, Suppression, time_zones
 from journeys.decisions.eligibility import allowed_actions, passes
+from journeys.io.locator import Locator
 from journeys.io.moments import moment_of, time_of_day, window
 from journeys.io.raw_table import RawTable
 from journeys.serving.ledger import Transaction
@@ -28,11 +29,14 @@ def _counted(names: Sequence[str], config: Config) -> np.ndarray:
 
 
 class Rules:
-    def __init__(self, config: Config, id_columns: Sequence[str]) -> None:
+    def __init__(
+        self, config: Config, id_columns: Sequence[str], locator: Locator | None = None
+    ) -> None:
         self._config, policy = config, config.policy
         self.positions = {name: at for at, name in enumerate(config.actions)}
         self._id_columns = id_columns
-        self.lists = {rule: read_list(rule, id_columns) for rule in policy.suppress}
+        locator = locator or Locator(stored=config.data.database)
+        self.lists = {rule: read_list(rule, id_columns, locator) for rule in policy.suppress}
         zone = config.data.time_zone
         self._dates = [
             (
@@ -87,9 +91,9 @@ class Rules:
             allowed &= ~np.outer(entries.has(customers), covered(suppression.actions, self._config))
         return allowed
 
-    def suppress_too(self, rule: Suppression) -> None:
+    def suppress_too(self, rule: Suppression, locator: Locator) -> None:
         """Adds what the list now holds, and takes nobody off."""
-        found, earlier = read_list(rule, self._id_columns), self.lists.get(rule)
+        found, earlier = read_list(rule, self._id_columns, locator), self.lists.get(rule)
         self.lists = self.lists | {rule: found.joined(earlier) if earlier else found}
 
     def by_leaving(

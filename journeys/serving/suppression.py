@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from zlib import crc32
 
 import numpy as np
@@ -15,6 +14,7 @@ from journeys.errors import InputError, listed, quoted
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.files import read_raw_table
 from journeys.io.ids import DIGITS_KEPT, id_column
+from journeys.io.locator import Locator
 from journeys.io.names import id_form
 from journeys.serving.hashing import read_ids
 
@@ -50,9 +50,9 @@ def short_hash(form: str) -> int:
     return crc32(form.encode())
 
 
-def read_list(rule: Suppression, id_columns: Sequence[str]) -> SuppressionList:
+def read_list(rule: Suppression, id_columns: Sequence[str], locator: Locator) -> SuppressionList:
     names = [rule.customer] if rule.customer else id_columns
-    raw = read_raw_table(Path(rule.file), ColumnSpec({}, optional=names), rule)
+    raw = read_raw_table(locator.table(rule.file), ColumnSpec({}, optional=names), rule)
     if not (column := id_column(raw, names)):
         raise InputError(
             f"{rule.file} has no column of ids called {listed(names)}. Give it that header, or "

@@ -34,6 +34,7 @@ def serve(
     port: int,
     token: str | None,
     announce: Callable[[str, str], None],
+    database: str | None = None,
 ) -> None:
     """Returns once it is told to stop, and has answered its requests and closed the ledger.
 
@@ -54,7 +55,10 @@ def serve(
     # Bringing a large ledger up to date takes longer than a request's statement may.
     with suppress(InputError):  # which the next opening meets again
         Ledger(ledger, create=False).close()
-    with kind(model, ledger, config, patience=ATTEMPT) as decider, listen(host, port) as bound:
+    with (
+        kind(model, ledger, config, database=database, patience=ATTEMPT) as decider,
+        listen(host, port) as bound,
+    ):
         address = f"http://{f'[{host}]' if ':' in host else host}:{bound.getsockname()[1]}"
         version = decider.watch.programme.model.version
         log.info("Serving model %s on %s", version, address)

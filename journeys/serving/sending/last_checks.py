@@ -1,6 +1,8 @@
 """The rules that are checked again as a plan is sent: opt-outs, endings, and the clock."""
 
+import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +14,13 @@ from journeys.config.file import read_text, with_policy
 from journeys.config.source import ConfigSource
 from journeys.errors import InputError, quoted
 from journeys.io.column_spec import ColumnSpec
+from journeys.io.locator import Locator, is_remote
 from journeys.io.moments import as_text, now
 from journeys.io.raw_table import RawTable
 from journeys.serving.approval import Proposal
 from journeys.serving.ledger import Ledger, Transaction
 from journeys.serving.ledger.handovers import Logged
-from journeys.serving.reload import stamp_of
+from journeys.serving.reload import REMOTE_LIST_SECONDS, stamp_of
 from journeys.serving.rules import Rules
 
 
@@ -25,7 +28,12 @@ class LastChecks:
     """For the decisions of one setting, by the policy that they were made under or a newer one."""
 
     def __init__(
-        self, planned: Config, policy: ConfigSource | None, id_column: str, ledger: Ledger
+        self,
+        planned: Config,
+        policy: ConfigSource | None,
+        id_column: str,
+        ledger: Ledger,
+        database: str | None,
     ) -> None:
         text = read_text(policy) if policy else ""
         self.config = config = with_policy(planned, policy, text) if policy else planned
@@ -33,7 +41,9 @@ class LastChecks:
         sources = filter(None, [config.data.customers, config.data, *config.data.events])
         own = (source.customer for source in sources)
         names = filter(None, [id_column, *own, "customer_id", "customer"])
-        self._rules = Rules(config, list(dict.fromkeys(names)))
+        self._locator = partial(Locator, database, policy, planned.data.database)
+        self._rules = Rules(config, list(dict.fromkeys(names)), self._locator())
+        self._read_at = time.monotonic()
         proposal = Proposal(config, planned.policy.rules, self._rules.lists, policy, text)
         with ledger.writing() as transaction:
             proposal.check_for_sending(transaction)
@@ -55,10 +65,14 @@ class LastChecks:
 
     def refresh(self) -> None:
         """A long run takes up the opt-outs that come meanwhile. It takes nobody off a list."""
+        locator, is_old = self._locator(), time.monotonic() - self._read_at >= REMOTE_LIST_SECONDS
         for rule, earlier in self._stamps.items():
-            if (stamp := stamp_of(Path(rule.file))) != earlier:
-                self._rules.suppress_too(rule)
+            stamp = stamp_of(Path(rule.file))
+            if stamp != earlier or (is_old and is_remote(rule.file)):
+                self._rules.suppress_too(rule, locator)
                 self._stamps[rule] = stamp
+        if is_old:
+            self._read_at = time.monotonic()
 
     def still_open(self, logged: Sequence[Logged], ledger: Transaction) -> np.ndarray:
         """By lists, erasures and endings. They are all of one time."""

@@ -55,9 +55,12 @@ def settled_as(logged: Logged) -> str | None:
 class Outbox:
     """The sends that are still to be settled. They wait in `folder`, so a plan may be any size."""
 
-    def __init__(self, ledger: Ledger, policy: ConfigSource | None, folder: Path) -> None:
+    def __init__(
+        self, ledger: Ledger, policy: ConfigSource | None, folder: Path, database: str | None = None
+    ) -> None:
         self._ledger, self._policy, self._folder = ledger, policy, folder
         self._configs, self._files, self._serials = ledger.configs(), list[Path](), set[int]()
+        self._database = database
         self._id_column: str | None = None
         self.checks: dict[str, LastChecks] = {}  # by setting
         # The time, setting, hand-over and destination of those to be sent.
@@ -121,7 +124,9 @@ class Outbox:
         for setting, rows in by_setting.items():
             if setting not in self.checks:
                 config = self._configs[setting]
-                self.checks[setting] = LastChecks(config, self._policy, column, self._ledger)
+                self.checks[setting] = LastChecks(
+                    config, self._policy, column, self._ledger, self._database
+                )
             some, theirs = raw.take(np.isin(np.arange(raw.rows), rows)), [logged[r] for r in rows]
             consent, zones = self.checks[setting].read(some, theirs)
             yield from map(

@@ -1,0 +1,1 @@
+"""Tables in databases: a query's result in, and a command's table out."""
