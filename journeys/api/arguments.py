@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 from pydantic import ValidationError
 
-from journeys.config import Timing, microseconds
+from journeys.config import Config, Timing, microseconds
 from journeys.config.file import read_text, with_tables
 from journeys.config.source import ConfigLike, ConfigSource, InMemoryConfig, as_source, tables_of
 from journeys.config.urls import scheme_of
@@ -68,6 +68,12 @@ def as_tables(value: TablesLike | None, name: str, locator: Locator) -> list[Tab
         return None
     given = value if isinstance(value, list | tuple) else [value]
     return [as_table(each, name, locator) for each in given] or None
+
+
+def as_events(value: TablesLike | None, config: Config, locator: Locator) -> list[Table] | None:
+    """To compute a model's history from."""
+    tables = as_tables(value, "events", locator)
+    return locator.events(tables, config.data) if tables else None
 
 
 def as_destination(

@@ -12,11 +12,11 @@ from journeys.api.arguments import (
     PathLike,
     TableLike,
     TablesLike,
+    as_events,
     as_log,
     as_path,
     as_reading,
     as_table,
-    as_tables,
     whole_number,
 )
 from journeys.api.display import Bar, BarChart, Grid, Part
@@ -165,7 +165,7 @@ def explain(
     if not isinstance(scorer, Scorer):
         scorer = Scorer.load(as_path(scorer, "scorer"))
     locator = Locator(database, stored=scorer.model.config.data.database)
-    history = as_tables(events, "events", locator)
+    history = as_events(events, scorer.model.config, locator)
     if isinstance(record, Mapping | pd.Series):
         raw = scorer.as_raw_table(dict(record), history, at)
     else:

@@ -5,13 +5,13 @@ from journeys.api.arguments import (
     TableLike,
     TablesLike,
     as_destination,
+    as_events,
     as_ledger,
     as_locator,
     as_path,
     as_reading,
     as_seed,
     as_table,
-    as_tables,
     whole_number,
 )
 from journeys.api.result import command
@@ -63,7 +63,8 @@ def score(
     """
     scorer = Scorer(load_model(as_path(model, "model")), [customer] if customer else ())
     locator = Locator(database, stored=scorer.model.config.data.database)
-    table, history = as_table(customers, "customers", locator), as_tables(events, "events", locator)
+    table = as_table(customers, "customers", locator)
+    history = as_events(events, scorer.model.config, locator)
     if path := as_destination(out, out_table, locator):
         inputs = [table, *(history or ()), *map(file_at, scorer.model.config.policy.files)]
         check_destination(path, is_scores, inputs)

@@ -87,6 +87,10 @@ class DatabaseUrl:
             rest = rest[:start] + HIDDEN + rest[end:]
         return self.whole.removesuffix(self._rest) + rest
 
+    def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
+        """Nor do a cluster's workers get them."""
+        return type(self), (self.system, repr(self))
+
     @property
     def _rest(self) -> str:
         return self.whole.partition("://")[2]

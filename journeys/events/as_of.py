@@ -54,7 +54,7 @@ def histories_as_of(
         customers = pa.array(ids.to_numpy(object), pa.string())
         loader.list_customers({"customer": customers, "row": sum(sizes) + np.arange(len(ids))})
         sizes.append(len(ids))
-    loader.load_events(Locator(stored=config.data.database).tables(events))
+    loader.load_events(Locator(stored=config.data.database).events(events, config.data))
     loader.refuse_leaking_dates(np.array([moment]))
     if not loader.tally["events"] and loader.tally["after_until"]:
         raise InputError(f"--at: every event comes at or after {at}. Give a later time.")
@@ -76,7 +76,7 @@ def history_as_of(config: Config, customer: str, events: Events, at: Moment, rea
     """One customer's, with no working folder. The events are all theirs."""
     moment = Clock.of(config.data).moment(at, "at")
     reader = EventReader(config, moment)
-    reader.load_events(Locator(stored=config.data.database).tables(events))
+    reader.load_events(Locator(stored=config.data.database).events(events, config.data))
     reader.refuse_leaking_dates(np.array([moment]))
     if not reader.tally["events"] and reader.tally["after_until"]:
         raise InputError(

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,11 +57,10 @@ class EventReader:
         self.files_of_dates: dict[str | None, str] = {}  # by zone: one with no times of day
 
     def load_events(self, tables: Sequence[Table]) -> None:
-        """One for each of the config's files. One more replaces its table of campaigns."""
+        """As `Locator.events` gives them."""
         sources, campaigns = self._config.data.events, None
-        if listed := self._config.data.campaigns:
-            table = tables[-1] if len(tables) == len(sources) + 1 else Path(listed.file)
-            tables = tables[:-1] if len(tables) == len(sources) + 1 else tables
+        if self._config.data.campaigns and len(tables) == len(sources) + 1:
+            *tables, table = tables
             campaigns = Campaigns.read(table, self._config, [each for each, _ in self._columns])
         if len(tables) != len(sources):
             raise InputError(

@@ -115,7 +115,9 @@ def prepare(config: Config, path: ConfigSource, scratch: ScratchDirectory) -> Pr
     locator, files = Locator.of(path), [each.file for each in data.events]
     if customers is None and data.customers:
         customers = locator.table(data.customers.file, path.parent)
-    tables = locator.tables(files, path.parent) if events is None else locator.tables(events)
+    tables = (
+        locator.events(files, data, path.parent) if events is None else locator.events(events, data)
+    )
     properties = find_properties(config, tables) if wants_memory(config) else []
     # Kinds that only the log knows add no column to read, so they can wait until it is read.
     with errors_in(source):

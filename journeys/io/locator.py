@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from journeys.config import Data
 from journeys.config.file import read_keys
 from journeys.config.source import ConfigSource, InMemoryConfig
 from journeys.config.urls import DatabaseUrl, scheme_of
@@ -58,9 +59,12 @@ class Locator:
             return self._tables.setdefault(os.path.realpath(found), Query(found, self.database()))
         return self._tables.setdefault(str(found), found)
 
-    def tables(self, events: Events, folder: Path = Path()) -> list[Table]:
-        given = events if isinstance(events, list | tuple) else [events]
-        return [self.table(each, folder) for each in given]
+    def events(self, given: Events, data: Data, folder: Path = Path()) -> list[Table]:
+        """A table for each of the config's files of events, and then any table of campaigns."""
+        places = list(given) if isinstance(given, list | tuple) else [given]
+        if data.campaigns and len(places) == len(data.events):
+            places.append(data.campaigns.file)
+        return [self.table(each, folder) for each in places]
 
 
 def file_at(place: str | os.PathLike[str], folder: Path = Path()) -> Path | BucketPath:

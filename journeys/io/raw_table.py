@@ -154,7 +154,7 @@ class RawTable:
         column = self.columns[name]
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
             return column.values.astype(float, copy=False)
-        if pd.api.types.is_numeric_dtype(column):
+        if holds_numbers(column):
             return column.to_numpy(float, na_value=np.nan)
         values = self._parse(name)
         if (native := _is_native_number(column)).any():
@@ -215,7 +215,7 @@ class RawTable:
         texts = [
             self.as_text(name)
             for name in self.number_columns
-            if name in self.columns and not pd.api.types.is_numeric_dtype(self.columns[name])
+            if name in self.columns and not holds_numbers(self.columns[name])
         ]
         marks = {
             _better_mark({mark: parse_numbers(text, mark) for mark in ("point", "comma")})
@@ -230,6 +230,11 @@ class Batch(NamedTuple):
 
     raw: RawTable
     empty: np.ndarray  # true where a row is blank in every column, wanted or not
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """And no text to parse. NUMERIC comes as Python's decimals, which keep a long id exact."""
+    return pd.api.types.is_numeric_dtype(column) or pd.api.types.infer_dtype(column) == "decimal"
 
 
 def _categorical(column: Coded) -> pd.Categorical:

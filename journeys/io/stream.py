@@ -13,7 +13,7 @@ from journeys.config import Config, Reading
 from journeys.errors import InputError
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.files import Table, joined, read_batches
-from journeys.io.raw_table import RawTable
+from journeys.io.raw_table import RawTable, holds_numbers
 
 _CELLS = 4_000_000  # features and actions, in a batch
 _MOST_SHAPES = 5_000  # a column with more is text, and its examples say so
@@ -89,7 +89,7 @@ def _new_shapes(raw: RawTable, numbers: Collection[str], seen: dict[str, set[str
     """The rows that are the first to write a number in some way. It adds to `seen`."""
     new = np.zeros(raw.rows, bool)
     for name, column in raw.columns.items():
-        if name in numbers and not pd.api.types.is_numeric_dtype(column):
+        if name in numbers and not holds_numbers(column):
             for row, shape in _shapes(raw.as_text(name)).drop_duplicates().items():
                 if shape not in seen[name] and len(seen[name]) < _MOST_SHAPES:
                     seen[name].add(shape)

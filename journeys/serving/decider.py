@@ -168,8 +168,9 @@ class Decider:
         keep: str | Sequence[str],
         scratch: ScratchDirectory,
     ) -> tuple[Iterator[pd.DataFrame], PlanSummary]:
-        locator = self.watch.locator()
-        table, events = locator.table(customers), None if events is None else locator.tables(events)
+        locator, data = self.watch.locator(), self.watch.programme.config.data
+        table = locator.table(customers)
+        events = None if events is None else locator.events(events, data)
         programme, reading = self.watch.programme, reading or Reading()
         keep = [keep] if isinstance(keep, str) else list(map(str, keep))
         return make_plan(programme, self.ledger, table, at, events, reading, keep, scratch)
@@ -199,7 +200,9 @@ def read_requests(
             with errors_in(locate(row).removesuffix("features") + "events"):
                 moment = as_datetime(now()) if at is None else at
                 customer = checked_id(request.customer)
-                histories[row] = history_of(customer, request.events, moment, programme.config)
+                histories[row] = history_of(
+                    customer, request.events, moment, programme.config, programme.campaigns
+                )
             derived = histories[row].features
             records[row] = {**request.features, **{name: derived[name][0] for name in derived}}
     raw = Records.read(records, programme.columns, programme.config, locate)

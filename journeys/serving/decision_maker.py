@@ -71,9 +71,13 @@ class Programme:
     ) -> None:
         """`config` is the model's, perhaps with another policy."""
         self.model, self.config, policy = model, config, config.policy
+        locator = locator or Locator(stored=config.data.database)
         known = [*Scorer(model).ids, *_USUAL_ID_COLUMNS]
         self.scorer = Scorer(model, [id_column] if id_column else list(dict.fromkeys(known)))
         self.rules = Rules(config, list(dict.fromkeys([*self.scorer.ids, *known])), locator)
+        # For requests that bring their events, which then share one run of a query.
+        listed = config.data.campaigns
+        self.campaigns = [locator.table(listed.file)] if listed else []
         self.budgets = Budgets(config)
         self.columns = policy.columns | config.state_columns
         self.setting = Setting(

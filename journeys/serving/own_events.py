@@ -8,6 +8,7 @@ import pandas as pd
 from journeys.config import Config
 from journeys.config.events import EventSource
 from journeys.errors import InputError
+from journeys.io.files import Table
 from journeys.io.times import Moment
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ Records = Sequence[Mapping[str, Any]]
 OwnEvents = Records | Sequence[Records]  # the latter with a list for each of the config's files
 
 
-def history_of(customer: str, events: OwnEvents, at: Moment, config: Config) -> "AsOf":
+def history_of(
+    customer: str, events: OwnEvents, at: Moment, config: Config, campaigns: Sequence[Table] = ()
+) -> "AsOf":
     from journeys.events.as_of import history_as_of  # slow to load
 
     if not (sources := config.data.events):
@@ -28,7 +31,7 @@ def history_of(customer: str, events: OwnEvents, at: Moment, config: Config) -> 
         names = ", ".join(source.file for source in sources)
         raise InputError(f"give a list of events for each of the model's files, in order: {names}.")
     tables = [_as_table(customer, *each, config) for each in zip(files, sources, strict=True)]
-    return history_as_of(config, customer, tables, at, config.policy.reach)
+    return history_as_of(config, customer, [*tables, *campaigns], at, config.policy.reach)
 
 
 def _as_table(customer: str, records: Records, source: EventSource, config: Config) -> pd.DataFrame:

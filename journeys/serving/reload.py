@@ -120,8 +120,9 @@ class Watch(Generic[Served]):
         return Locator(self._database, self._policy, stored)
 
     def _remote_lists_are_older(self, seconds: float) -> bool:
+        lists = filter(None, [*self._lists, self.programme.config.data.campaigns])
         is_old = time.monotonic() - self._lists_read_at >= seconds
-        return is_old and any(is_remote(rule.file) for rule in self._lists)
+        return is_old and any(is_remote(each.file) for each in lists)
 
     def _add_opt_outs(self) -> None:
         """Each list counts as far as it can be read, whatever is wrong with the others."""

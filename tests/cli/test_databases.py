@@ -1,5 +1,6 @@
 """Every command on queries, and into tables, gives what it does on files."""
 
+import inspect
 import json
 import re
 from pathlib import Path
@@ -11,6 +12,7 @@ import yaml
 
 import journeys
 from journeys import Decider, InputError
+from journeys.cli.commands import COMMANDS
 from journeys.io.sql import query
 from tests.events.logs import ACTIONS, DATA, shop_log
 from tests.jobs import MIXED, mixed_log
@@ -207,6 +209,31 @@ def test_an_event_log_in_a_database(warehouse, ok, ran_queries, tmp_path, monkey
         )
         with pytest.raises(InputError, match=f"{other} would count twice"):
             journeys.prepare(config)
+
+
+@on("sqlite")
+def test_a_table_of_campaigns_in_a_database(warehouse, live, ran_queries):
+    events = shop_log(20, 4).rename(columns={"offer": "campaign"}).replace("mail", "m1")
+    campaigns = warehouse.load("campaigns", pd.DataFrame({"campaign": ["m1"], "offer": "mail"}))
+    data = DATA | {"campaign": "campaign", "campaigns": campaigns}
+    config = {"data": data, "features": {"history": {}}, **ACTIONS, "learner": "table"}
+    given, customers = {"database": warehouse.url}, people(3)
+    run = journeys.train(config, live.folder / "shop", events=events, **given)
+    assert journeys.score(run.folder, customers, events=events, at=29, **given).rows == 3
+    ran_queries.clear()
+    with Decider(run.folder, live.ledger, **given) as decider:
+        decider.plan(customers, 29, events)
+        own = [{"day": 7, "event": "sent", "campaign": "m1"}]
+        decider.decide("c5", {}, at=30, events=own)
+        decider.decide("c6", {}, at=30, events=own)
+    assert ran_queries == ["campaigns"] * 2
+
+
+def test_every_function_that_takes_a_table_takes_a_database():
+    for name in COMMANDS:
+        parameters = inspect.signature(getattr(journeys, name)).parameters
+        takes_table = any("DataFrame" in str(each.annotation) for each in parameters.values())
+        assert "database" in parameters or not takes_table, name
 
 
 @on("sqlite")

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 from journeys import InputError
@@ -19,6 +21,7 @@ from journeys.io.locator import Locator
 def test_a_url_prints_without_its_secrets(url, shown):
     parsed = DatabaseUrl.parse(url)
     assert (str(parsed), repr(parsed), parsed.lacks_secrets) == (shown, shown, False)
+    assert pickle.loads(pickle.dumps(parsed)).whole == shown
     stored = DatabaseUrl.parse(shown)
     assert (str(stored), stored.lacks_secrets) == (shown, "***" in shown)
 

@@ -99,6 +99,16 @@ def test_what_only_postgres_holds(warehouse, two_rows_a_batch):
     assert [raw.texts(name)[0] for name in ("mood", "jsonb", "share")] == ["keen", '{"a": 1}', "5%"]
 
 
+@on("postgres")
+def test_numerics_of_any_size_keep_their_digits(warehouse, two_rows_a_batch):
+    for values in (["-0.001", "12", "9" * 37, "2.5"], ["1.5", "2", "9" * 80]):
+        rows = ", ".join(f"({each}::numeric)" for each in values)
+        raw = read(warehouse, f"VALUES {rows}")
+        assert list(map(Decimal, raw.columns["column1"])) == list(map(Decimal, values))
+    with pytest.raises(InputError, match="row 2, column 'column1': 'Infinity' is not a number"):
+        read(warehouse, "VALUES (1.5), ('Infinity')").numbers("column1")
+
+
 @on("sqlite")
 def test_sqlite_may_mix_types_within_and_between_batches(warehouse, two_rows_a_batch):
     rows = "(1, 9007199254740993, NULL), (2, 2, NULL), (2.5, 0.5, 'a'), (3, 4.5, 7)"

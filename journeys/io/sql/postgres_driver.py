@@ -3,10 +3,12 @@
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import date, datetime
+from itertools import compress, count
 from typing import Any
 
 import psycopg
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
@@ -23,7 +25,7 @@ from journeys.io.sql.driver import (
 from journeys.io.sql.record_batches import fetched
 
 _LONGEST_NAME = 63  # bytes; the server would cut the rest off
-_AS_TEXT = ("uuid", "json", "jsonb", "inet", "cidr", "timetz")
+_AS_TEXT = ("numeric", "uuid", "json", "jsonb", "inet", "cidr", "timetz")
 _TYPES = {
     **dict.fromkeys(("text", "varchar", "bpchar", *_AS_TEXT), pa.string()),
     **dict.fromkeys(("int2", "int4", "int8"), pa.int64()),
@@ -93,7 +95,11 @@ class PostgresDriver(TransactionalDriver):
             with connection.cursor("journeys") as cursor:  # it takes a single query only
                 columns = cursor.execute(sql).description or []
                 types = [_TYPES_BY_OID.get(each.type_code) for each in columns]
-                yield from fetched(cursor.fetchmany, [each.name for each in columns], types)
+                are_exact = [each.type_code == _OIDS["numeric"] for each in columns]
+                for batch in fetched(cursor.fetchmany, [each.name for each in columns], types):
+                    for at in compress(count(), are_exact):
+                        batch = batch.set_column(at, columns[at].name, _as_decimals(batch[at]))
+                    yield batch
 
     @contextmanager
     def transaction(self, name: TableName, commit: bool) -> Iterator[PostgresWriter]:
@@ -116,6 +122,20 @@ class PostgresDriver(TransactionalDriver):
         settings: dict[str, Any] = {"connect_timeout": 10, **conninfo_to_dict(self.url.whole)}
         settings["client_encoding"] = "utf8"
         return psycopg.connect(**settings)
+
+
+def _as_decimals(texts: pa.Array) -> pa.Array:
+    """Many times quicker than through Python's decimals. What Arrow cannot hold stays text."""
+    texts = pc.if_else(pc.equal(texts, "NaN"), None, texts)
+    if texts.null_count == len(texts):
+        return pa.nulls(len(texts))
+    length, point = pc.binary_length(texts), pc.find_substring(texts, ".")
+    whole = pc.if_else(pc.less(point, 0), length, point)
+    scale = max(pc.max(pc.subtract(length, whole)).as_py() - 1, 0)
+    digits = pc.max(whole).as_py() + scale
+    with suppress(ValueError):
+        return texts.cast((pa.decimal128 if digits <= 38 else pa.decimal256)(digits, scale))
+    return texts
 
 
 def _check_length(names: Iterable[str]) -> None:
