@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from journeys.api.action_effects import effects as effects
     from journeys.api.advice import check as check, init as init
-    from journeys.api.budgets import curve as curve
+    from journeys.api.budget_lifts import curve as curve
     from journeys.api.bundled import examples as examples, schema as schema
     from journeys.api.evaluation import evaluate as evaluate, promote as promote
     from journeys.api.planning import approve as approve, cancel as cancel, plan as plan
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "api.advice": ["check", "init"],
-    "api.budgets": ["curve"],
+    "api.budget_lifts": ["curve"],
     "api.bundled": ["examples", "schema"],
     "api.action_effects": ["effects"],
     "api.evaluation": ["evaluate", "promote"],

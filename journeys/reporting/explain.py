@@ -22,7 +22,7 @@ _SHOWN_FEATURES = 8
 
 
 @dataclass(frozen=True)
-class Option:
+class ActionValue:
     action: str
     value: float | None
     now: float | None  # profit until the next decision
@@ -44,7 +44,7 @@ class Explanation:
     action: str
     cautious: bool
     runner_up: str | None
-    options: list[Option]
+    options: list[ActionValue]
     influences: list[Influence]
     gain_horizon: int | None = None  # the decisions that the options' gains are summed over
 
@@ -97,12 +97,12 @@ def explain(
         reasons += _exclusions(name, raw, model.config)
         if np.isnan(value[position]):
             reasons = reasons or ["the log holds nothing to value it by"]
-            options.append(Option(name, None, None, None, reasons))
+            options.append(ActionValue(name, None, None, None, reasons))
         else:
             one = np.array([position])
             gain = calibration.gain(one, forecasts[one], np.ones(1)) if calibration else None
             parts = value[position], now[position], value[position] - now[position]
-            options.append(Option(name, *parts, reasons, gain))
+            options.append(ActionValue(name, *parts, reasons, gain))
 
     rivals = np.where(np.arange(len(names)) == action[0], np.nan, q[0])
     if np.isnan(rivals).all():

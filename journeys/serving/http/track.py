@@ -29,7 +29,7 @@ def outcome_of(message: Mapping[str, Any], data: Data, ledger: Transaction) -> O
     customer, decision = _id(message, "userId"), _id(properties, "decision_id")
     if not (customer or decision):
         return None
-    event = _Event(message, data, ledger)
+    event = _TrackedEvent(message, data, ledger)
     reward, metrics = event.reward(), event.metrics()
     ended = _flag(properties, "ended") or event.kind in map(kind_form, data.endings)
     delivered = _flag(properties, "delivered")
@@ -43,7 +43,7 @@ def outcome_of(message: Mapping[str, Any], data: Data, ledger: Transaction) -> O
     return Outcome(id_, reward or 0.0, decision, customer, time, ended, None, delivered, metrics)
 
 
-class _Event:
+class _TrackedEvent:
     def __init__(self, message: Mapping[str, Any], data: Data, ledger: Transaction) -> None:
         self._name, self.kind = message["event"], kind_form(message["event"])
         self._fields = {**flattened(message), **flattened(message.get("properties") or {})}
