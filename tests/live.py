@@ -13,8 +13,9 @@ from scipy.stats import binom, norm
 from journeys import Decider, Ledger
 from journeys.config import validated
 from journeys.decisions.encoder import CategoryCode, Encoder
+from journeys.decisions.parts import Catalogue
 from journeys.model.folder import Model, save_model
-from journeys.model.q_table import States, Table
+from journeys.model.q_table import OptionEffects, States, Table
 
 MONDAY = pd.Timestamp("2026-03-02T12:00")
 ACTIONS = {"none": {}, "mail": {"cost": 0.02}, "voucher": {"cost": 0.05}}
@@ -22,7 +23,10 @@ VALUES = {"keen": [0, 1, 5], "mild": [0, 1, 2], "cold": [0, -1, -2]}
 
 
 def write_model(folder, values=VALUES, penalty=0.0, actions=ACTIONS, **keys):
-    """A table with a state for each `segment`, and these values for its actions."""
+    """A table with a state for each `segment`, and these values for its actions.
+
+    After those come what each value of a part adds.
+    """
     content = {
         "data": {"decisions": "log.csv", "customer": "id", "action": "sent", "reward": "paid"},
         "features": {"categories": ["segment"]},
@@ -35,10 +39,12 @@ def write_model(folder, values=VALUES, penalty=0.0, actions=ACTIONS, **keys):
     encoder = Encoder(numbers=(), categories=(code,))
     states = States(np.arange(count), encoder.encode(np.arange(count)[:, None]).astype(float))
     q = np.array(list(values.values()), float)
-    table = Table(states, q, np.zeros(q.shape) + penalty, np.ones(q.shape))
-    save_model(
-        Model(validated(content | keys, "the test"), encoder, table, None, "", 0, {}), folder
-    )
+    config, options = validated(content | keys, "the test"), None
+    if config.part_columns:
+        q, gain = np.hsplit(q, [len(actions)])
+        options = OptionEffects(Catalogue(config).owner[len(actions) :], gain, np.zeros(gain.shape))
+    table = Table(states, q, np.zeros(q.shape) + penalty, np.ones(q.shape), options)
+    save_model(Model(config, encoder, table, None, "", 0, {}), folder)
     return folder
 
 

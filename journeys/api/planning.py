@@ -39,7 +39,7 @@ _SHOWN_NAMES = 12
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SendList(Output):
-    """An `Output` with each customer's `action`, `propensity`, `pathway` and `decision_id`.
+    """An `Output` with each one's `action`, any parts, `propensity`, `pathway` and `decision_id`.
 
     Attributes:
         actions: How many customers get each action, most first.
@@ -63,9 +63,11 @@ class SendList(Output):
                 yield f"By {column}: {', '.join(shown[:_SHOWN_NAMES])}."
         yield BarChart("Customers by action", [Bar(*each) for each in self.actions.items()])
         for budget, limit, planned, left, price, gain in self.budgets:
+            values = "".join(f" with {part} {listed(some)}" for part, some in budget.parts.items())
+            unit = "sends" if budget.spend is None else budget.only or "spend"
             yield (
-                f"Budget of {limit:,.12g} {'spend' if budget.sends is None else 'sends'} per "
-                f"{budget.per} on {listed(budget.actions) or 'all actions'}: this run took "
+                f"Budget of {limit:,.12g} {unit} per {budget.per} on "
+                f"{listed(budget.actions) or 'all actions'}{values}: this run took "
                 f"{planned:,.12g}, and {left:,.12g} is left."
             )
             if gain:

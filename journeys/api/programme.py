@@ -108,6 +108,7 @@ class ProgrammeStatus(Result, Status):
         waiting: How many have an outcome window that is still open.
         delivery: How many sends were `decided`, `handed_over`, `unknown`, `withheld`, `delivered`
             and `undelivered`, matured or not.
+        share_by_part: For each part and value, its share of the sends in each period.
         ready: Whether the programme is ready to roll out. If not, see `not_ready_because`.
         feature_drift: The features whose distribution has shifted.
         response_drift: The changes in how similar customers respond to an action.

@@ -153,7 +153,10 @@ def _cures(sender: Sender, stop: Stopped | None) -> Iterator[str]:
     if stop:
         yield str(stop)
     if quiet := sender.counts["quiet"]:
-        yield f"Quiet hours or dates rule out {counted(quiet, 'send')} just now. Send again later."
+        yield (
+            f"Quiet hours, dates or a later send time rule out {counted(quiet, 'send')} just now. "
+            "Send again later."
+        )
     if sender.unknown:
         yield (
             f"It is unknown whether {counted(len(sender.unknown), 'send')} arrived: "

@@ -9,7 +9,13 @@ from journeys.config.policy import Explore, Policy
 from journeys.config.section import Chance, Duration, Name, Section
 from journeys.errors import InputError
 
-_NOT_FOR_RANKINGS = ("explore", "budgets", "usual_action")  # of `policy`
+_NOT_FOR_RANKINGS = (
+    "explore",
+    "budgets",
+    "usual_action",
+    "time_zone",
+    "redemptions",
+)  # of `policy`
 
 
 class ContextualSettings(Section):
@@ -80,6 +86,8 @@ def check_for_ranker(data: Data, policy: Policy, has_catalogue: bool) -> None:
     for key in _NOT_FOR_RANKINGS:
         if getattr(policy, key) != getattr(Policy(), key):
             raise ValueError(f"policy.{key}: this does not apply to rankings. Remove it")
+    for key in (key for key, rule in policy.scopes.items() if rule.parts):
+        raise ValueError(f"policy.{key}: a ranker's items have no parts. List them in `actions`")
     for key in ("caps", "cooldowns"):
         if any(len(rule.actions) != 1 for rule in getattr(policy, key)):
             raise ValueError(

@@ -9,6 +9,7 @@ import yaml
 from pydantic import ValidationError
 
 from journeys.config.schema import Config
+from journeys.config.scope import ActionRule, part_names_in
 from journeys.config.section import Section
 from journeys.config.source import ConfigLike, ConfigSource, InMemoryConfig, as_source, as_yaml
 from journeys.config.urls import DatabaseUrl, whole_path
@@ -178,7 +179,7 @@ def validated(content: dict[str, Any], source: str) -> Config:
     except ValidationError as error:
         # A misspelt key causes other complaints, so it goes first.
         first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
-        raise InputError(f"{source}: {_explain(first)}") from None
+        raise InputError(f"{source}: {_explain(first, part_names_in(content))}") from None
 
 
 def save_config(config: Config, path: Path) -> None:
@@ -196,12 +197,12 @@ def write_text(path: Path, text: str) -> None:
         raise InputError(f"{path}: {error.strerror}. Choose another path.") from None
 
 
-def _explain(error: Any) -> str:
+def _explain(error: Any, parts: list[str]) -> str:
     keys = [str(key) for key in error["loc"] if key not in ("<mapping>", "<plain>")]
     place = ".".join(keys)
     match error["type"]:
         case "extra_forbidden":
-            return f"unknown key `{place}`. {_nearest_key(keys)}"
+            return f"unknown key `{place}`. {_nearest_key(keys, parts)}"
         case "missing":
             return f"add the key `{place}`."
         case "value_error":
@@ -216,7 +217,7 @@ def _explain(error: Any) -> str:
     return f"{place}: {error['msg']}{given}."
 
 
-def _nearest_key(keys: list[str]) -> str:
+def _nearest_key(keys: list[str], parts: list[str]) -> str:
     *parents, key = keys
     section: type[Section] = Config
     for parent in parents:  # positions in lists and users' own names are passed over
@@ -228,7 +229,7 @@ def _nearest_key(keys: list[str]) -> str:
         for name, field in Config.model_fields.items():
             if name != "actions" and key in (_section_in(field.annotation) or Section).known_keys():
                 return f"It belongs under `{name}`."
-    return suggestion(key, section.known_keys())
+    return suggestion(key, section.known_keys() + parts * issubclass(section, ActionRule))
 
 
 def _section_in(annotation: Any) -> type[Section] | None:

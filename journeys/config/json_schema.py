@@ -7,6 +7,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from journeys.config.schema import Config
+from journeys.config.scope import ActionRule
 
 MEANINGS = Path(__file__).with_name("meanings.json")  # generated from the docs
 _TEXT = {"type": ["string", "number", "boolean"]}  # to an editor, the names 10 and true are no text
@@ -22,6 +23,11 @@ class _Generator(GenerateJsonSchema):
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         section = super().model_schema(schema)
         section.pop("description", None)  # a class's docstring is for those who read the code
+        if issubclass(schema["cls"], ActionRule):  # it may name parts, which only a config knows
+            keys = section["properties"]
+            section["additionalProperties"] = keys["parts"]["additionalProperties"]
+            for key in keys.keys() & {"actions", "after"}:
+                keys[key]["anyOf"].append({"type": "object"})
         return section | {"type": ["object", "null"]}  # `none:` means `none: {}`
 
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:

@@ -1,11 +1,11 @@
 """The `policy` section: the rules, budgets and groups of live decisions."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import available_timezones
 
 from pydantic import (
@@ -18,6 +18,14 @@ from pydantic import (
     model_validator,
 )
 
+from journeys.config.actions import Action, Cost
+from journeys.config.scope import (
+    ActionRule,
+    PartValues,
+    check_parts,
+    with_mapping_split,
+    with_parts_gathered,
+)
 from journeys.config.section import (
     Chance,
     Duration,
@@ -26,7 +34,6 @@ from journeys.config.section import (
     Reading,
     Rule,
     Section,
-    microseconds,
     shape,
 )
 from journeys.config.urls import whole_path
@@ -34,6 +41,9 @@ from journeys.errors import quoted, suggestion
 
 MAX_BUDGETS = 32
 MAX_RULES = 1_000
+_RULE_LISTS = (
+    *("consent", "suppress", "caps", "cooldowns", "quiet_hours", "dates", "budgets", "redemptions"),
+)
 
 
 @cache
@@ -64,6 +74,10 @@ def _date(text: str) -> str:
     return text
 
 
+def _as_rules(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
 class Column(Section):
     column: Name
 
@@ -73,7 +87,7 @@ Zone = Annotated[
     | Annotated[Name, AfterValidator(_known_zone), Tag("<plain>")],
     Discriminator(shape),
 ]
-UsualAction = Annotated[
+NameOrColumn = Annotated[
     Annotated[Column, Tag("<mapping>")] | Annotated[Name, Tag("<plain>")], Discriminator(shape)
 ]
 TimeOfDay = Annotated[str, AfterValidator(_time_of_day)]
@@ -103,12 +117,6 @@ class Explore(Section):
         return self
 
 
-class ActionRule(Section):
-    """With no `actions`, it covers all but the default."""
-
-    actions: Names = ()
-
-
 class Consent(ActionRule):
     column: Name
 
@@ -127,6 +135,19 @@ class Cap(ActionRule):
 class Cooldown(ActionRule):
     wait: Duration
     after: Names = ()
+    after_parts: PartValues = {}
+
+    @property
+    def trigger(self) -> ActionRule:
+        """The sends that start the wait."""
+        if self.after or self.after_parts:
+            return ActionRule(actions=self.after, parts=self.after_parts)
+        return ActionRule(actions=self.actions, parts=self.parts)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parts_under_after(cls, keys: Any) -> Any:
+        return with_mapping_split(keys, "after", "after_parts")
 
 
 class QuietHours(ActionRule):
@@ -160,12 +181,24 @@ class Budget(ActionRule):
     sends: int | None = Field(default=None, ge=0, le=10**15)
     per: Duration
     min_gain: float = Field(default=0.0, ge=0, le=1e15)
+    only: Literal["costs", "redemptions"] | None = None
 
     @model_validator(mode="after")
     def _has_one_limit(self) -> Self:
         if (self.spend is None) == (self.sends is None):
             raise ValueError("give exactly one of `spend` and `sends`")
+        if self.only and self.spend is None:
+            raise ValueError("`only` says which money counts, and goes with `spend`: remove it")
+        if len(self.parts) > 1:
+            raise ValueError("a budget may name the values of one part: give each part its own")
         return self
+
+
+class Redemption(ActionRule):
+    """What an offer costs when it is used. Budgets count `cost` x `rate` for each send."""
+
+    cost: Cost
+    rate: Chance
 
 
 class Policy(Section):
@@ -174,7 +207,9 @@ class Policy(Section):
     random: Chance = 0.0
     usual: Chance = 0.0
     pilot: Chance = 1.0
-    usual_action: UsualAction | None = None
+    usual_action: NameOrColumn | None = None
+    usual_parts: dict[Name, NameOrColumn] = {}
+    time_zone: Zone | None = None
     salt: str = Field(default="", max_length=200)
     plans_apart: Duration | None = None
     restart_after: Duration | None = None
@@ -187,13 +222,16 @@ class Policy(Section):
     quiet_hours: tuple[QuietHours, ...] = Field(default=(), max_length=MAX_RULES)
     dates: tuple[Dates, ...] = Field(default=(), max_length=MAX_RULES)
     budgets: tuple[Budget, ...] = Field(default=(), max_length=MAX_BUDGETS)
+    redemptions: tuple[Redemption, ...] = Field(default=(), max_length=MAX_RULES)
 
     @property
     def columns(self) -> dict[str, str]:
         """The customers' columns that the rules read, each with the key that asks for it."""
-        sources = {"policy.usual_action": self.usual_action} | {
-            f"policy.quiet_hours.{at}": rule.time_zone for at, rule in enumerate(self.quiet_hours)
-        }
+        sources = (
+            {"policy.usual_action": self.usual_action, "policy.time_zone": self.time_zone}
+            | {f"policy.usual_parts.{part}": each for part, each in self.usual_parts.items()}
+            | {f"policy.quiet_hours.{at}": r.time_zone for at, r in enumerate(self.quiet_hours)}
+        )
         return (
             {column: "policy.eligible" for rules in self.eligible.values() for column in rules}
             | {rule.column: "policy.consent" for rule in self.consent}
@@ -212,10 +250,11 @@ class Policy(Section):
         return [rule.file for rule in self.suppress]
 
     @property
-    def reach(self) -> int:
-        """How far back caps and cool-downs look, in microseconds."""
-        spans = [cap.per for cap in self.caps] + [rule.wait for rule in self.cooldowns]
-        return max(map(microseconds, spans), default=0)
+    def scopes(self) -> dict[str, ActionRule]:
+        """Every rule that covers some sends, and what starts each cool-down, by its key."""
+        lists = ((key, rules) for key, rules in self if isinstance(rules, tuple))
+        scopes = {f"{key}.{at}": rule for key, rules in lists for at, rule in enumerate(rules)}
+        return scopes | {f"cooldowns.{at}.after": r.trigger for at, r in enumerate(self.cooldowns)}
 
     @property
     def named_actions(self) -> list[str]:
@@ -230,7 +269,7 @@ class Policy(Section):
         )
         return self.model_copy(update={"suppress": lists}) if lists else self
 
-    def check_actions(self, costs: Mapping[str, float], default: str) -> None:
+    def check_actions(self, actions: Mapping[str, Action], default: str) -> None:
         """Raises ValueError unless the rules fit the catalogue."""
         limited = dict(self._limited_actions())
         named = {f"cooldowns.{at}.after": rule.after for at, rule in enumerate(self.cooldowns)}
@@ -238,23 +277,72 @@ class Policy(Section):
             named["usual_action"] = (self.usual_action,)
         for key, names in (limited | named).items():
             for name in names:
-                if name not in costs:
+                if name not in actions:
                     raise ValueError(
                         f"policy.{key}: {quoted(name)} is not under `actions`. "
-                        + suggestion(name, costs)
+                        + suggestion(name, actions)
                     )
             if key in limited and default in names:
                 raise ValueError(
                     f"policy.{key}: the default action {quoted(default)} is always allowed. "
                     "Remove it from this rule."
                 )
+        for key, rule in self.scopes.items():
+            check_parts(rule, actions, f"policy.{key}")
+        self._check_usual_parts(actions)
+        sent = {name: each for name, each in actions.items() if name != default}
         for at, budget in enumerate(self.budgets):
-            covered = budget.actions or costs.keys() - {default}
-            if budget.spend is not None and not any(costs[name] for name in covered):
+            if budget.spend is not None and not self._costs_something(budget, sent):
+                what = "`redemptions`" if budget.only == "redemptions" else "`cost`"
                 raise ValueError(
-                    f"policy.budgets.{at}: these actions have no `cost`, so `spend` would limit "
+                    f"policy.budgets.{at}: these actions have no {what}, so `spend` would limit "
                     "nothing. Give them a cost, or use `sends`."
                 )
+
+    def _costs_something(self, budget: Budget, sent: Mapping[str, Action]) -> bool:
+        for name in budget.actions or sent:
+            parts = sent[name].parts
+            values = {
+                part: {*budget.parts.get(part, parts[part])} & {*parts[part]} for part in parts
+            }
+            if not all(values.get(part) for part in budget.parts):
+                continue
+            costs = [sent[name].cost, *(parts[p][v].cost for p in values for v in values[p])]
+            is_redeemed = any(
+                name in (each.actions or sent)
+                and all(values.get(part, set()) & {*some} for part, some in each.parts.items())
+                for each in self.redemptions
+            )
+            counted = {"costs": any(costs), "redemptions": is_redeemed}
+            if any(each for kind, each in counted.items() if budget.only in (None, kind)):
+                return True
+        return False
+
+    def _check_usual_parts(self, actions: Mapping[str, Action]) -> None:
+        """Where a column names the action, what it lacks shows only in the rows."""
+        usual: tuple[str, ...] = (self.usual_action,) if isinstance(self.usual_action, str) else ()
+        if self.usual_parts and not self.usual_action:
+            raise ValueError("policy.usual_parts: add the `usual_action` that they are parts of")
+        for part, value in self.usual_parts.items():
+            values = {part: (value,) if isinstance(value, str) else ()}
+            rule = ActionRule.model_construct(actions=usual, parts=values)
+            check_parts(rule, actions, "policy.usual_parts")
+        for part in actions[usual[0]].parts if usual else ():
+            if part not in self.usual_parts:
+                raise ValueError(
+                    f"policy.usual_action: {quoted(usual[0])} has the part {quoted(part)}. Give "
+                    "its usual value, or `{column: ...}`, under `usual_parts`."
+                )
+
+    @classmethod
+    def with_parts_gathered(cls, keys: dict[str, Any], parts: Collection[str] | None) -> Any:
+        """The unchecked keys, with each part that a rule names directly under its `parts`."""
+        gathered = dict(keys)
+        for key in keys.keys() & _RULE_LISTS:
+            own = get_args(cls.model_fields[key].annotation)[0].known_keys()
+            if isinstance(rules := _as_rules(keys[key]), list | tuple):
+                gathered[key] = [with_parts_gathered(rule, own, parts) for rule in rules]
+        return gathered
 
     def _limited_actions(self) -> Iterator[tuple[str, tuple[str, ...]]]:
         yield "eligible", tuple(self.eligible)
@@ -262,12 +350,10 @@ class Policy(Section):
             for at, rule in enumerate(rules if isinstance(rules, tuple) else ()):
                 yield f"{key}.{at}.actions", rule.actions
 
-    @field_validator(
-        "consent", "suppress", "caps", "cooldowns", "quiet_hours", "dates", "budgets", mode="before"
-    )
+    @field_validator(*_RULE_LISTS, mode="before")
     @classmethod
     def _one_rule_needs_no_list(cls, value: Any) -> Any:
-        return [value] if isinstance(value, dict) else value
+        return _as_rules(value)
 
     @model_validator(mode="after")
     def _groups_fit(self) -> Self:

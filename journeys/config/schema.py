@@ -1,6 +1,6 @@
 """The config's top level, and the checks that span its sections."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -17,7 +17,18 @@ from journeys.config.data import PREPARED_COLUMNS, Data
 from journeys.config.features import Features
 from journeys.config.guardrails import Guardrail, check_guardrails
 from journeys.config.policy import Cooldown, Policy
-from journeys.config.section import Chance, Duration, Name, Names, Range, Rule, Section, as_list
+from journeys.config.scope import part_names_in
+from journeys.config.section import (
+    Chance,
+    Duration,
+    Name,
+    Names,
+    Range,
+    Rule,
+    Section,
+    as_list,
+    microseconds,
+)
 from journeys.errors import quoted, suggestion
 
 DEFAULT_DISCOUNT = 0.9
@@ -92,6 +103,17 @@ class Config(Section):
         )
 
     @property
+    def cooldowns(self) -> tuple[Cooldown, ...]:
+        """All that hold for plans."""
+        return (*self.policy.cooldowns, *self.running_cooldowns)
+
+    @property
+    def reach(self) -> int:
+        """How far back caps, cool-downs and running actions look, in microseconds."""
+        spans = [cap.per for cap in self.policy.caps] + [rule.wait for rule in self.cooldowns]
+        return max(map(microseconds, spans), default=0)
+
+    @property
     def conditions(self) -> dict[str, dict[str, Rule]]:
         """Who is eligible for each action and for each value of a part, by the key that says so."""
         return {
@@ -144,6 +166,16 @@ class Config(Section):
             )
         return discount
 
+    @model_validator(mode="before")
+    @classmethod
+    def _rules_may_name_parts(cls, keys: Any) -> Any:
+        if not isinstance(keys, dict) or not isinstance(keys.get("policy"), dict):
+            return keys
+        data = keys.get("data")
+        awaits_world = isinstance(data, dict) and data.get("world") and not keys.get("actions")
+        parts = None if awaits_world else part_names_in(keys)
+        return keys | {"policy": Policy.with_parts_gathered(keys["policy"], parts)}
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.actions or not self.data.world:  # which may bring metrics
@@ -158,8 +190,7 @@ class Config(Section):
         self._check_parts()
         self._check_durations()
         self._check_features()
-        costs = {name: action.cost for name, action in self.actions.items()}
-        self.policy.check_actions(costs, self.default_action)
+        self.policy.check_actions(self.actions, self.default_action)
         if self.data.events:
             self._check_event_features()
         elif self.features.derived:

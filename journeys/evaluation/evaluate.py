@@ -184,13 +184,14 @@ def _under(ruled: Config, read: Read) -> tuple[Read, list[str]]:
     ]
     if policy.budgets:
         notes.append("The budgets are shared among this log's customers, however many those are.")
-    if policy.reach and not read.config.data.names_decisions:
+    looks_back = policy.caps or policy.cooldowns
+    if looks_back and not read.config.data.names_decisions:
         raise InputError(
             f"Caps look back in a customer's time, so {read.source} needs `data.customer` and "
             "`data.time`. Name them, or give a --config without caps and cooldowns."
         )
     config = read.config.model_copy(update={"policy": policy})
-    if policy.reach and not config.discount and (read.decisions.next_row >= 0).any():
+    if looks_back and not config.discount and (read.decisions.next_row >= 0).any():
         config = config.model_copy(update={"discount": 1.0})
         notes.append("Caps tie a customer's decisions together, so profit is summed over them all.")
     return read._replace(config=config), notes

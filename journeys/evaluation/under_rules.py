@@ -15,11 +15,13 @@ import numpy as np
 
 from journeys.config import DAY, Config, microseconds
 from journeys.decisions.encoder import blocks
+from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions
 from journeys.evaluation import policies
 from journeys.evaluation.fold_policies import PROHIBITIVE, Tariff, Values
 from journeys.evaluation.importance import Paths
 from journeys.evaluation.policies import TargetPolicy
+from journeys.evaluation.rule_columns import columns_of, uses_by_column
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.state_basis import StateBasis
 from journeys.events.history import Ordered
@@ -29,7 +31,6 @@ from journeys.maths.exploration import pick
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import Estimate, Estimator
 from journeys.serving.prices import Demand, Mixture, find_prices
-from journeys.serving.rules import covered
 
 _LOOKS = 4  # decisions ahead, at which the state says how full a cap still is
 _MOST_STATE = 48  # columns
@@ -41,20 +42,20 @@ _RIDGE = 5.0  # rows
 
 
 class _Cap(NamedTuple):
-    counts: np.ndarray  # [actions]
+    counts: np.ndarray  # [K]
     closes: np.ndarray
     at_most: int
     per: int
 
 
-def _caps(config: Config) -> Iterator[_Cap]:
+def _caps(config: Config, catalogue: Catalogue) -> Iterator[_Cap]:
     """A cool-down is a cap of one."""
     for cap in config.policy.caps:
-        actions = covered(cap.actions, config)
-        yield _Cap(actions, actions, cap.at_most, microseconds(cap.per))
+        columns = columns_of(cap, catalogue)
+        yield _Cap(columns, columns, cap.at_most, microseconds(cap.per))
     for rule in config.policy.cooldowns:
-        after, actions = (covered(each or rule.actions, config) for each in (rule.after, ()))
-        yield _Cap(after, actions, 1, microseconds(rule.wait))
+        after, closes = (columns_of(each, catalogue) for each in (rule.trigger, rule))
+        yield _Cap(after, closes, 1, microseconds(rule.wait))
 
 
 class RulesInLog:
@@ -62,8 +63,7 @@ class RulesInLog:
         """`log` also has the rows that do not count, `time` is theirs, and `rows` the sample's."""
         self._sample, config = sample, sample.config
         self._zone, self._budgets = config.data.time_zone, config.policy.budgets
-        kinds = [(covered(rule.actions, config), rule.sends is None) for rule in self._budgets]
-        self._tariff = Tariff.of(sample.catalogue, kinds)
+        self._tariff = Tariff(sample.catalogue, uses_by_column(config.policy, sample.catalogue))
         self._floors = np.array([rule.min_gain for rule in self._budgets])
         self._allowed, self._state = sample.open_columns.copy(), list[np.ndarray]()
         self._apply_caps(log, time, rows)
@@ -130,8 +130,9 @@ class RulesInLog:
         ordered, gaps = Ordered(who, time), np.diff(time)[who[1:] == who[:-1]]
         gap = max(int(np.median(gaps)), 1) if len(gaps) else 1
         moments, which = np.unique(time[rows], return_inverse=True)
-        for cap in _caps(self._sample.config):
-            before = np.insert(cap.counts[log.action].cumsum(), 0, 0)
+        for cap in _caps(self._sample.config, catalogue):
+            counts = cap.counts[log.action] | np.append(cap.counts, False)[log.options].any(1)
+            before = np.insert(counts.cumsum(), 0, 0)
             lengths = [window(cap.per, at, self._zone) for at in moments.tolist()]
             opens = (moments - lengths)[which] + 1
             lasts = max(-(-cap.per // gap) - 1, 1)  # the later decisions at which a send counts
@@ -140,9 +141,7 @@ class RulesInLog:
                 count = before[rows] - before[np.minimum(first, rows)]
                 self._state += [count >= cap.at_most, count >= cap.at_most - 1, count]
                 if not ahead:
-                    self._allowed[:, : catalogue.actions] &= ~np.outer(
-                        count >= cap.at_most, cap.closes
-                    )
+                    self._allowed &= ~np.outer(count >= cap.at_most, cap.closes)
         del self._state[_MOST_STATE:]
 
     def _within_budgets(self, values: Values, name: str, weight: np.ndarray) -> TargetPolicy:

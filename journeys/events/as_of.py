@@ -17,6 +17,7 @@ from journeys.events.kinds import Kinds
 from journeys.events.load import EventReader, Loader
 from journeys.events.periods import ending_times
 from journeys.events.repeats import without_repeats
+from journeys.events.sent_parts import options_of
 from journeys.events.timelines import Cohort, run_of
 from journeys.io.files import Events
 from journeys.io.locator import Locator
@@ -32,7 +33,7 @@ class AsOf(NamedTuple):
     features: dict[str, pd.Series]
     ended: np.ndarray
     has_events: np.ndarray
-    sends: pd.Series  # lists of (time, the action's position or -1), or None
+    sends: pd.Series  # lists of (time, the action's position or -1, *its options), or None
     days_stale: float  # from the latest event of any customer to the moment
 
 
@@ -130,6 +131,7 @@ def _sends_since(
 ) -> pa.Array:
     is_send = events.kind.isin(kinds.codes(config.data.sends))
     sends = events[is_send & (events.time > start) & (events.action != config.default_index)]
-    pairs = np.column_stack([sends.time, np.maximum(sends.action, -1)]).astype(np.int64)
+    cells = np.column_stack([sends.time, np.maximum(sends.action, -1), options_of(config, sends)])
     starts = np.searchsorted(sends.who, np.arange(customers + 1)).astype(np.int32)
-    return pa.ListArray.from_arrays(starts, pa.FixedSizeListArray.from_arrays(pairs.ravel(), 2))
+    each = pa.FixedSizeListArray.from_arrays(cells.astype(np.int64).ravel(), cells.shape[1])
+    return pa.ListArray.from_arrays(starts, each)

@@ -33,9 +33,10 @@ class Stream:
         reading: Reading,
         config: Config,
         keep_empty: bool = False,
+        width: int = 0,
     ) -> None:
         numbers, usual_decimal = config.number_columns, config.data.decimal
-        most = rows_at_once(config)
+        most = rows_at_once(config, width)
         self._read = lambda: _cut(read_batches(table, spec, reading, keep_empty), most)
         batches = self._read()
         first = list(islice(batches, 2))
@@ -74,9 +75,10 @@ class Stream:
         return (column.astype(object) if name in self._mixed else column).array
 
 
-def rows_at_once(config: Config) -> int:
-    """Fewer for a wide model, so that it needs no more memory."""
-    return max(_CELLS // (len(config.state_columns) + len(config.actions)), 1)
+def rows_at_once(config: Config, width: int = 0) -> int:
+    """Fewer for a wide model, or for work of that `width`, so that it needs no more memory."""
+    values = sum(len(part) for each in config.actions.values() for part in each.parts.values())
+    return max(_CELLS // (len(config.state_columns) + max(len(config.actions) + values, width)), 1)
 
 
 def _cut(raw_tables: Iterable[RawTable], most: int) -> Iterator[RawTable]:

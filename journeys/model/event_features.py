@@ -40,9 +40,7 @@ def with_histories(
     rows = ended = silent = 0
     days_stale = 0.0
     with nullcontext(scratch) if scratch else scratch_directory() as scratch:
-        histories = histories_as_of(
-            config, customers, events, at, scratch, config.policy.reach * sends
-        )
+        histories = histories_as_of(config, customers, events, at, scratch, config.reach * sends)
         for raw, history in zip(raw_tables, histories, strict=True):
             ended, days_stale = ended + history.ended.sum(), history.days_stale
             rows, silent = rows + raw.rows, silent + (~history.has_events).sum()

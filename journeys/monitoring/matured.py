@@ -25,7 +25,7 @@ class Matured:
     """`rows` is sorted by customer and time, and `features` is on its index."""
 
     rows: pd.DataFrame  # the ledger's columns, and `who`, `allowed`, `reward`, `ended`, `answered`
-    # and `before_gap`, where the customer's next decision was left out
+    # and `before_gap`, where the customer's next decision was left out. With parts, see `_of_parts`
     features: pd.DataFrame
     window: int
     waiting: int  # decisions whose window is still open, or whose outcomes are overdue
@@ -110,6 +110,15 @@ class Matured:
         rows, features = (each[~out].reset_index(drop=True) for each in (rows, self.features))
         return replace(self, rows=rows, features=features)
 
+    @cached_property
+    def parts(self) -> pd.DataFrame:
+        """A column of values for each part that any decision had."""
+        if "parts" not in self.rows:
+            return pd.DataFrame(index=self.rows.index)
+        return pd.DataFrame(
+            [each if isinstance(each, dict) else {} for each in self.rows.parts], self.rows.index
+        )
+
     def raw(self, config: Config) -> RawTable:
         """A feature that a decision did not record is missing."""
         spec = ColumnSpec(config.state_columns, numbers=config.features.all_numbers)
@@ -142,7 +151,7 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
     for frame in ledger.decisions(until=pd.Timestamp(at + 1, unit="us")):
         frame = frame[frame.position == int(rankings)]
         cost = frame.cost.where(frame.delivered.fillna(True), 0.0)
-        parts.append(frame[_KEPT].assign(allowed=frame.allowed, cost=cost))
+        parts.append(frame[_KEPT].assign(allowed=frame.allowed, cost=cost, **_of_parts(frame)))
         features.append(pd.DataFrame(frame.features.tolist(), frame.index))
     rows = pd.concat(parts, ignore_index=True)
     who, customers = pd.factorize(rows.customer, sort=True)
@@ -179,6 +188,15 @@ def read_matured(ledger: Ledger, at: int, window: int, rankings: bool = False) -
     known = pd.concat(features, ignore_index=True).loc[rows.index].reset_index(drop=True)
     closed = Matured(rows.reset_index(drop=True), known, window, len(reward) - len(rows), stray)
     return replace(closed, ended_earlier=customers.get_indexer(ended_earlier)).only_recorded()
+
+
+def _of_parts(frame: pd.DataFrame) -> dict[str, object]:
+    """`propensity` becomes the action's own, and `joint` that of the action with its parts."""
+    if frame.allowed_values.isna().all():
+        return {}
+    own = [chances[action] for chances, action in zip(frame.chances, frame.action, strict=True)]
+    values = {name: frame[name] for name in ("parts", "allowed_values")}
+    return values | {"propensity": own, "joint": frame.propensity}
 
 
 def as_moments(times: pd.Series) -> np.ndarray:

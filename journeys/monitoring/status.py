@@ -41,6 +41,7 @@ class Status:
     profit_by_group: dict[str, list[float | None]] = field(default_factory=dict)  # a decision
     profit_by_action: dict[str, list[float | None]] = field(default_factory=dict)
     share_by_action: dict[str, list[float | None]] = field(default_factory=dict)
+    share_by_part: dict[str, dict[str, list[float | None]]] = field(default_factory=dict)
     groups: list[GroupSize] = field(default_factory=list)
     feature_drift: list[FeatureDrift] = field(default_factory=list)
     response_drift: list[ResponseDrift] = field(default_factory=list)
@@ -179,6 +180,7 @@ def assess(
         profit_by_group=_by_period(table.groupby(["period", "pathway"]).profit.mean(), matured),
         profit_by_action=_by_period(chosen.groupby(["period", "action"]).profit.mean(), matured),
         share_by_action=_by_period(counts / counts.groupby("period").transform("sum"), matured),
+        share_by_part=dict(_shares_by_part(chosen, matured)),
         groups=sizes,
         feature_drift=list(feature_drift(matured, encoder, encoder.read(raw))),
         response_drift=changes,
@@ -186,6 +188,13 @@ def assess(
         held_states=lesson.get("held_states", []),
         notes=list(_notes(matured, unseen)),
     )
+
+
+def _shares_by_part(chosen: pd.DataFrame, matured: Matured) -> Iterator[tuple[str, dict]]:
+    """Each value's share of the sends that had its part."""
+    for part, values in matured.parts.loc[chosen.index].items():
+        if len(counts := values.groupby([chosen.period, values]).size()):
+            yield part, _by_period(counts / counts.groupby("period").transform("sum"), matured)
 
 
 def _by_period(values: pd.Series, matured: Matured) -> dict[str, list[float | None]]:

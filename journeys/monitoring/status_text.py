@@ -6,6 +6,7 @@ from journeys.errors import amount, between, counted, quoted
 from journeys.monitoring.status import Status, shown
 
 _SHOWN_STATES = 8
+_SHOWN_VALUES = 4
 
 
 def opening(status: Status) -> str:
@@ -46,6 +47,12 @@ def details(status: Status) -> Iterator[str]:
             f"and {sends.withheld:,} withheld. Reported as delivered: {sends.delivered:,}; as not "
             f"delivered: {sends.undelivered:,}."
         )
+    for part, shares in status.share_by_part.items():
+        latest = sorted(
+            ((each[-1], value) for value, each in shares.items() if each[-1]), reverse=True
+        )
+        if most := [f"{quoted(value)} {share:.0%}" for share, value in latest[:_SHOWN_VALUES]]:
+            yield f"Most sent in the last period, by {part}: {', '.join(most)}."
     if status.ready:
         yield "Ready to roll out: the Q values and the lift have both levelled off."
     else:

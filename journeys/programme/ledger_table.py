@@ -1,36 +1,42 @@
 """Matured decisions as a decision table, with older ones fading."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from journeys.config import DAY, Action, Config, Data, microseconds
+from journeys.config.actions import Option
 from journeys.decisions.dates import number_dates
-from journeys.decisions.eligibility import read_limits
+from journeys.decisions.eligibility import combined, read_limits
 from journeys.decisions.encoder import Encoder
 from journeys.decisions.fingerprints import mixed
+from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions, hashed_ids, next_rows, periods_between
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.raw_table import RawTable
 from journeys.monitoring.matured import Matured, metric_in
+from journeys.programme.ledger_parts import logged_parts, open_values, with_past_values
 
 _BEFORE_A_CHANGE = 0.02  # what is left of a decision's weight once the response has changed
 FORGOTTEN = 1 / 256  # decisions whose weight has faded to this are dropped
+_Setting = TypeVar("_Setting", Action, Option)
 
 
 @dataclass(frozen=True)
 class LedgerLog:
     """The decisions that were drawn by chance: not the holdout's, nor business as usual."""
 
-    config: Config  # with retired actions after the catalogue's own
+    config: Config  # with retired actions and values after the catalogue's own
     rows: pd.DataFrame  # as `Matured` has them
     raw: RawTable  # their features
     weight: np.ndarray
     period: np.ndarray
     metrics: np.ndarray  # [rows, metrics]
-    open_actions: int  # how many of the actions are not retired
+    parts: pd.DataFrame  # the rows' values, by part
+    current: Mapping[str, Action]  # the catalogue, without what is retired
 
     @classmethod
     def of(cls, matured: Matured, config: Config, changes: list[int]) -> Self:
@@ -45,6 +51,12 @@ class LedgerLog:
         retired = sorted(set(rows.action.unique()) - config.actions.keys())
         known = {*config.features.names, *features.columns[features[kept].notna().all()]}
         actions = {name: _with_rules_on(known, each) for name, each in config.actions.items()}
+        parts = matured.parts[kept]
+        if config.part_columns or len(parts.columns):
+            actions = {
+                name: with_past_values(each, parts[rows.action == name])
+                for name, each in actions.items()
+            }
         actions |= dict.fromkeys(retired, Action())
         # Whatever log the model began with, these decisions are a programme's own.
         names = list(config.data.metrics)
@@ -54,13 +66,20 @@ class LedgerLog:
         data = Data(
             customer="customer", outcome_window="1d", metrics={name: name for name in names}
         )
-        config, count = (
+        config, current = (
             config.model_copy(update={"data": data, "actions": actions}),
-            len(config.actions),
+            config.actions,
         )
         period = matured.period[kept] if len(matured) else np.empty(0, int)
         return cls(
-            config, rows, matured.raw(config).take(kept), weight[kept], period, metrics.T, count
+            config,
+            rows,
+            matured.raw(config).take(kept),
+            weight[kept],
+            period,
+            metrics.T,
+            parts,
+            current,
         )
 
     def decisions(self, encoder: Encoder) -> Decisions:
@@ -77,10 +96,16 @@ class LedgerLog:
         )
         which, lists = pd.factorize(rows.allowed)
         allowed = np.array([names.isin([*each, config.default_action]) for each in lists])[which]
-        is_open = np.tile(np.arange(len(names)) < self.open_actions, (len(rows), 1))
+        is_open = np.tile(np.arange(len(names)) < len(self.current), (len(rows), 1))
+        limits = [*(each[order] for each in read_limits(self.raw, config)), allowed, is_open]
+        parts, catalogue = None, Catalogue(config)
+        if catalogue.parts:
+            parts = logged_parts(rows, self.parts.iloc[order], action, catalogue)
+            limits.append(open_values(rows, catalogue, self.current))
+            limits.append(catalogue.open_actions(combined(limits, len(rows), catalogue.width)))
         return Decisions(
             values=encoder.read(self.raw)[order],
-            limits=[*(each[order] for each in read_limits(self.raw, config)), allowed, is_open],
+            limits=limits,
             action=action,
             reward=rows.reward.to_numpy(float),
             metrics=self.metrics[order],
@@ -94,10 +119,17 @@ class LedgerLog:
             source_row=order.astype(np.int32),
             who=who,
             key=mixed(time, who),
+            parts=parts,
         )
 
 
-def _with_rules_on(columns: set[str], action: Action) -> Action:
+def _with_rules_on(columns: set[str], action: _Setting) -> _Setting:
     """A rule that is newer than a decision cannot be tried on a column that it did not record."""
     rules = {column: rule for column, rule in action.eligible.items() if column in columns}
-    return action.model_copy(update={"eligible": rules})
+    changes: dict[str, object] = {"eligible": rules}
+    if isinstance(action, Action):
+        changes["parts"] = {
+            part: {value: _with_rules_on(columns, option) for value, option in options.items()}
+            for part, options in action.parts.items()
+        }
+    return action.model_copy(update=changes)

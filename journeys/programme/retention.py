@@ -31,4 +31,4 @@ def needed_from(ledger: Ledger, keep: int | None) -> int | None:
 def _rules_reach(config: Config) -> int:
     policy, schedule = config.policy, config.data.schedule
     delay = microseconds(schedule.send_within) if schedule else 0
-    return max([policy.reach + delay, *(microseconds(each.per) for each in policy.budgets)])
+    return max([config.reach + delay, *(microseconds(each.per) for each in policy.budgets)])

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from journeys.config import Timing, load_config
 from journeys.config.source import ConfigSource
 from journeys.decisions.encoder import Encoder, LazyInputs
+from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.files import Table as Source, read_raw_table
@@ -48,6 +49,8 @@ def start(path: ConfigSource, customers: Source, out: Path, seed: int, timing: T
         states = find_states(inputs, features, features, config, np.random.default_rng(seed))
     shape = len(states), len(config.actions)
     table = Table(states, np.full(shape, np.nan), np.zeros(shape), np.zeros(shape, np.int64))
+    catalogue = Catalogue(config)
+    table = table.for_actions(np.full(catalogue.width, -1), catalogue.owner[catalogue.actions :])
     model = Model(config, encoder, table, None, "", seed, {}, from_ledger=True)
     with workspace_for(out.resolve()) as workspace:
         save_model(model, workspace.draft)

@@ -16,6 +16,7 @@ from journeys.config.file import changed_config
 from journeys.config.source import ConfigSource
 from journeys.decisions.encoder import LazyInputs
 from journeys.decisions.fingerprints import TrainingIndex
+from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.verdict_text import in_words
@@ -39,6 +40,7 @@ from journeys.monitoring.status import Status, assess, find_changes, with_totals
 from journeys.pipeline.phases import reproducibly, with_learner
 from journeys.programme import growth, readiness
 from journeys.programme.champion import ChampionChallenger, with_catalogue
+from journeys.programme.ledger_parts import in_catalogue
 from journeys.programme.ledger_table import LedgerLog
 from journeys.progress import Progress, silent
 from journeys.reporting.page import render
@@ -172,12 +174,10 @@ class _Run:
 
     def sample(self, model: Model) -> Sample | None:
         """Decisions for the report to show the model on."""
-        decisions, count = self._decisions, len(model.config.actions)
+        decisions, config = self._decisions, self._ledger_log.config
         values = model.encoder.read(self._ledger_log.raw)[decisions.source_row]
-        decisions = replace(
-            decisions, values=values, limits=[each[:, :count] for each in decisions.limits]
-        )
-        decisions = decisions.take(decisions.action < count)
+        decisions = replace(decisions, values=values)
+        decisions = in_catalogue(decisions, Catalogue(config), Catalogue(model.config))
         return Sample.of(decisions, model.config, model.encoder) if len(decisions) else None
 
     def _fitted(self, rows: np.ndarray) -> tuple[Model, ReplayBuffer]:

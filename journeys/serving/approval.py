@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -18,6 +18,7 @@ import yaml
 
 from journeys.config import Config
 from journeys.config.policy import Suppression
+from journeys.config.scope import ActionRule
 from journeys.config.source import ConfigSource
 from journeys.errors import InputError, counted
 from journeys.serving.ledger import Transaction
@@ -91,6 +92,7 @@ class Proposal:
                 samples[rule.file].append(
                     {
                         "actions": rule.actions,
+                        "parts": rule.parts,
                         "size": len(entries.forms),
                         "hashes": entries.hashes[:_SAMPLE].tolist(),
                         "tail": list(map(short_hash, entries.tail)),
@@ -169,11 +171,22 @@ class Proposal:
         return self.config.actions.keys() - {self.config.default_action} or named | {""}
 
     def _covers_less(self, rules: list[Any], earlier: list[Any]) -> bool:
-        def count(some: list[Any], action: str) -> int:
-            return sum(not scope or action in scope for scope in _scopes(some))
+        now, before = ([*map(_scope, some)] for some in (rules, earlier))
+        return any(
+            sum(rule.covers(*send) for rule in now) < sum(rule.covers(*send) for rule in before)
+            for scope in before
+            for send in self._sends(scope, [*now, *before])
+        )
 
-        actions = self._actions(_scopes([*rules, *earlier]))
-        return any(count(rules, action) < count(earlier, action) for action in actions)
+    def _sends(self, scope: ActionRule, rules: list[ActionRule]) -> Iterator[tuple[str, Any]]:
+        """Each action of the catalogue that it covers, with each choice of the values it names."""
+        for action in self._actions(rule.actions for rule in rules):
+            own = self.config.actions[action].parts if action in self.config.actions else {}
+            kept = ([v for v in some if v in own.get(p, ())] for p, some in scope.parts.items())
+            if action in scope.actions or not scope.actions:
+                yield from (
+                    (action, dict(zip(scope.parts, v, strict=True))) for v in product(*kept)
+                )
 
     def _shrinkage(self, file: str, earlier: dict[str, Any]) -> str | None:
         """An entry is not lost while lasting lists close the same actions to it."""
@@ -182,9 +195,12 @@ class Proposal:
             rule: np.isin(sample, each.hashes) & (not rule.temporary)
             for rule, each in self.lists.items()
         }
-        found, scope = np.ones(len(sample), bool), earlier["actions"]
-        for action in scope or self._actions(rule.actions for rule in held):
-            if some := [held[rule] for rule in held if not rule.actions or action in rule.actions]:
+        found, scope = np.ones(len(sample), bool), _scope(earlier)
+        # Lists that name values are held to the values that they name.
+        for send in (send for by in (scope, *held) for send in self._sends(by, [scope, *held])):
+            if scope.covers(*send) and (
+                some := [held[rule] for rule in held if rule.covers(*send)]
+            ):
                 found &= np.any(some, 0)
         body, tail = np.split(found, [len(earlier["hashes"])])
         size, lost = earlier["size"], 1 - body.mean()
@@ -203,9 +219,13 @@ def _refuse(losses: Iterable[_Loss], ledger: Transaction) -> None:
             raise InputError(f"{loss.what} {loss.cure}")
 
 
-def _scopes(rules: Iterable[Mapping[str, Any]]) -> list[list[str]]:
-    """Each rule's `actions`. Its other keys may change from run to run, as a dated file does."""
-    return [rule.get("actions", []) for rule in rules]
+def _scope(rule: Mapping[str, Any]) -> ActionRule:
+    return ActionRule(actions=rule.get("actions", ()), parts=rule.get("parts", {}))
+
+
+def _scopes(rules: Iterable[Mapping[str, Any]]) -> list[Any]:
+    """What each rule covers. Its other keys may change from run to run, as a dated file does."""
+    return [_scope(rule).model_dump() for rule in rules]
 
 
 def _beginnings(text: str) -> list[int]:

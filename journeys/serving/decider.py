@@ -27,7 +27,6 @@ from journeys.serving.plan import Plan, PlanSummary, make_plan, may_replace, mom
 from journeys.serving.plan_times import refuse_stray_time
 from journeys.serving.records import Records
 from journeys.serving.reload import REMOTE_LIST_SECONDS, Watch
-from journeys.serving.rules import covered
 
 
 class Request(NamedTuple):
@@ -209,5 +208,5 @@ def read_requests(
     candidates = programme.read(raw, customers, ids)
     for row, history in histories.items():
         candidates.sent[row] = history.sends[0]
-        candidates.consented[row] &= ~(history.ended[0] & covered((), programme.config))
+        candidates.consented[row] &= ~(history.ended[0] & programme.rules.sends)
     return candidates

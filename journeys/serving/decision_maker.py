@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,14 @@ from journeys.model.folder import Model
 from journeys.model.one_step_models import Boosted
 from journeys.model.scorer import Scorer
 from journeys.serving.allocation import Drawn, allocate
-from journeys.serving.assignment import MODEL, PATHWAYS, groups_of
+from journeys.serving.assignment import MODEL, PATHWAYS, USUAL, groups_of
 from journeys.serving.budgets import Budgets
-from journeys.serving.hashing import lots_of, uniform_draws
+from journeys.serving.combinations import as_sent, draw_options, send_times, usual_options
+from journeys.serving.hashing import lots_of, second_draws, uniform_draws
 from journeys.serving.ledger import Decision, Entries, Setting, Transaction
-from journeys.serving.preference import Preference
-from journeys.serving.probabilities import UnconstrainedPolicy
+from journeys.serving.ledger.entries import DrawnParts
+from journeys.serving.preference import Preference, ranked_by
+from journeys.serving.probabilities import UnconstrainedPolicy, explored
 from journeys.serving.rules import Rules
 
 _USUAL_ID_COLUMNS = ("customer_id", "customer")
@@ -41,9 +44,9 @@ class Candidates:
     customers: np.ndarray
     features: np.ndarray  # as JSON
     values: np.ndarray  # as the encoder read them
-    q: np.ndarray
+    q: np.ndarray  # by the catalogue's columns
     penalty: np.ndarray
-    eligible: np.ndarray
+    eligible: np.ndarray  # by slots
     consented: np.ndarray  # by consent, suppression lists, and endings among the events
     sent: np.ndarray  # each one's recent sends among the events, or None
     zones: np.ndarray
@@ -78,16 +81,18 @@ class Programme:
         # For requests that bring their events, which then share one run of a query.
         listed = config.data.campaigns
         self.campaigns = [locator.table(listed.file)] if listed else []
-        self.budgets = Budgets(config)
+        self.variants = self.rules.variants
+        self.budgets = Budgets(config, self.variants)
         self.columns = policy.columns | config.state_columns
         self.setting = Setting(
             model.version,
             tuple(config.actions),
-            tuple(config.costs),
             config.default_action,
             config.model_dump_json(exclude_none=True),
         )
         self._default, self._lookup = config.default_index, Lookup(list(config.actions))
+        self._whole_actions = [as_sent(name, {}, config) for name in config.actions]
+        self._no_parts = dict.fromkeys(config.part_columns) or None
         self._numbers = config.number_columns - {*config.features.all_categories}
         # Where a model has no value for anything, all actions tie.
         is_blank = model.network is None and np.isnan(model.table.q).all()
@@ -106,7 +111,12 @@ class Programme:
         """Raises InputError for a bad row. It touches no ledger."""
         values = self.model.encoder.read(raw)
         inputs, usual = LazyInputs(self.model.encoder, values), self._usual_actions(raw)
-        estimate = self._held_back(self.model.estimator.estimate(inputs), inputs, customers, usual)
+        estimate = self.model.estimator.estimate(inputs)
+        group, held = groups_of(customers, self.config.policy), self._held_back(inputs, customers)
+        if self.variants.has_parts:
+            held |= group == USUAL  # their values are then what gives them the usual parts
+        if self.variants.has_parts or held.any():
+            estimate = self._only_usual(estimate, held, raw, usual)
         return Candidates(
             np.array(ids, object),
             np.array(customers, object),
@@ -117,8 +127,8 @@ class Programme:
             self.rules.by_eligibility(raw),
             self.rules.by_consent(raw, customers),
             raw.columns[SENDS].to_numpy() if SENDS in raw.columns else np.full(raw.rows, None),
-            self.rules.zones(raw),
-            groups_of(customers, self.config.policy),
+            self.rules.timetable.zones(raw),
+            group,
             usual,
         )
 
@@ -139,7 +149,7 @@ class Programme:
             [drawn] = allocate(
                 InMemory([self.unconstrained(some, at, left, capped)]), self.budgets, left
             )
-            entries = self.entries(some, at, drawn)
+            entries = self.entries(some, at, drawn, capped)
             ledger.add(entries)
             made.update(zip(entries.ids, entries.decisions, strict=True))
         known = self.repeatable(candidates, known, at, ledger)
@@ -157,14 +167,15 @@ class Programme:
         allowed = candidates.consented & self.rules.by_leaving(
             candidates.customers.tolist(), at, ledger, before=at
         )
-        positions, known = self.rules.positions, dict(known)
-        for row in np.flatnonzero(~allowed.all(1)):
-            if earlier := known.get(candidates.ids[row]):
-                position = positions.get(earlier.action)  # a retired action is closed too
-                if position is None or not allowed[row, position]:
-                    known[earlier.decision_id] = earlier._replace(
-                        action=self.config.default_action, propensity=1.0
-                    )
+        known = dict(known)
+        if blanks := self._no_parts:
+            known = {k: d._replace(parts=blanks | dict(d.parts or {})) for k, d in known.items()}
+        rows = [row for row in np.flatnonzero(~allowed.all(1)) if candidates.ids[row] in known]
+        earlier = [known[each] for each in candidates.ids[rows]]
+        sends = ((each.action, each.parts or {}) for each in earlier)
+        for each in compress(earlier, ~self.rules.allow(allowed[rows], sends)):
+            default = self.config.default_action
+            known[each.decision_id] = Decision(each.decision_id, default, 1.0, each.pathway, blanks)
         return known
 
     def _waves(
@@ -185,36 +196,78 @@ class Programme:
         self, some: Candidates, at: int, left: np.ndarray, capped: np.ndarray
     ) -> UnconstrainedPolicy:
         """`capped` is what caps and cool-downs allow, and `left` is what the budgets have."""
-        allowed = some.eligible & some.consented & capped & self.budgets.affordable(left)
-        allowed &= self.rules.by_time(some.zones, at)
-        estimate, explore = Estimate(some.q, some.penalty), self.config.policy.explore
-        preference = Preference.of(explore, estimate, allowed, self._default)
+        allowed, variants = self._slots(some, at, capped), self.variants
+        estimate, usual, within = Estimate(some.q, some.penalty), some.usual, None
+        allowed[:, : variants.count] &= self.budgets.affordable(left)
+        if variants.has_parts:
+            estimate = variants.valued(estimate, self._best(some, allowed))
+            within = variants.evenly(variants.sizes(allowed))
+            allowed = within > 0
+            is_valued = allowed & ~np.isnan(estimate.q)
+            usual = np.where(is_valued.any(1), is_valued.argmax(1), variants.default)
+        preference = Preference.of(self.config.policy.explore, estimate, allowed, variants.default)
         uniform = uniform_draws(some.ids.tolist())
         return UnconstrainedPolicy(
-            some.group, allowed, some.usual, preference, uniform, self._epsilon, self._default
+            some.group, allowed, usual, preference, uniform, self._epsilon, variants.default, within
         )
 
-    def entries(self, some: Candidates, at: int, drawn: Drawn) -> Entries:
-        ids, customers, features = (
-            some.ids.tolist(),
-            some.customers.tolist(),
-            some.features.tolist(),
+    def entries(self, some: Candidates, at: int, drawn: Drawn, capped: np.ndarray) -> Entries:
+        ids, customers = some.ids.tolist(), some.customers.tolist()
+        columns = ids, customers, some.features.tolist(), PATHWAYS[some.group].tolist()
+        allowed, probabilities, variant = drawn
+        if not (variants := self.variants).has_parts:
+            chosen = allowed, probabilities, self._whole_actions, variant
+            return Entries(self.setting, at, *columns, *chosen)
+        slots, own = self._slots(some, at, capped), (np.arange(len(ids)), variant)
+        within = variants.evenly(variants.sizes(slots) * allowed)
+        shares = probabilities[own], explored(some.group, self._epsilon, within)[own]
+        options, propensity = draw_options(
+            variants, variant, slots, self._best(some, slots), shares, second_draws(ids)
         )
-        pathways = PATHWAYS[some.group].tolist()
-        return Entries(self.setting, at, ids, customers, features, pathways, *drawn)
+        kind, kinds = _distinct(np.column_stack([variants.action[variant], options]))
+        named = [(self.setting.actions[action], variants.named(rest)) for action, *rest in kinds]
+        clocks = [parts.get(variants.send_times[action] or "") for action, parts in named]
+        send_at: list[int | None] = [None] * len(ids)
+        if any(clocks):
+            send_at = send_times([clocks[each] for each in kind], some.zones[:, -1].tolist(), at)
+        values = [{**(self._no_parts or {}), **parts} for _, parts in named]
+        return Entries(
+            self.setting,
+            at,
+            *columns,
+            variants.by_action(allowed) > 0,
+            variants.by_action(probabilities).round(12),
+            [as_sent(*each, self.config) for each in named],
+            kind,
+            DrawnParts(values, propensity, send_at, variants.open_options(slots, allowed)),
+        )
 
-    def _held_back(
-        self, estimate: Estimate, inputs: LazyInputs, customers: Sequence[str], usual: np.ndarray
-    ) -> Estimate:
+    def _slots(self, some: Candidates, at: int, capped: np.ndarray) -> np.ndarray:
+        """What all the rules but budgets allow."""
+        timely = self.rules.timetable.allowed(some.zones, at)
+        return np.asarray(some.eligible & some.consented & capped & timely)
+
+    def _best(self, some: Candidates, slots: np.ndarray) -> np.ndarray:
+        scores = ranked_by(self.config.policy.explore, Estimate(some.q, some.penalty))
+        return self.variants.best(scores, slots)
+
+    def _held_back(self, inputs: LazyInputs, customers: Sequence[str]) -> np.ndarray:
         """In a thin or unstable state, those who joined as the pilot grew keep the usual action."""
         model, policy = self.model, self.config.policy
         if not model.held_states or policy.pilot <= model.held_beyond:
-            return estimate
+            return np.zeros(len(customers), bool)
         held = np.isin(model.table.states.of(inputs), model.held_states)
-        held &= lots_of(customers, policy.salt)[:, MODEL] >= model.held_beyond
-        only_usual = np.where(usual[:, None] == np.arange(estimate.q.shape[1]), 0.0, np.nan)
-        q = np.where(held[:, None], only_usual, estimate.q)
-        return Estimate(q, np.where(held[:, None], 0, estimate.penalty))
+        return held & (lots_of(customers, policy.salt)[:, MODEL] >= model.held_beyond)
+
+    def _only_usual(
+        self, estimate: Estimate, rows: np.ndarray, raw: RawTable, usual: np.ndarray
+    ) -> Estimate:
+        """In those rows, nothing but the usual action and its parts has a value."""
+        catalogue = self.variants.catalogue
+        options = usual_options(raw, self.config, catalogue, usual)
+        only_usual = np.where(catalogue.marked(usual, options), 0.0, np.nan)
+        q = np.where(rows[:, None], only_usual, estimate.q)
+        return Estimate(q, np.where(rows[:, None], 0, estimate.penalty))
 
     def _usual_actions(self, raw: RawTable) -> np.ndarray:
         source = self.config.policy.usual_action
@@ -239,6 +292,13 @@ class Programme:
             for row in zip(*cells, strict=True) if cells else [()] * len(values[rows]):
                 record = dict(zip(self.columns, row, strict=True))
                 yield to_json(record, inf_nan_mode="null", fallback=_plain).decode()
+
+
+def _distinct(rows: np.ndarray) -> tuple[np.ndarray, list[tuple[int, ...]]]:
+    """Each row's place among the distinct ones, and those."""
+    places: dict[tuple[int, ...], int] = {}
+    found = [places.setdefault(row, len(places)) for row in zip(*rows.T.tolist(), strict=True)]
+    return np.array(found, int), list(places)
 
 
 def _as_list(column: pd.Series | np.ndarray | list[object], rows: slice) -> list[object]:

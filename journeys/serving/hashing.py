@@ -70,6 +70,11 @@ def uniform_draws(decision_ids: Sequence[str]) -> np.ndarray:
     return _uniform(bytes.fromhex("".join([each[3:19] for each in decision_ids])))
 
 
+def second_draws(decision_ids: Sequence[str]) -> np.ndarray:
+    """Another, from the rest of each id, for the values of an action's parts."""
+    return _uniform(bytes.fromhex("".join([each[19:] + "000" for each in decision_ids])))
+
+
 def lots_of(customers: Sequence[str], salt: str) -> np.ndarray:
     """Four independent numbers in [0, 1) for each customer. [customers, 4]"""
     digests = (blake2b(f"{salt}\0{each}".encode(), digest_size=32).digest() for each in customers)

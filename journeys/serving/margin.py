@@ -17,8 +17,14 @@ def marginal_gain(
     budgets, calibration = programme.budgets, programme.model.calibration
     if not calibration or prices[budget] <= budgets.rules[budget].min_gain:
         return None
-    gains = forecast_gains(Estimate(some.q, some.penalty), programme.config.default_index)
+    variants, estimate = programme.variants, Estimate(some.q, some.penalty)
+    if variants.count > variants.catalogue.actions:
+        return None  # gains were measured for whole actions, and not between their variants
     allowed = some.eligible & some.consented
+    if variants.has_parts:
+        estimate = variants.valued(estimate, variants.best(some.q - some.penalty, allowed))
+        allowed = variants.sizes(allowed) > 0
+    gains = forecast_gains(estimate, variants.default)
     charged = np.where(allowed & np.isfinite(gains), gains - budgets.uses @ prices, -np.inf)
     best, uses = charged.argmax(1), budgets.uses[:, budget]
     rivals = np.where(uses != uses[best, None], charged, -np.inf)

@@ -31,7 +31,7 @@ def history_of(
         names = ", ".join(source.file for source in sources)
         raise InputError(f"give a list of events for each of the model's files, in order: {names}.")
     tables = [_as_table(customer, *each, config) for each in zip(files, sources, strict=True)]
-    return history_as_of(config, customer, [*tables, *campaigns], at, config.policy.reach)
+    return history_as_of(config, customer, [*tables, *campaigns], at, config.reach)
 
 
 def _as_table(customer: str, records: Records, source: EventSource, config: Config) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Decisions for a whole table of customers at one time."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pydantic_core import from_json, to_json
 
 from journeys.cluster import here
 from journeys.config import Config, Reading
@@ -35,11 +36,12 @@ from journeys.serving.ledger import Ledger
 from journeys.serving.margin import marginal_gain
 from journeys.serving.shard_commits import ShardCommits
 from journeys.serving.shards import PlanBatch, make_shards
+from journeys.serving.timetable import customers_zone
 
+ADDED = ["action", "propensity", "pathway", "decision_id"]
 _MADE = pa.schema(
-    {"action": "str", "propensity": "float64", "pathway": "str", "decision_id": "str"}
+    (name, "float64" if name == "propensity" else "str") for name in (*ADDED, "parts", "send_at")
 )
-ADDED = _MADE.names
 
 
 class Spending(NamedTuple):
@@ -54,7 +56,7 @@ class Spending(NamedTuple):
 class Plan(NamedTuple):
     decisions: (
         pd.DataFrame
-    )  # the customer column, those kept, action, propensity, pathway and decision_id
+    )  # the customer column, those kept, action, any parts, and the rest of ADDED
     budgets: list[Spending]
     notes: list[str]
     verdict: str  # the model's, in words
@@ -71,7 +73,7 @@ class PlanSummary(NamedTuple):
 
 def may_replace(header: list[str]) -> bool:
     """An earlier plan; or scores, which are soon made again. Scores never replace a plan."""
-    return ends_with(*ADDED)(header) or is_scores(header)
+    return ("action" in header and ends_with(*ADDED[1:])(header)) or is_scores(header)
 
 
 def moment_for(config: Config, at: Moment) -> int:
@@ -101,10 +103,13 @@ def make_plan(
     scratch.check_shared()
     stream, kept = _stream(programme, table, events, as_of, reading, keep)
     column, notes = required_id_column(stream.examples, scorer.ids), list[str]()
-    if column in ADDED:
+    part_names = dict.fromkeys(config.part_columns, "")
+    is_timed = programme.rules.timetable.has_send_times
+    added = [*ADDED, *part_names, *["send_at"] * is_timed]
+    if column in added:
         source = stream.examples.source
         raise InputError(f"{source}: a plan has its own {quoted(column)}. Rename the ids.")
-    for name in kept.keys() & ADDED:
+    for name in kept.keys() & added:
         raise InputError(f"--keep: a plan has its own {quoted(name)}. Rename that column.")
     carried = {column: column} | {title: name for title, name in kept.items() if name != column}
 
@@ -131,8 +136,16 @@ def make_plan(
                 marginal_gain(programme, shard.candidates, commits.prices, each)
                 for each in range(len(gains))
             ]
-        ids, action, propensity, pathway = np.array(decisions, object).reshape(-1, 4).T
-        made = pa.record_batch([action, propensity, pathway, ids], _MADE)
+        ids, action, propensity, pathway, parts, send_at = [*zip(*decisions, strict=True)] or [
+            ()
+        ] * 6
+        # A repeated decision may have parts that the catalogue has since lost.
+        distinct = {id(each): each for each in parts if each} if any(parts) else {}
+        part_names |= {name: "" for each in distinct.values() for name in each}
+        texts = {key: to_json(each).decode() for key, each in distinct.items()}
+        values = [texts.get(id(each)) for each in parts] if texts else parts
+        is_timed = is_timed or any(send_at)
+        made = pa.record_batch([action, propensity, pathway, ids, values, send_at], _MADE)
         spill_files.append(spill_in_order(folder, made, shard.row, sum(stream.sizes)))
         actions.update(action)
         pathways.update(pathway)
@@ -140,7 +153,10 @@ def make_plan(
 
     def tables() -> Iterator[pd.DataFrame]:
         for number, made in enumerate(in_order(spill_files, here, stream.sizes)):
-            yield pd.DataFrame(load(folder / f"carried-{number}") | dict(made.to_pandas().items()))
+            own = dict(made.to_pandas().items())
+            columns = {"action": own["action"]} | _by_part(own["parts"], part_names)
+            columns |= {name: own[name] for name in (*["send_at"] * is_timed, *ADDED[1:])}
+            yield pd.DataFrame(load(folder / f"carried-{number}") | columns)
 
     amounts = np.array(
         [budgets.limits, commits.taken, commits.left, commits.prices], float
@@ -152,6 +168,12 @@ def make_plan(
     model = programme.model
     horizon = int(model.calibration.horizon[0]) if model.calibration else 1
     return tables(), PlanSummary(actions, pathways, spending, notes, _verdict_of(model), horizon)
+
+
+def _by_part(texts: pd.Series, names: Iterable[str]) -> dict[str, pd.Series]:
+    codes, distinct = pd.factorize(texts)
+    values: list[dict[str, str]] = [*map(from_json, distinct), {}]
+    return {name: pd.array([each.get(name) for each in values], "str")[codes] for name in names}
 
 
 def _verdict_of(model: Model) -> str:
@@ -170,10 +192,10 @@ def _notes_on(commits: ShardCommits, config: Config) -> Iterator[str]:
         )
     if commits.withdrawn:
         yield f"Of those, {commits.withdrawn:,} now have the default action, for an opt-out since."
-    if commits.is_first and (
-        config.policy.caps or config.policy.cooldowns or config.policy.budgets
-    ):
+    if commits.is_first and (config.reach or config.policy.budgets):
         yield "The ledger had no decision, so caps, cool-downs and budgets start from nothing."
+    if any(each.send_time for each in config.actions.values()) and not customers_zone(config):
+        yield "Send times are in UTC. For another zone, or each customer's, set `policy.time_zone`."
     for rule, count in zip(config.policy.suppress, commits.listed, strict=True):
         if not count:
             yield f"None of these customers is in {rule.file}. If some should be, check its ids."
@@ -198,4 +220,5 @@ def _stream(
     read = {title_forms(name)[-1]: name for name in spec.names}
     kept = {t: t if t in spec.names else read.get(title_forms(t)[-1], t) for t in keep}
     asked = {name: "--keep" for name in kept.values() if name not in derived}
-    return Stream(table, replace(spec, required={**asked, **spec.required}), reading, config), kept
+    spec = replace(spec, required={**asked, **spec.required})
+    return Stream(table, spec, reading, config, width=programme.variants.width), kept

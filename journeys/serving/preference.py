@@ -13,6 +13,12 @@ from journeys.model.estimate import Estimate
 UCB_BONUS = 1.0  # times the penalty
 
 
+def ranked_by(explore: Explore, estimate: Estimate) -> np.ndarray:
+    """The values, with as much caution or hope as the method has."""
+    lean = {"ucb": explore.bonus or UCB_BONUS, "thompson": 0.0}.get(explore.method, -1.0)
+    return estimate.q + lean * estimate.penalty
+
+
 @dataclass(frozen=True)
 class Preference:
     explore: Explore
@@ -21,8 +27,7 @@ class Preference:
 
     @classmethod
     def of(cls, explore: Explore, estimate: Estimate, allowed: np.ndarray, default: int) -> Self:
-        lean = {"ucb": explore.bonus or UCB_BONUS, "thompson": 0.0}.get(explore.method, -1.0)
-        values = estimate.q + lean * estimate.penalty
+        values = ranked_by(explore, estimate)
         scores = np.where(allowed & np.isfinite(values), values, -np.inf)
         penalty = np.where(np.isfinite(scores), estimate.penalty, 0)
         unvalued = np.flatnonzero(np.isinf(scores[:, default]))

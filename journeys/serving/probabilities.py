@@ -15,6 +15,12 @@ from journeys.serving.preference import Preference
 from journeys.serving.prices import Demand, find_prices
 
 
+def explored(group: np.ndarray, epsilon: float, weights: np.ndarray) -> np.ndarray:
+    """Exploration's probabilities, in proportion to the weights. [customers, actions]"""
+    share = (group == RANDOM) + epsilon * (group == MODEL)
+    return weights * (share / weights.sum(1))[:, None]
+
+
 @dataclass(frozen=True)
 class UnconstrainedPolicy:
     """What each customer would get with no budget."""
@@ -26,10 +32,11 @@ class UnconstrainedPolicy:
     uniform: np.ndarray
     epsilon: float
     default: int
+    within: np.ndarray | None = None  # where actions have parts: a variant's share of its action
 
     def explored(self) -> np.ndarray:
-        share = (self.group == RANDOM) + self.epsilon * (self.group == MODEL)
-        return self.allowed * (share / self.allowed.sum(1))[:, None]
+        weights = self.allowed if self.within is None else self.within
+        return explored(self.group, self.epsilon, weights)
 
     def as_usual(self) -> np.ndarray:
         probabilities, rows = np.zeros(self.allowed.shape), np.flatnonzero(self.group == USUAL)

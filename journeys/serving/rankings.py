@@ -57,7 +57,7 @@ class RankerProgramme:
         """`config` is the ranker's, perhaps with another policy."""
         self.model, self.config = model, config
         self.columns = config.policy.columns | dict(spec_for_ranking(config, False).required)
-        self.setting = Setting(model.version, (), (), "", config.model_dump_json(exclude_none=True))
+        self.setting = Setting(model.version, (), "", config.model_dump_json(exclude_none=True))
         for name in config.policy.named_actions:
             if name != text_form(name):
                 raise InputError(
@@ -88,7 +88,14 @@ class RankerProgramme:
             texts = raw.coded(name)
             columns[name] = np.array(texts.categories, object)[texts.codes]
         return Choices(
-            customers, rows, offers, columns, action, eligible, consented, self.rules.zones(raw)
+            customers,
+            rows,
+            offers,
+            columns,
+            action,
+            eligible,
+            consented,
+            self.rules.timetable.zones(raw),
         )
 
     def rank(
@@ -102,7 +109,7 @@ class RankerProgramme:
         allowed = (
             choices.eligible
             & choices.consented
-            & self.rules.by_time(choices.zones, at)[np.arange(len(action)), action]
+            & self.rules.timetable.allowed(choices.zones, at)[np.arange(len(action)), action]
         )
         uncapped = self.rules.by_history(customers, at, ledger)
         groups = groups_of(customers, self.config.policy)

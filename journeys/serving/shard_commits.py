@@ -52,7 +52,7 @@ class ShardCommits:
         later, needed, disturbed = np.sum(shares, 0), self._allocation.ceiling, False
         for path, drawn, share in zip(self._shards.paths, self._allocation, shares, strict=True):
             shard, (known, capped) = load(path), load(path.with_suffix(".past"))
-            entries = programme.entries(_undecided(shard.candidates, known), moment, drawn)
+            entries = programme.entries(_undecided(shard.candidates, known), moment, drawn, capped)
             made, later = entries.decisions, later - share
             with self._ledger.writing() as transaction:
                 left = budgets.left(transaction, moment)
@@ -77,8 +77,9 @@ class ShardCommits:
         """What `written` would give, if nobody else wrote meanwhile. It adds nothing."""
         programme, moment = self._programme, self._moment
         for path, drawn in zip(self._shards.paths, self._allocation, strict=True):
-            shard, (known, _) = load(path), load(path.with_suffix(".past"))
-            made = programme.entries(_undecided(shard.candidates, known), moment, drawn).decisions
+            shard, (known, capped) = load(path), load(path.with_suffix(".past"))
+            some = _undecided(shard.candidates, known)
+            made = programme.entries(some, moment, drawn, capped).decisions
             with self._ledger.writing() as transaction:
                 repeated = programme.repeatable(shard.candidates, known, moment, transaction)
             share = self._budgets.cost_of(drawn.action)
@@ -112,10 +113,11 @@ class ShardCommits:
         self.listed += np.array(
             [rules.lists[rule].has(candidates.customers).sum() for rule in policy.suppress], int
         )
+        running = "a running offer, " * bool(self._programme.config.blocked)
         for kind, allowed in (
             ("eligibility, consent or suppression", some.eligible & some.consented),
-            ("dates or quiet hours", rules.by_time(some.zones, self._moment)),
-            ("caps, cool-downs, an ending or an erasure", capped),
+            ("dates or quiet hours", rules.timetable.allowed(some.zones, self._moment)),
+            (f"caps, cool-downs, {running}an ending or an erasure", capped),
         ):
             self.closed[kind] += int((~allowed.all(1)).sum())
         unconstrained = self._programme.unconstrained(some, self._moment, self.left, capped)

@@ -49,7 +49,7 @@ def make_shards(
     Any bad row is refused here, before the ledger is touched.
     """
     folder, workers = scratch
-    size = min(SHARD_ROWS, rows_at_once(programme.config) // 4)
+    size = min(SHARD_ROWS, rows_at_once(programme.config, programme.variants.width) // 4)
     count = min(max(-(-sum(stream.sizes) // size), 1), BUCKETS)
     partitioned, unseen = [], Counter[str]()
     read = partial(_read, programme, column, moment, folder, count)
@@ -82,7 +82,7 @@ def _read(
     candidates = programme.read(raw, customers, ids)
     candidates.consented[ended] = False
     for allowed in (candidates.eligible, candidates.consented):
-        allowed[:, programme.config.default_index] = True
+        allowed[:, programme.variants.default] = True
     columns = [start + np.arange(raw.rows), *vars(candidates).values()]
     shard = buckets_of(customers) * shards // BUCKETS
     path = write_partitions(

@@ -3,7 +3,7 @@ import pytest
 
 from journeys import InputError
 from journeys.serving.decider import Request
-from journeys.serving.rules import _fullest_window
+from journeys.serving.frequency import _fullest_window
 from tests.live import ACTIONS, day, people, write_model
 
 KEEN = {"segment": "keen"}

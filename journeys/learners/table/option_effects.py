@@ -23,12 +23,17 @@ def fit_option_effects(
         count, weight = len(part.values), weights[rows]
         value, costs = option[rows] - part.columns.start, catalogue.costs[part.columns]
         costs = costs - np.average(costs[value], weights=weight)  # known, and so never shrunk
-        earned = errors[rows] + costs[value]
+        # The action's value is that of the log's own mix of options. What the weighted mix adds to
+        # it would show in every part, and must count once.
+        mean = np.average(errors[rows], weights=weight)
+        shift = mean + _shrunk_means(state[rows], errors[rows] - mean, weight, states)[0]
+        earned = errors[rows] - shift[state[rows]] + costs[value]
         overall, variance = _shrunk_means(value, earned, weight, count)
         cell = state[rows] * count + value
         own, more = _shrunk_means(cell, earned - overall[value], weight, states * count)
         tries = np.bincount(value, minlength=count)
         mine = np.where(tries > 0, overall - costs + own.reshape(states, count), np.nan)
+        mine += shift[:, None] / np.count_nonzero(catalogue.part_owner == part.action)
         thin, tried = (np.tile(each, (states, 1)) for each in (tries, tries > 0))
         thin = is_thin(thin, len(rows), count) & tried
         stderr = np.sqrt(variance + more.reshape(states, count))

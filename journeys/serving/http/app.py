@@ -81,7 +81,7 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
         asked = live.Request(body.customer, body.features, _key(request), body.events)
         decision = await decisions.submit(asked)
         metrics.seconds.observe(time.perf_counter() - started)
-        return _json(decision._asdict())
+        return _json(decision.flat())
 
     @post("/decisions/batch", bodies.BatchRequest, bodies.BatchAnswer)
     async def decide_batch(request: Request) -> Response:
@@ -92,7 +92,7 @@ def make_app(decider: live.Decider | Rankings, token: str | None = None) -> ASGI
             live.Request(each.customer, each.features, key, each.events) for each in body.decisions
         ]
         made = await batches.submit(requests)
-        return _json({"decisions": [decision._asdict() for decision in made]})
+        return _json({"decisions": [decision.flat() for decision in made]})
 
     @post("/rankings", bodies.RankingRequest, bodies.RankingAnswer)
     async def rank(request: Request) -> Response:

@@ -106,6 +106,10 @@ class TrackBatchRequest(TrackRequest):
 
 
 class DecisionAnswer(BaseModel):
+    """Where actions have parts, it also has each part under its own name, and `send_at`."""
+
+    model_config = ConfigDict(extra="allow")
+
     decision_id: str
     action: str
     propensity: float

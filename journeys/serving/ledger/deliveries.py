@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from journeys.serving.ledger.database import Database, among
-from journeys.serving.ledger.send_counts import count_sends
+from journeys.serving.ledger.entries import Sent
+from journeys.serving.ledger.send_counts import SENT, count_sends
 
 UNKNOWN, ACCEPTED, WITHHELD = "unknown", "accepted", "withheld"  # a decision's `handover`
 COUNTS = "COALESCE(delivered, 1) = 1"  # in SQL: it counts against caps and budgets
@@ -40,18 +41,18 @@ def update_deliveries(database: Database, decision_ids: Iterable[str]) -> None:
     )
     reported = {(id_, position): value for id_, position, value in among(database, query, ids)}
     query = (
-        "SELECT decision_id, position, time, action, cost, handover, delivered FROM "
+        f"SELECT decision_id, position, time, handover, delivered, {SENT} FROM "
         "journeys_decisions JOIN journeys_settings USING (setting_id) "
         "WHERE decision_id {among} AND action <> default_action"
     )
     changed = defaultdict[tuple[int | None, int], list[str]](list)
-    sent = defaultdict[int, Counter[tuple[str, float]]](Counter)
-    for id_, position, time, action, cost, handover, before in among(database, query, ids):
+    sent = defaultdict[int, Counter[Sent]](Counter)
+    for id_, position, time, handover, before, *send in among(database, query, ids):
         delivered = reported.get((id_, position), 0 if handover == WITHHELD else None)
         if delivered != before:
             changed[delivered, position].append(id_)
         if not position:
-            sent[time][action, cost] += (before == 0) - (delivered == 0)
+            sent[time][Sent(*send)] += (before == 0) - (delivered == 0)
     query = (
         "WITH named AS (SELECT serial FROM journeys_decisions WHERE decision_id {among}) "
         "UPDATE journeys_decisions SET delivered = CAST(? AS INTEGER) "
@@ -60,4 +61,4 @@ def update_deliveries(database: Database, decision_ids: Iterable[str]) -> None:
     for values, some in changed.items():
         among(database, query, some, *values)
     for time, counts in sent.items():
-        count_sends(database, [(*key, count) for key, count in counts.items() if count], time)
+        count_sends(database, counts, time)

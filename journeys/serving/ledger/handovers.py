@@ -7,6 +7,8 @@ if the run is killed. It lies in the decision's own row, and is erased with it.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pydantic_core import from_json
+
 from journeys.serving.ledger.database import Database, among
 from journeys.serving.ledger.deliveries import WITHHELD, update_deliveries
 
@@ -27,6 +29,13 @@ class Logged(NamedTuple):
     handover_time: int | None  # while it is unknown: when its request times out
     destination: str | None  # a keyed hash, since a URL may hold a secret
     delivered: int | None
+    parts: str | None
+    send_at: int | None
+
+    @property
+    def values(self) -> dict[str, str]:
+        """Of its parts."""
+        return from_json(self.parts) if self.parts else {}
 
 
 class Handovers:

@@ -7,15 +7,17 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 from pydantic_core import from_json
 
 from journeys.config import Config, validated
+from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError, quoted
 from journeys.io.ids import refuse_respelt
 from journeys.io.moments import as_text, moment_of
@@ -40,6 +42,7 @@ _DECISIONS = {
     **{"action": "str", "cost": "float64", "propensity": "float64", "pathway": "str"},
     **{"chances": "object", "features": "object", "model_version": "str", "setting_id": "str"},
     **{"handover": "str", "delivered": "boolean", "actions": "object"},
+    **{"parts": "object", "send_at": "Int64", "open_values": "object", "redemption": "float64"},
 }
 _OUTCOMES = {
     **{"outcome_id": "str", "decision_id": "str", "position": "Int64", "customer": "str"},
@@ -230,6 +233,8 @@ class Ledger:
         """Yields the decisions, oldest first, in one or more frames.
 
         `features` holds dicts, `allowed` tuples of names, and `chances` dicts by allowed action.
+        Where actions have parts, `parts` holds dicts, and `allowed_values` tuples of (action, part,
+        value).
 
         Args:
             since: The first time to include.
@@ -251,11 +256,31 @@ class Ledger:
                 {a: p for a, p in zip(names[text], row, strict=False) if p is not None}
                 for text, row in zip(catalogues, _parsed(frame.chances.fillna("[]")), strict=True)
             ]
+            allowed_values = self._allowed_values(frame.setting_id, frame.pop("open_values"))
             yield frame.assign(
+                parts=_parsed(frame.parts.fillna("null")),
+                allowed_values=allowed_values,
                 chances=pd.Series(chances, dtype=object),
                 allowed=pd.Series(map(tuple, chances), dtype=object),
                 features=_parsed(frame.features),
             )
+
+    def _allowed_values(self, settings: pd.Series, bits: pd.Series) -> pd.Series:
+        """Equal rows share one tuple."""
+        if bits.isna().all():
+            return bits
+        keys = {
+            setting: Catalogue(config).keys[len(config.actions) :]
+            for setting, config in self.configs().items()
+            if config.part_columns
+        }
+        pairs = list(zip(settings, bits.fillna(""), strict=True))
+        found = {
+            (setting, text): tuple(compress(keys[setting], _bits(text)))
+            for setting, text in set(pairs)
+            if text
+        }
+        return pd.Series(map(found.get, pairs), dtype=object)
 
     def outcomes(self, chunk: int = _CHUNK) -> Iterator[pd.DataFrame]:
         """Yields the outcomes in order of arrival. `time` is NaT where none was given.
@@ -305,7 +330,7 @@ class Ledger:
         rows = next(chunks, [])
         while True:
             frame = pd.DataFrame(rows, columns=list(types), dtype=object).astype(types)
-            for name in types.keys() & {"time", "received"}:
+            for name in types.keys() & {"time", "received", "send_at"}:
                 moments = frame[name].to_numpy("int64", na_value=-(2**63)).view("datetime64[us]")
                 frame[name] = pd.Series(moments).dt.tz_localize("UTC")
             yield frame
@@ -345,6 +370,10 @@ def _connect(location: Location, create: bool, patience: float) -> Database:
 
 def _absent(name: str) -> InputError:
     return InputError(f"There is no ledger at {name}. Give the one that `plan` or `serve` wrote.")
+
+
+def _bits(text: str) -> np.ndarray:
+    return np.unpackbits(np.frombuffer(bytes.fromhex(text), np.uint8))
 
 
 def _parsed(texts: pd.Series) -> pd.Series:

@@ -106,6 +106,14 @@ STEPS: tuple[tuple[str | Callable[[Database], None], ...], ...] = (
         "WHERE delivered IS NOT NULL",
         # What the outcome adds to each metric, as a JSON object; null if nothing.
         "ALTER TABLE journeys_outcomes ADD COLUMN metrics TEXT",
+        # The values of the action's parts, as a JSON object. `propensity` is then that of the
+        # whole combination, and `chances` still has the actions' own. `open_values` has a bit for
+        # each value in the setting's catalogue, in hex, which is set if it was allowed.
+        "ALTER TABLE journeys_decisions ADD COLUMN parts TEXT",
+        "ALTER TABLE journeys_decisions ADD COLUMN open_values TEXT",
+        "ALTER TABLE journeys_decisions ADD COLUMN send_at BIGINT",
+        # What budgets counted for its redemption. It is no part of `cost`.
+        "ALTER TABLE journeys_decisions ADD COLUMN redemption DOUBLE PRECISION",
     ),
 )
 

@@ -9,8 +9,9 @@ from journeys.io.moments import now
 from journeys.serving.hashing import planned_id
 from journeys.serving.ledger.database import Database, among, pages
 from journeys.serving.ledger.deliveries import COUNTS, WITHHELD
+from journeys.serving.ledger.entries import Sent
 from journeys.serving.ledger.handovers import Handovers
-from journeys.serving.ledger.send_counts import count_sends
+from journeys.serving.ledger.send_counts import SENT, count_sends
 
 _MAY_HAVE_GONE = "(delivered = 1 OR (delivered IS NULL AND handover IS NOT NULL))"
 
@@ -56,7 +57,7 @@ class Plans:
 
     def cancel(self, time: int) -> Cancelled:
         """Single decisions that were made at the same instant stay."""
-        database, sent, settings = self._database, Counter[tuple[str, float]](), set[str]()
+        database, sent, settings = self._database, Counter[Sent](), set[str]()
         decisions, outcomes = 0, 0
         if gone := sum(map(len, self._sends(time, _MAY_HAVE_GONE))):
             raise InputError(
@@ -65,20 +66,20 @@ class Plans:
                 "each with `delivered: false`, and cancel again."
             )
         query = (
-            "SELECT serial, decision_id, customer, position, action, cost, setting_id, "
-            f"position = 0 AND action <> default_action AND {COUNTS} "
+            "SELECT serial, decision_id, customer, position, setting_id, "
+            f"position = 0 AND action <> default_action AND {COUNTS}, {SENT} "
             "FROM journeys_decisions JOIN journeys_settings USING (setting_id) "
             "WHERE time = ? AND serial > ? ORDER BY serial {limit}"
         )
         for rows in pages(database, query, 0, time):
             ids = set()
-            for _, id_, customer, position, action, cost, setting, counts in rows:
+            for _, id_, customer, position, setting, counts, *send in rows:
                 if id_ == planned_id(customer, time, is_ranking=position > 0):
                     ids.add(id_)
                     settings.add(setting)
-                    sent[action, cost] -= counts
+                    sent[Sent(*send)] -= counts
             decisions, outcomes = decisions + len(ids), outcomes + self._delete([*ids], time)
-        count_sends(database, [(*key, count) for key, count in sent.items() if count], time)
+        count_sends(database, sent, time)
         database.run("DELETE FROM journeys_plans WHERE time = ?", [time])
         among(
             database,

@@ -1,17 +1,18 @@
 """What a writer may read and add while it holds the ledger."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import partial
 from itertools import compress, repeat
 from operator import itemgetter, not_
 from typing import Any
 
 import numpy as np
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from journeys.config import DAY
 from journeys.errors import InputError
+from journeys.io.moments import as_text
 from journeys.serving.hashing import customer_key
 from journeys.serving.ledger.database import Database, Row, among
 from journeys.serving.ledger.deliveries import COUNTS
@@ -21,7 +22,7 @@ from journeys.serving.ledger.handovers import Handovers
 from journeys.serving.ledger.outcomes import Receipt, add_outcomes
 from journeys.serving.ledger.plans import Plans
 from journeys.serving.ledger.pruning import pruned_before
-from journeys.serving.ledger.send_counts import Sends, count_sends, sends_around
+from journeys.serving.ledger.send_counts import Sends, count_sends, sends_around, sent_actions
 from journeys.serving.ledger.spellings import other_spellings, spellings
 
 _ROWS_AT_ONCE = 50_000
@@ -73,10 +74,13 @@ class Transaction:
     def find(self, ids: Sequence[str]) -> dict[str, Decision]:
         """Those of the decisions that have been made."""
         query = (
-            "SELECT decision_id, action, propensity, pathway FROM journeys_decisions "
-            "WHERE decision_id {among} AND position = 0"
+            "SELECT decision_id, action, propensity, pathway, parts, send_at "
+            "FROM journeys_decisions WHERE decision_id {among} AND position = 0"
         )
-        return {row[0]: Decision(*row) for row in self._among(query, ids)}
+        return {
+            row[0]: _with_parts(*row) if row[4] else Decision(*row)
+            for row in self._among(query, ids)
+        }
 
     def find_rankings(self, ids: Sequence[str]) -> dict[str, list[Placing]]:
         query = (
@@ -137,12 +141,13 @@ class Transaction:
     def contacts(
         self, customers: Sequence[str], actions: Sequence[str], after: int, before: int
     ) -> list[Row]:
-        """(customer, time, action, whether it counts) for each decision for one of the actions.
+        """(customer, time, action, parts, whether it counts) for each decision for those actions.
 
         A send that was not delivered does not count.
         """
         query = (
-            f"SELECT substr(customer_key, 4), time, action, {COUNTS} FROM journeys_decisions "
+            f"SELECT substr(customer_key, 4), time, action, parts, {COUNTS} "
+            "FROM journeys_decisions "
             # The sum keeps the planner off the index of times, which holds every customer.
             "WHERE customer_key {among} AND action {among} AND time + 0 BETWEEN ? AND ?"
         )
@@ -151,30 +156,29 @@ class Transaction:
 
     def sent_actions(self) -> list[str]:
         """Every action that was ever sent, retired ones too."""
-        return [
-            name for (name,) in self._database.run("SELECT DISTINCT action FROM journeys_costs")
-        ]
+        return sent_actions(self._database)
 
-    def sends(self, at: int, per: int) -> list[Sends]:
-        return sends_around(self._database, at, per)
+    def sends(self, at: int, per: int, values: Set[tuple[str, str]] = frozenset()) -> list[Sends]:
+        return sends_around(self._database, at, per, values)
 
     def add(self, entries: Entries) -> None:
         """Of an erased customer's decision, only that it was theirs is kept."""
         setting, database = entries.setting, self._database
         self._note(setting)
-        costs = np.array(setting.costs)[entries.action].tolist()
-        columns = (entries.customers, costs, _as_lists(entries), entries.features)
-        keys = map(customer_key, entries.customers)
-        rest = zip(*columns, keys, repeat(entries.time), repeat(setting.row[0]))
-        rows: Iterable[Row] = map(tuple.__add__, entries.decisions, rest)
+        more, keys = _further_columns(entries), map(customer_key, entries.customers)
+        rows: Iterable[Row] = zip(
+            *entries.columns[:4],
+            *(entries.customers, _of_kinds(entries, "cost"), _as_lists(entries), entries.features),
+            *(keys, repeat(entries.time), repeat(setting.row[0]), *more.values()),
+            strict=False,
+        )
         if erased := self.erasures.found(entries.customers):
             kept = [customer not in erased for customer in entries.customers]
             rows = compress(rows, kept)
             self.erasures.add([*compress(entries.ids, map(not_, kept))])
-        database.insert("journeys_decisions", _DECISION, rows)
-        counts = np.bincount(entries.action, minlength=len(setting.actions)).tolist()
-        taken = zip(setting.actions, setting.costs, counts, strict=True)
-        sent = [each for each in taken if each[2] and each[0] != setting.default_action]
+        database.insert("journeys_decisions", (*_DECISION, *more), rows)
+        taken = zip(entries.kinds, np.bincount(entries.kind).tolist(), strict=False)
+        sent = {each: n for each, n in taken if n and each.action != setting.default_action}
         count_sends(database, sent, entries.time)
 
     def add_placings(
@@ -202,9 +206,33 @@ class Transaction:
         )
 
 
+def _with_parts(
+    id_: str, action: str, propensity: float, pathway: str, parts: str, send_at: int | None
+) -> Decision:
+    when = None if send_at is None else as_text(send_at)
+    return Decision(id_, action, propensity, pathway, from_json(parts), when)
+
+
+def _of_kinds(entries: Entries, field: str) -> list[object]:
+    values = [getattr(each, field) for each in entries.kinds]
+    return [values[kind] for kind in entries.kind.tolist()]
+
+
+def _further_columns(entries: Entries) -> dict[str, Sequence[object]]:
+    """Those that would be null in every row are left out."""
+    columns: dict[str, Sequence[object]] = {}
+    if any(each.redemption for each in entries.kinds):
+        columns["redemption"] = _of_kinds(entries, "redemption")
+    if parts := entries.parts:
+        bits = [row.tobytes().hex() for row in np.packbits(parts.allowed, axis=1)]
+        columns |= {"parts": _of_kinds(entries, "parts"), "send_at": parts.send_at}
+        columns["open_values"] = bits
+    return columns
+
+
 def _as_lists(entries: Entries) -> Iterator[str]:
     """Each row's probabilities as JSON, with null where an action is not allowed."""
-    for start in range(0, len(entries.action), _ROWS_AT_ONCE):
+    for start in range(0, len(entries.kind), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         probabilities = np.where(
             entries.allowed[rows], entries.probabilities[rows], np.nan

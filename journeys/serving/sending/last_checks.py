@@ -51,7 +51,7 @@ class LastChecks:
     def read(self, plan: RawTable, logged: Sequence[Logged]) -> tuple[np.ndarray, np.ndarray]:
         """Whether each has consented, and their zones. A column of the plan is the newer word."""
         policy = self.config.policy
-        zones = (rule.time_zone for rule in policy.quiet_hours)
+        zones = self._rules.timetable.sources
         needed = {each.column for each in (*policy.consent, *zones) if not isinstance(each, str)}
         titles = list(plan.columns)
         found = ColumnSpec({}, sorted(needed)).positions(titles, plan.source)
@@ -61,7 +61,7 @@ class LastChecks:
             columns |= {name: _recorded(features, name, plan.source) for name in absent}
         raw = RawTable(columns, plan.rows, plan.source, plan.locate)
         allowed = self._rules.by_consent(raw, [each.customer for each in logged])
-        return self._own(allowed, logged), self._rules.zones(raw)
+        return self._own(allowed, logged), self._rules.timetable.zones(raw)
 
     def refresh(self) -> None:
         """A long run takes up the opt-outs that come meanwhile. It takes nobody off a list."""
@@ -80,13 +80,22 @@ class LastChecks:
         staying = self._rules.by_leaving(customers, logged[0].time, ledger)
         return self._own(self._rules.by_lists(customers) & staying, logged)
 
-    def awake(self, logged: Sequence[Logged], zones: np.ndarray) -> np.ndarray:
-        """By quiet hours and dates, at this moment."""
-        return self._own(self._rules.by_time(zones, now()), logged)
+    def awake(self, logged: Sequence[Logged], zones: np.ndarray, at_once: bool) -> np.ndarray:
+        """By quiet hours and dates, at the moment that each would go out.
+
+        One whose send time is still to come must wait, if the destination would send `at_once`.
+        """
+        present = now()
+        moments = np.array([max(each.send_at or 0, present) for each in logged])
+        awake = np.zeros(len(logged), bool)
+        for moment in [present] if at_once else np.unique(moments).tolist():
+            rows = np.flatnonzero(moments == moment)
+            allowed = self._rules.timetable.allowed(zones[rows], moment, at_once=True)
+            awake[rows] = self._own(allowed, [logged[row] for row in rows.tolist()])
+        return awake
 
     def _own(self, allowed: np.ndarray, logged: Sequence[Logged]) -> np.ndarray:
-        actions = [self._rules.positions[each.action] for each in logged]
-        return allowed[np.arange(len(logged)), actions]
+        return self._rules.allow(allowed, ((each.action, each.values) for each in logged))
 
 
 def _recorded(features: Sequence[Mapping[str, object]], name: str, source: str) -> pd.Series:
@@ -104,7 +113,8 @@ class Timeliness:
     def __init__(self, time: int, made: int, config: Config, within: int | None) -> None:
         schedule = config.data.schedule
         within = within or (microseconds(schedule.send_within) if schedule else DAY)
-        self.time, self._age = time, now() - max(time, made)
+        waits = any(each.send_time for each in config.actions.values())
+        self.time, self._age = time, now() - max(time + DAY * waits, made)
         self.is_stale, self.is_early = self._age > within, time - now() > max(within, DAY)
         self.follows_clock = made - time <= DAY and not self.is_early
 

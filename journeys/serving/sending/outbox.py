@@ -12,10 +12,12 @@ import pandas as pd
 from pydantic_core import to_jsonable_python
 
 from journeys.config import Reading
+from journeys.config.actions import clock_time
 from journeys.config.source import ConfigSource
 from journeys.errors import InputError
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.files import Table, read_batches
+from journeys.io.moments import as_text
 from journeys.io.names import id_form, loose_form, text_form
 from journeys.io.output import without_formulas
 from journeys.io.raw_table import RawTable
@@ -168,7 +170,24 @@ class Outbox:
         )
         problem = f"is not what the ledger has for this decision. {_PLAN_AGAIN}"
         raw.refuse((given != own) & (given != default), "action", problem)
+        _check_parts(raw, [each.values for each in logged], given == own, problem)
         return given == own
+
+
+def _check_parts(
+    raw: RawTable, values: list[dict[str, str]], is_wanted: np.ndarray, problem: str
+) -> None:
+    for part in {part for each in values for part in each} & raw.columns.keys():
+        pairs = list(zip(_texts(raw, part), (each.get(part) for each in values), strict=True))
+        differs = {
+            (given, own): own is not None and _value_form(given) != _value_form(own)
+            for given, own in set(pairs)
+        }
+        raw.refuse(is_wanted & np.array([differs[pair] for pair in pairs]), part, problem)
+
+
+def _value_form(value: str) -> str:
+    return clock_time(value) or _form(value)
 
 
 def _with_own_names(raw: RawTable) -> RawTable:
@@ -204,7 +223,9 @@ def _messages(raw: RawTable, logged: list[Logged], id_column: str) -> Iterator[M
     columns[id_column] = _texts(raw, id_column)  # JSON's numbers lose a long id's last digits
     for each, cells in zip(logged, zip(*columns.values(), strict=True), strict=True):
         row = dict(zip(columns, cells, strict=True))
-        row |= {"decision_id": each.decision_id, "action": each.action}
+        row |= {"decision_id": each.decision_id, "action": each.action, **each.values}
+        if each.send_at is not None:
+            row["send_at"] = as_text(each.send_at)
         if "propensity" in row:
             row["propensity"] = each.propensity
         yield Message(each.decision_id, row[id_column], each.action, row)

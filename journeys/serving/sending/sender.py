@@ -188,7 +188,8 @@ class Sender:
             checks, logged = self._outbox.checks[setting], [found[each] for each in _ids(some)]
             still_open, awake = checks.still_open(logged, ledger), np.ones(len(some), bool)
             if at in self._times and self._times[at].follows_clock:
-                awake = checks.awake(logged, np.array([each.zones for each in some], object))
+                zones = np.array([each.zones for each in some], object)
+                awake = checks.awake(logged, zones, self._destination.sends_at_once)
             for each, decision, is_open, is_awake in zip(
                 some, logged, still_open, awake, strict=True
             ):
