@@ -133,9 +133,10 @@ def test_from_a_simulated_log_to_a_live_model_and_back(command, tmp_path, monkey
     run("checking", 1)
     run("models")
     run("models", 1)
-    assert repr(pd.read_csv("scores.csv").action[0]) in run("verdicts", 3)
+    assert repr(pd.read_csv("scores.csv").action[0]) in run("verdicts", 2)
     assert "Verdict" in run("verdicts")
-    run("verdicts", 2)
+    run("report")
+    assert "min_gain" in run("what-if")
     assert Path("report.html").read_bytes() == Path("models/log/report.html").read_bytes()
     command("train", "log.yaml", "--out", "models/next", "--seed", 1)
     for model in ("models/log", "models/next"):

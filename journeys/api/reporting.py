@@ -95,6 +95,8 @@ class ExplainedAction(Result, Explanation):
         runner_up: The next best action.
         options: For each `action`, the model's `value`, split into `now` and `later`, the rules
             that it is `excluded_by`, and the `gain` that like held-out customers had from it.
+        parts: For each `value` of each `part` of the chosen action, whether it is `chosen`, the
+            `margin` that it would add in the chosen one's place, and what it is `excluded_by`.
         influences: For each `feature` that matters, its `value`, the `margin` that it adds to the
             lead over the runner-up, and the action that a typical value would `otherwise` give.
     """
@@ -106,7 +108,9 @@ class ExplainedAction(Result, Explanation):
 
     def _parts(self) -> Iterator[Part]:
         caution = " The evidence for any other is too weak to leave what the log did."
-        yield f"The action is {self.action!r}.{caution * self.cautious}"
+        chosen = ", ".join(f"{each.part} {each.value!r}" for each in self.parts if each.chosen)
+        chosen = chosen and f", with {chosen}"
+        yield f"The action is {self.action!r}{chosen}.{caution * self.cautious}"
         options = sorted(self.options, key=lambda o: (o.value is None, -(o.value or 0)))
         if horizon := self.gain_horizon:
             yield (
@@ -127,6 +131,18 @@ class ExplainedAction(Result, Explanation):
             for o in options
         ]
         yield Grid(["Action", "Value", "Now", "Later", "Excluded because"], rows, words=1)
+        if self.parts:
+            yield "What another value of a part would add, in the chosen one's place:"
+            rows = [
+                [
+                    p.part,
+                    p.value,
+                    "chosen" if p.chosen else amount(p.margin, "+"),
+                    "; ".join(p.excluded_by),
+                ]
+                for p in self.parts
+            ]
+            yield Grid(["Part", "Value", "Adds", "Excluded because"], rows, words=1)
         if self.influences:
             yield f"What each feature adds to its estimated lead over {self.runner_up!r}:"
             rows = [

@@ -1,6 +1,6 @@
 """`journeys effects`: what each action adds over the default one. It needs no model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -99,8 +99,15 @@ def effects(path: ConfigSource, by: str | None = None, horizon: int = 1) -> Effe
     return replace(found, notes=[*found.notes, *notes, *(account.warnings() if account else ())])
 
 
-def effects_in(outcomes: Outcomes, actions: Sequence[int], by: str | None = None) -> Effects:
+def effects_in(
+    outcomes: Outcomes,
+    actions: Sequence[int],
+    by: str | None = None,
+    segments: Iterable[tuple[str, np.ndarray]] | None = None,
+) -> Effects:
+    """The `segments`, each a name and a mask of rows, are by default those of the feature `by`."""
     sample = outcomes.sample
+    segments = segments_of(sample, by) if by and segments is None else segments or ()
     config, possible, found = sample.config, sample.possible, []
     names, default = list(config.actions), config.default_index
     of_parts = []
@@ -110,7 +117,7 @@ def effects_in(outcomes: Outcomes, actions: Sequence[int], by: str | None = None
         estimate, low, high = contrast.interval if contrast else (None, None, None)
         return estimate, low, high, len(ours.rows), float(among.sum() / max(members.sum(), 1))
 
-    for segment, members in [(None, outcomes.whole), *(segments_of(sample, by) if by else ())]:
+    for segment, members in [(None, outcomes.whole), *segments]:
         members = members & outcomes.whole
         for action in (each for each in actions if each != default):
             among = members & possible[:, action] & possible[:, default]

@@ -9,6 +9,7 @@ from journeys.decisions.encoder import blocks
 from journeys.evaluation import policies
 from journeys.evaluation.estimates import BLOCK_BYTES
 from journeys.evaluation.excursions import Outcomes, default_horizon, outcomes_of
+from journeys.evaluation.fold_policies import FoldValues
 from journeys.evaluation.policies import TargetPolicy
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.state_basis import StateBasis
@@ -45,12 +46,22 @@ class HeldOut:
         estimators = [getattr(each, part) for each in self._fold_models]
         return policies.cross_fitted(own, estimators, self._half, self._sample)
 
+    def values(self, some: Sample) -> FoldValues:
+        """At some of the sample's rows."""
+        estimators = [each.estimator for each in (self._model, *self._fold_models)]
+        return FoldValues.of(estimators, some.inputs, self._half_of(some))
+
+    def _half_of(self, some: Sample) -> np.ndarray:
+        return np.asarray(
+            self._half[np.isin(self._sample.decisions.source_row, some.decisions.source_row)]
+        )
+
     def calibration(self) -> Calibration | None:
         """None where nobody randomised the log, which then shows no gain."""
         if not self._sample.is_randomised:
             return None
         sample = self._sample.some_customers(_CALIBRATED_CELLS // len(self._model.config.actions))
-        half = self._half[np.isin(self._sample.decisions.source_row, sample.decisions.source_row)]
+        half = self._half_of(sample)
         fair = [
             (each.estimator, np.flatnonzero(half == number))
             for number, each in enumerate(self._fold_models or [self._model])

@@ -112,6 +112,8 @@ class Candidate:
         learned, estimators = read.fold_choice[rows, 0] >= 0, [model.estimator]
         if learned.any():
             estimators += map(model.estimator_from, load_training_index(self.folder).fold_models)
+            if len(estimators) == 1:
+                raise InputError(f"{self.folder} has no fold models. Train it again.")
         half = halves(read.decisions, "customer" in read.config.data.roles)[rows]
         inputs = LazyInputs(model.encoder, read.decisions.values[rows])
         return FoldValues.of(estimators, inputs, np.where(learned, half, -1))

@@ -18,7 +18,7 @@ ESTIMATORS = {
 }
 WHY_WITHHELD = {
     "copy": "a model learned from these journeys",
-    "unsupported": "the log seldom or never tried what the policy would do",
+    "unsupported": "the log seldom or never tried what the model would do",
     "impossible": "the estimate is beyond what the rewards could add up to",
     "forgetful": "the features miss something that has a lasting effect",
 }

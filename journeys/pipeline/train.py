@@ -43,7 +43,7 @@ from journeys.pipeline.ranker.train_ranker import RankerSummary, train_ranker
 from journeys.pipeline.summary import TRIAL_CUSTOMERS, Summary, as_table, summarise
 from journeys.progress import Progress, silent, stepper
 from journeys.reporting.page import render
-from journeys.reporting.review import ONE_STEP, review
+from journeys.reporting.review import ONE_STEP, main_curve, review
 from journeys.worlds.catalogue import find_world, with_world
 from journeys.worlds.world import World
 
@@ -178,8 +178,16 @@ def _judged(
     model = replace(model, metrics=metrics, verdict=record, calibration=calibration)
     summary = replace(summary, model=model, standings=standings, verdict_text=record["in_words"])
     drawn = sample if world or fold_models else as_drawn(whole, [])
+    curve = main_curve(model, sample, verdicts[0], judging.values)
     page = render(
-        model, name, sample, verdicts, all_series=all_series, logged=drawn, progress=progress
+        model,
+        name,
+        sample,
+        verdicts,
+        all_series=all_series,
+        logged=drawn,
+        progress=progress,
+        curve=curve,
     )
     if not fold_models:
         return _Judged(summary, page, observed.training_index(), is_beaten)

@@ -1,11 +1,12 @@
 """Why one customer gets their action."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from journeys.config import Config, Range
+from journeys.config.section import Rule
 from journeys.decisions.eligibility import passes, read_allowed
 from journeys.errors import InputError, counted, listed, quoted
 from journeys.io.files import Events
@@ -32,6 +33,17 @@ class ActionValue:
 
 
 @dataclass(frozen=True)
+class PartValue:
+    """Of the chosen action."""
+
+    part: str
+    value: str
+    chosen: bool
+    margin: float | None  # what it would add, in the chosen value's place
+    excluded_by: list[str]
+
+
+@dataclass(frozen=True)
 class Influence:
     feature: str
     value: str
@@ -47,6 +59,7 @@ class Explanation:
     options: list[ActionValue]
     influences: list[Influence]
     gain_horizon: int | None = None  # the decisions that the options' gains are summed over
+    parts: list[PartValue] = field(default_factory=list)
 
 
 def one_row(scorer: Scorer, raw: RawTable, customer: str | None, row: int | None) -> RawTable:
@@ -94,7 +107,11 @@ def explain(
     options = []
     for position, name in enumerate(names):
         reasons = ["the customer's journey has ended"] * ended
-        reasons += _exclusions(name, raw, model.config)
+        reasons += _exclusions(model.config.actions[name].eligible, raw, model.config)
+        if (column := model.config.data.allowed) in raw.columns and not read_allowed(
+            raw, model.config
+        )[0, position]:
+            reasons.append(f"the column {column} does not list it")
         if np.isnan(value[position]):
             reasons = reasons or ["the log holds nothing to value it by"]
             options.append(ActionValue(name, None, None, None, reasons))
@@ -104,10 +121,11 @@ def explain(
             parts = value[position], now[position], value[position] - now[position]
             options.append(ActionValue(name, *parts, reasons, gain))
 
+    by_part = list(_part_values(scorer, raw, inputs, action[0], best[0]))
     rivals = np.where(np.arange(len(names)) == action[0], np.nan, q[0])
     if np.isnan(rivals).all():
         return Explanation(
-            names[action[0]], bool(cautious[0] and not ended), None, options, [], horizon
+            names[action[0]], bool(cautious[0] and not ended), None, options, [], horizon, by_part
         )
     runner_up = int(np.nanargmax(rivals))
     lead = np.nan_to_num(q[:, action[0]] - q[:, runner_up])
@@ -129,11 +147,33 @@ def explain(
         options,
         influences[:_SHOWN_FEATURES],
         horizon,
+        by_part,
     )
 
 
-def _exclusions(name: str, raw: RawTable, config: Config) -> Iterator[str]:
-    for column, rule in config.actions[name].eligible.items():
+def _part_values(
+    scorer: Scorer, raw: RawTable, inputs: np.ndarray, action: int, best: np.ndarray
+) -> Iterator[PartValue]:
+    """`best` holds every action's best options."""
+    catalogue, q = scorer.catalogue, scorer.model.estimator.estimate(inputs).q[0]
+    for number in np.flatnonzero((catalogue.part_owner == action) & (best >= 0)):
+        columns = catalogue.parts[number].columns
+        for option in range(columns.start, columns.stop):
+            reasons = list(
+                _exclusions(catalogue.settings[option].eligible, raw, scorer.model.config)
+            )
+            swapped = np.where(np.arange(len(best)) == number, option, best)[None]
+            taken = np.array([action])
+            if catalogue.variant_of(taken, catalogue.only(taken, swapped))[0] < 0:
+                reasons.append("it is forbidden beside the other parts")
+            margin = float(q[option] - q[best[number]])
+            _, part, value = catalogue.keys[option]
+            is_chosen = bool(option == best[number])
+            yield PartValue(part, value, is_chosen, None if np.isnan(margin) else margin, reasons)
+
+
+def _exclusions(conditions: dict[str, Rule], raw: RawTable, config: Config) -> Iterator[str]:
+    for column, rule in conditions.items():
         if passes(raw, column, rule, config)[0]:
             continue
         if isinstance(rule, Range):
@@ -145,6 +185,3 @@ def _exclusions(name: str, raw: RawTable, config: Config) -> Iterator[str]:
             need = f"one of {listed(rule)}"
         has = raw.texts(column)[0]
         yield f"{column} must be {need}, and is {quoted(has) if has else 'blank'}"
-    position = list(config.actions).index(name)
-    if config.data.allowed in raw.columns and not read_allowed(raw, config)[0, position]:
-        yield f"the column {config.data.allowed} does not list it"

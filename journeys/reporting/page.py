@@ -1,8 +1,9 @@
 """One HTML page that needs nothing else: no script, no font, no request."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import jinja2
 import numpy as np
@@ -10,25 +11,30 @@ from threadpoolctl import threadpool_limits
 
 from journeys.errors import InputError, amount, over
 from journeys.evaluation import policies, verdict_text as wording
+from journeys.evaluation.budget_curve import Curve
 from journeys.evaluation.logs import Candidate, LogSource, fair_sample
+from journeys.evaluation.metric_lifts import broken
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.verdict import Verdict
 from journeys.learners.time_series import TimeSeries
-from journeys.maths.intervals import Interval
-from journeys.maths.samples import some_rows
+from journeys.maths.intervals import Interval, word_for
 from journeys.model.folder import REPORT, Model
 from journeys.model.q_table import THIN_CELL
 from journeys.monitoring import status_text as status_wording
 from journeys.monitoring.status import Status
 from journeys.progress import Progress, silent, stepper
-from journeys.reporting import policy_summary
-from journeys.reporting.charts import COLOURS, GREY, Chart, chart
-from journeys.reporting.review import ONE_STEP, main_effects, review
-from journeys.reporting.segments import segments, state_names
+from journeys.reporting import policy_summary, takeaways
+from journeys.reporting.charts import COLOURS, GREY, PALE, Chart, budget_plot, chart
+from journeys.reporting.conditions import plain_name
+from journeys.reporting.figures import figure, percent, rounded
+from journeys.reporting.review import ONE_STEP, main_curve, main_effects, review
+from journeys.reporting.segments import state_names
 
 THIN_ACTION = 100  # decisions
 _SHOWN_ROWS = 1_000_000
 _HEAT_STATES, _HEAT_ACTIONS = 24, 10
+
+Series: TypeAlias = Sequence[float | None]
 
 
 def page_for(folder: Path, log: LogSource | None) -> str:
@@ -38,13 +44,12 @@ def page_for(folder: Path, log: LogSource | None) -> str:
         with threadpool_limits(1):
             model, read = candidate.model, candidate.read(log)
             sample, notes = fair_sample(read, model.encoder)
-            one_step = None
-            if (
-                model.one_step and (read.fold_choice[:, 0] < 0).all()
-            ):  # it has no fold models of its own
+            one_step, has_learned = None, (read.fold_choice[:, 0] >= 0).any()
+            if model.one_step and not has_learned:  # it has no fold models of its own
                 one_step = policies.of_model(model.one_step, sample, ONE_STEP)
             verdicts = review(model, [candidate.policy(read, sample)], one_step, sample, notes)[0]
-            return render(model, folder.resolve().name, sample, verdicts)
+            curve = main_curve(model, sample, verdicts[0], partial(candidate.values, read))
+            return render(model, folder.resolve().name, sample, verdicts, curve=curve)
     if not (folder / REPORT).is_file():
         raise InputError(f"{folder} has no {REPORT}. Give a LOG to make one from.")
     return (folder / REPORT).read_text("utf-8")
@@ -60,65 +65,61 @@ def render(
     all_series: Sequence[TimeSeries] = (),
     logged: Sample | None = None,
     progress: Progress = silent,
+    curve: Curve | None = None,
 ) -> str:
     """With no verdicts, the sample only shows what the model does, and `unjudged` says why.
 
     A programme's `status` then leads in the verdict's place. The actions' effects come from all
     that was `logged`, where that is more than the sample.
     """
-    step, is_all = stepper(progress, "Writing the report", 4), logged is sample
+    step, is_all = stepper(progress, "Writing the report", 3), logged is sample
+    whole, catalogue = (logged or sample).decisions, sample.catalogue
+    tries = np.bincount(whole.action, minlength=catalogue.width)
+    tries += np.bincount(whole.options[whole.options >= 0], minlength=catalogue.width)
     sample = sample.some_customers(_SHOWN_ROWS)
     logged = sample if is_all or logged is None else logged.some_customers(_SHOWN_ROWS)
-    names, policy = list(model.config.actions), policies.of_model(model.estimator, sample)
+    choices = policy_summary.choices(model, sample)
     step()
-    chosen, rows = np.asarray(policy.action), some_rows(len(sample), 20_000)
-    mixes = {
-        "The log": np.bincount(sample.decisions.action, minlength=len(names)) / len(sample),
-        "The model": np.bincount(chosen, minlength=len(names)) / len(sample),
-    }
-    by_use = np.argsort(-(mixes["The model"] + 0.5 * mixes["The log"]), kind="stable").tolist()
-    paths, drivers = {}, policy_summary.drivers(model, sample)
+    drivers = policy_summary.drivers(model, sample)
     features = [*(name for name, _ in drivers), *model.config.features.names]
-    step()
-    if sample.horizon > 1:
-        paths["In the log"] = policy_summary.logged_paths(sample)
-        paths["Under the model (estimated)"] = policy_summary.model_paths(model, sample, policy)
     step()
     effects = main_effects(logged, next(iter(features), None))
     step()
+    keys, settings = catalogue.keys, catalogue.settings
+    labels = [each.label or key[-1] for key, each in zip(keys, settings, strict=True)]
+    colours = {catalogue.default: PALE}
+    for choice in choices:
+        colours |= zip([at for at in choice.columns if at not in colours], COLOURS, strict=False)
+    order = sorted(choices[0].columns, key=lambda at: at == catalogue.default)
+    by_use = {keys[at][0]: labels[at] for at in [*order, *range(catalogue.actions)]}
     return (
         environment()
         .get_template("page.html")
         .render(
             name=name,
             model=model,
-            names=names,
-            colours=[
-                dict(zip(by_use, COLOURS, strict=False)).get(at, GREY) for at in range(len(names))
-            ],
-            by_use=by_use,
+            config=model.config,
+            labels=labels,
+            colours=[colours.get(at, GREY) for at in range(len(keys))],
+            catalogue_keys=keys,
+            columns={key: at for at, key in enumerate(keys)},
+            parts=catalogue.parts,
             verdicts=verdicts,
             unjudged=unjudged,
-            wording=wording,
             status=status,
-            status_wording=status_wording,
-            status_charts=_status_charts(status) if status else [],
-            all_series=[_series_chart(each, [names[at] for at in by_use]) for each in all_series],
+            status_charts=_status_charts(status, by_use) if status else [],
+            all_series=[_series_chart(each, by_use) for each in all_series],
             place=_axis(verdicts),
-            mixes=mixes,
-            segments=segments(
-                model.encoder, sample.decisions.values[rows], chosen[rows], len(names)
-            ),
-            paths=paths,
+            choices=choices,
+            curve=curve,
+            plot=curve and budget_plot(curve, takeaways.CROWD),
             drivers=drivers,
             effects=effects,
-            over=over,
             has_one_step=any(each.against.name == ONE_STEP for each in verdicts),
             investments=policy_summary.investments(model, sample),
             heat=_heat_map(model),
-            visits=model.table.visits.sum(0),
-            thin_cell=THIN_CELL,
-            thin_action=THIN_ACTION,
+            tries=tries,
+            thin=np.flatnonzero(tries < THIN_ACTION).tolist(),
         )
     )
 
@@ -131,34 +132,43 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"amount": amount, "percent": _percent, "count": "{:,.0f}".format}
+    templates.filters |= {"amount": amount, "count": "{:,.0f}".format, "plain": plain_name}
+    templates.filters |= {"percent": percent, "figure": figure, "rounded": rounded}
+    templates.globals |= {
+        "wording": wording,
+        "status_wording": status_wording,
+        "takeaways": takeaways,
+    }
+    templates.globals |= {
+        "Interval": Interval,
+        "word_for": word_for,
+        "broken": broken,
+        "over": over,
+    }
+    templates.globals |= {"thin_cell": THIN_CELL, "thin_action": THIN_ACTION, "most_values": 12}
     return templates
 
 
-def _series_chart(measure: TimeSeries, by_use: list[str]) -> Chart:
-    """In the page's order, so that an action keeps its colour."""
-    series = {name: measure.series[name] for name in by_use if name in measure.series}
-    return chart(measure.title, measure.labels, series | measure.series)
+def _series_chart(measure: TimeSeries, labels: dict[str, str]) -> Chart:
+    """In the order of the actions' `labels`, so that each keeps its colour."""
+    return chart(measure.title, measure.labels, _labelled(measure.series, labels))
 
 
-def _status_charts(status: Status) -> list[Chart]:
-    by_use = sorted(
-        status.share_by_action, key=lambda name: -(status.share_by_action[name][-1] or 0)
-    )
-    titles = {
+def _labelled(series: Mapping[str, Series], labels: dict[str, str]) -> dict[str, Series]:
+    order = [*(name for name in labels if name in series), *series]
+    shown = labels if len(set(labels.values())) == len(labels) else {}  # or lines would be lost
+    return {shown.get(name, name): series[name] for name in order}
+
+
+def _status_charts(status: Status, labels: dict[str, str]) -> list[Chart]:
+    titles: dict[str, Mapping[str, Series]] = {
         "Profit a decision, by group": status.profit_by_group,
-        "Each action's share of the model's decisions": {
-            name: status.share_by_action[name] for name in by_use
-        },
-        "Profit a decision, by action (of those who got it)": {
-            name: status.profit_by_action[name] for name in by_use
-        },
+        "Each action's share of the model's decisions": _labelled(status.share_by_action, labels),
+        "Profit a decision, by action (of those who got it)": _labelled(
+            status.profit_by_action, labels
+        ),
     }
     return [chart(title, status.periods, series) for title, series in titles.items()]
-
-
-def _percent(share: float) -> str:
-    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
 def _axis(verdicts: Sequence[Verdict]) -> Callable[[float], float]:

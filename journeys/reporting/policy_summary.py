@@ -1,23 +1,32 @@
-"""What a model does: what sways it, where it waits for more, and the paths that it leads to."""
+"""What a model does: who gets what, what sways it, and where it waits for more."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from journeys.decisions.encoder import blocks
+from journeys.decisions.parts import Part
 from journeys.evaluation.estimates import Estimates
-from journeys.evaluation.policies import TargetPolicy
 from journeys.evaluation.sample import Sample
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import choose
 from journeys.model.folder import Model
+from journeys.reporting.segments import Segment, Segmenter
 
 _SHOWN = 8
 _SHUFFLED_CELLS = 120_000  # rows times features
-_STEPS, _WALKS = 4, 5_000
-ENDS = -1  # in a path of actions: the journey ended
+_SEGMENTS, _PART_SEGMENTS = 6, 4
+
+
+class Choices(NamedTuple):
+    """Among the actions, or among one part's values. Mixes span all the catalogue's columns."""
+
+    part: Part | None
+    columns: list[int]  # those that are used, the commonest first
+    today: np.ndarray
+    model: np.ndarray
+    segments: list[Segment]
 
 
 class Investment(NamedTuple):
@@ -28,6 +37,28 @@ class Investment(NamedTuple):
     later: float
 
 
+def choices(model: Model, sample: Sample) -> list[Choices]:
+    """Of the action, and then of each part of an action that the model takes."""
+    rows, catalogue, logged = some_rows(len(sample), 20_000), sample.catalogue, sample.decisions
+    estimates = Estimates(
+        model.estimator, sample.inputs[rows], catalogue, sample.open_columns[rows]
+    )
+    segmenter, found = Segmenter(model.config, model.encoder, logged.values[rows]), []
+    action, options = estimates.choices()
+    before, after = [logged.action, *logged.options.T], [action, *options.T]
+    for part, theirs, ours in zip([None, *catalogue.parts], before, after, strict=True):
+        counts = [
+            np.bincount(each[each >= 0], minlength=catalogue.width) for each in (theirs, ours)
+        ]
+        if all(each.any() for each in counts):
+            today, mix = (each / each.sum() for each in counts)
+            order = np.argsort(-(mix + today / 2), kind="stable")[: np.count_nonzero(mix + today)]
+            most = _PART_SEGMENTS if part else _SEGMENTS
+            segments = segmenter.segments(ours, catalogue.width, most)
+            found.append(Choices(part, order.tolist(), today, mix, segments))
+    return found
+
+
 def drivers(model: Model, sample: Sample) -> list[tuple[str, float]]:
     """For each feature, the share of choices that change when it is shuffled among customers."""
     encoder, rng = model.encoder, np.random.default_rng(0)
@@ -36,15 +67,15 @@ def drivers(model: Model, sample: Sample) -> list[tuple[str, float]]:
     )
     inputs, allowed, changes = sample.inputs[rows], sample.open_columns[rows], {}
 
-    def choices(inputs: np.ndarray) -> np.ndarray:
+    def chosen(inputs: np.ndarray) -> np.ndarray:
         estimates = Estimates(model.estimator, inputs, sample.catalogue, allowed)
         return np.column_stack(estimates.choices())
 
-    usual = choices(inputs)
+    usual = chosen(inputs)
     for feature, code in enumerate(encoder.codes):
         shuffled, own = inputs.copy(), np.flatnonzero(encoder.owners == feature)
         shuffled[:, own] = rng.permutation(inputs[:, own])
-        changes[code.name] = np.mean((choices(shuffled) != usual).any(1))
+        changes[code.name] = np.mean((chosen(shuffled) != usual).any(1))
     ranked = sorted(changes.items(), key=lambda pair: -pair[1])
     return [(name, float(share)) for name, share in ranked[: 2 * _SHOWN] if share > 0]
 
@@ -71,40 +102,3 @@ def _trade_offs(model: Model, sample: Sample, rows: np.ndarray) -> np.ndarray:
     chosen, hasty = (choose(estimate, allowed, default).action for estimate in (far, near))
     whole, now = (estimate.q[each, chosen] - estimate.q[each, hasty] for estimate in (far, near))
     return np.column_stack([chosen, hasty, now, whole - now])
-
-
-def logged_paths(sample: Sample) -> list[tuple[tuple[int, ...], float]]:
-    return _commonest(sample, np.flatnonzero(sample.paths.first), sample.decisions.action)
-
-
-def model_paths(
-    model: Model, sample: Sample, policy: TargetPolicy
-) -> list[tuple[tuple[int, ...], float]]:
-    """Stitched from the log: a walker goes on as did a like customer who got the model's action."""
-    action, rng = np.asarray(policy.action), np.random.default_rng(0)
-    kind = model.table.states.of(sample.inputs) * len(model.config.actions) + action
-    pool = np.flatnonzero((policy.ratio > 0) & ~sample.decisions.cut_off)
-    pool = pool[np.argsort(kind[pool], kind="stable")]
-    reached = np.append(0, policy.ratio[pool].cumsum())
-    low, high = (reached[np.searchsorted(kind[pool], kind, side)] for side in ("left", "right"))
-    drawn = np.searchsorted(reached, low + (high - low) * rng.random(len(kind)), "right") - 1
-    substitute = np.where(high > low, np.append(pool, -1)[drawn], -1)
-    return _commonest(sample, np.flatnonzero(sample.paths.first), action, substitute)
-
-
-def _commonest(
-    sample: Sample, starts: np.ndarray, action: np.ndarray, substitute: np.ndarray | None = None
-) -> list[tuple[tuple[int, ...], float]]:
-    """The first few actions of walks. One that is lost on the way is not counted."""
-    decisions, length, paths = sample.decisions, min(_STEPS, sample.horizon), []
-    for row in starts[some_rows(len(starts), _WALKS)].tolist():
-        path = [int(action[row])]
-        while len(path) < length and path[-1] != ENDS:
-            row = row if substitute is None else substitute[row]
-            if row < 0 or not (decisions.ended[row] or decisions.next_row[row] >= 0):
-                break
-            row = decisions.next_row[row]
-            path.append(ENDS if row < 0 else int(action[row]))
-        else:
-            paths.append(tuple(path))
-    return [(path, count / len(paths)) for path, count in Counter(paths).most_common(_SHOWN)]

@@ -1,6 +1,6 @@
 """A model against every policy that someone will ask about, and what each action adds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -9,21 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from journeys.evaluation import policies
+from journeys.evaluation.budget_curve import Curve, budget_curve, usual_unit
 from journeys.evaluation.effects import Effects, effects_in
 from journeys.evaluation.excursions import default_horizon, outcomes_of
 from journeys.evaluation.fallbacks import with_fallbacks
+from journeys.evaluation.fold_policies import FoldValues
 from journeys.evaluation.metric_lifts import with_metrics
 from journeys.evaluation.policies import TargetPolicy
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.state_basis import StateBasis
 from journeys.evaluation.valuation import value_policies
-from journeys.evaluation.verdict import Verdict, compare
+from journeys.evaluation.verdict import OF_THE_LOG, Verdict, compare
 from journeys.model.folder import Model
 from journeys.progress import Progress, silent
+from journeys.reporting.segments import feature_of
 
 MOST_ACTIONS = 50
 ONE_STEP = "looking one step ahead"
 _EFFECTS_ACTIONS, _EFFECTS_HORIZON = 12, 4
+_CURVE_ROWS, _CURVE_PART = 100_000, 100  # so many rows, or that part of them if it is more
 
 
 class Review(NamedTuple):
@@ -61,7 +65,24 @@ def main_effects(sample: Sample, by: str | None) -> list[Effects]:
     basis, actions = StateBasis(sample, None), _commonest(sample, _EFFECTS_ACTIONS + 1)
     horizons = dict.fromkeys([1, min(default_horizon(sample), _EFFECTS_HORIZON)])
     outcomes = (outcomes_of(sample, basis, horizon) for horizon in horizons)
-    return [effects_in(each, actions, by) for each in outcomes if each.whole.any()]
+    bands = []
+    for code, column in zip(sample.encoder.codes, sample.decisions.values.T, strict=True):
+        if code.name == by:
+            feature = feature_of(sample.config, code, column)
+            bands = [(feature.words(members), members) for members in feature.bands()]
+    return [effects_in(each, actions, by, bands) for each in outcomes if each.whole.any()]
+
+
+def main_curve(
+    model: Model, sample: Sample, verdict: Verdict, values: Callable[[Sample], FoldValues]
+) -> Curve | None:
+    """From some of a large log's customers, whose smaller sample must not outvote the verdict."""
+    if verdict.withheld in OF_THE_LOG or len(model.config.actions) == 1:
+        return None
+    some = sample.some_customers(max(_CURVE_ROWS, len(sample) // _CURVE_PART))
+    vars(some)["why_unproven"] = sample.why_unproven
+    unit, logs = usual_unit(model.config), policies.the_logs(some)
+    return budget_curve(values(some), logs, some, model.estimator, unit)
 
 
 def _commonest(sample: Sample, most: int) -> list[int]:

@@ -1,81 +1,65 @@
 """Customers in words: who gets what, and what a state of the table stands for."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
+from journeys.config import Config
 from journeys.decisions.encoder import CategoryCode, Encoder, NumberCode
+from journeys.reporting.conditions import CategoryFeature, NumberFeature
+from journeys.reporting.figures import number
 
-_MOST_SEGMENTS = 8
-_LEVELS = 12  # of a category, that may name a segment
+_Feature = NumberFeature | CategoryFeature
 
 
 class Segment(NamedTuple):
     conditions: list[str]
     share: float
-    mix: np.ndarray  # of the actions chosen
+    mix: np.ndarray  # of the choices
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3g}"
+def feature_of(config: Config, code: NumberCode | CategoryCode, column: np.ndarray) -> _Feature:
+    if isinstance(code, CategoryCode):
+        return CategoryFeature(config, code, column)
+    return NumberFeature(config, code, column)
 
 
-def segments(
-    encoder: Encoder, values: np.ndarray, action: np.ndarray, actions: int
-) -> list[Segment]:
-    """The few splits of the features that best tell the model's choices apart."""
-    tests = list(_tests(encoder, values))
-    answers = np.column_stack([np.zeros(len(values)), *(test.passes for test in tests)])
-    tree = DecisionTreeClassifier(
-        max_leaf_nodes=_MOST_SEGMENTS,
-        min_samples_leaf=0.02,
-        min_impurity_decrease=0.005,
-        random_state=0,
-    ).fit(answers, action)
-    leaf = tree.apply(answers)
+class Segmenter:
+    """Finds the few splits of the features that best tell choices apart."""
 
-    def below(node: int, said: dict[Any, str]) -> Iterator[Segment]:
-        if (no := tree.tree_.children_left[node]) < 0:
-            mix = np.bincount(action[leaf == node], minlength=actions)
-            yield Segment(
-                list(said.values()) or ["everyone"], mix.sum() / len(leaf), mix / mix.sum()
-            )
-            return
-        test = tests[tree.tree_.feature[node] - 1]
-        # A later bound on the same side of a number is the tighter one, and replaces the earlier.
-        yield from below(tree.tree_.children_right[node], said | {(test.about, 1): test.yes})
-        yield from below(no, said | {(test.about, 0): test.no})
-
-    return sorted(below(0, {}), key=lambda segment: -segment.share)
-
-
-class _Test(NamedTuple):
-    about: object
-    passes: np.ndarray
-    yes: str
-    no: str
-
-
-def _tests(encoder: Encoder, values: np.ndarray) -> Iterator[_Test]:
-    for code, column in zip(encoder.codes, values.T, strict=True):
-        name = code.name
-        if isinstance(code, CategoryCode):
-            for position, level in enumerate(code.levels[:_LEVELS]):
-                words = (f"{name} is {word}{level or 'blank'}" for word in ("", "not "))
-                yield _Test((name, level), column == position, *words)
-            continue
-        blank = np.isnan(column)
-        yield _Test((name, None), blank, f"{name} is blank", f"{name} is known")
-        cuts = (
-            np.quantile(column[~blank], np.arange(1, 20) / 20, method="lower")
-            if (~blank).any()
-            else []
+    def __init__(self, config: Config, encoder: Encoder, values: np.ndarray) -> None:
+        features = (feature_of(config, *each) for each in zip(encoder.codes, values.T, strict=True))
+        self._tests = [(feature, test) for feature in features for test in feature.tests()]
+        self._answers = np.column_stack(
+            [np.zeros(len(values), np.float32), *(test for _, test in self._tests)]
         )
-        for cut in sorted({float(number(cut).replace(",", "")) for cut in cuts}):
-            lower = f"{name} ≤ {number(cut)}" + " or blank" * bool(blank.any())
-            yield _Test(name, column > cut, f"{name} > {number(cut)}", lower)
+
+    def segments(self, choice: np.ndarray, choices: int, most: int) -> list[Segment]:
+        """Of the rows that have a choice, which is one of so many."""
+        among = choice >= 0
+        tree = DecisionTreeClassifier(
+            max_leaf_nodes=most, min_samples_leaf=0.03, min_impurity_decrease=0.01, random_state=0
+        )
+        nodes = tree.fit(self._answers[among], choice[among]).tree_
+
+        def favourites(node: int) -> set[int]:
+            if (left := nodes.children_left[node]) < 0:
+                return {int(nodes.value[node].argmax())}
+            return favourites(left) | favourites(nodes.children_right[node])
+
+        def below(node: int, met: dict[_Feature, np.ndarray]) -> Iterator[Segment]:
+            if len(favourites(node)) == 1:  # a further split would tell a reader nothing
+                mix = np.bincount(choice[np.all([among, *met.values()], 0)], minlength=choices)
+                words = [feature.words(members) for feature, members in met.items()]
+                yield Segment(words or ["everyone"], mix.sum() / among.sum(), mix / mix.sum())
+                return
+            feature, test = self._tests[nodes.feature[node] - 1]
+            for child, side in ((nodes.children_right, test), (nodes.children_left, ~test)):
+                yield from below(child[node], met | {feature: met.get(feature, True) & side})
+
+        return sorted(below(0, {}), key=lambda segment: -segment.share)
 
 
 def state_names(encoder: Encoder, inputs: np.ndarray, centres: np.ndarray) -> list[str]:
@@ -95,4 +79,4 @@ def _decoded(code: NumberCode | CategoryCode, inputs: np.ndarray) -> str:
         return f"{code.name} {code.levels[value] or 'blank'}"
     if np.isnan(value):
         return f"{code.name} blank"
-    return f"{code.name} {number(0 if abs(value) < 1e-5 * code.spread else value)}"
+    return f"{code.name} {number(0 if abs(value) < 1e-5 * code.spread else value, 3)}"
