@@ -53,7 +53,7 @@ FUNCTIONS = [
     "schema",
 ]
 METHODS = {
-    "Scorer": "load score best",
+    "Scorer": "load score best best_with_parts",
     "Decider": "__init__ decide plan refresh",
     "Ledger": "__init__ add_outcomes decisions outcomes settings",
     "Ranker": "load rank update retire items save",

@@ -12,9 +12,6 @@ from journeys.errors import InputError, quoted, suggestion
 from journeys.io.names import Lookup
 from journeys.io.raw_table import RawTable
 
-# An action's inverse propensities average 1 at most, and its combinations' average 2 or more.
-_OF_COMBINATIONS = 1.5
-
 
 @dataclass(frozen=True)
 class LoggedParts:
@@ -69,13 +66,3 @@ def positions_in(values: Sequence[str], texts: Sequence[str]) -> list[int]:
     """Each text's place among a part's values, or -1. 8:00 and 08:00:00 are 08:00."""
     lookup = Lookup([clock_time(value) or value for value in values])
     return [lookup.find(clock_time(text) or text) for text in texts]
-
-
-def split_propensities(
-    propensity: np.ndarray, action: np.ndarray, catalogue: Catalogue
-) -> tuple[np.ndarray, np.ndarray]:
-    """A logged column as the actions' propensities and the combinations', each NaN if it is not."""
-    inverse = np.bincount(action, np.nan_to_num(1 / propensity), catalogue.actions) / len(action)
-    is_joint = (inverse > _OF_COMBINATIONS) & np.isin(range(len(inverse)), catalogue.part_owner)
-    joint = is_joint[action]
-    return np.where(joint, np.nan, propensity), np.where(joint, propensity, np.nan)

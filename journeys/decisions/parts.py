@@ -126,6 +126,8 @@ class Catalogue:
         [n, K] twice, and the variants to choose within -> [n, P]
         """
         options = np.full((len(values), len(self.parts)), NO_OPTION, np.int16)
+        if not self.parts:
+            return options
         scores = np.where(allowed & ~np.isnan(values), values, -np.inf)
         rows, top = np.arange(len(values)), dict[int, np.ndarray]()
         for variant in self.variants if variants is None else variants:
@@ -143,7 +145,7 @@ class Catalogue:
 
     def total(self, values: np.ndarray, options: np.ndarray) -> np.ndarray:
         """Each action's value with those options; NaN if it lacks one. [n, K], [n, P] -> [n, A]"""
-        total = values[:, : self.actions].copy()
+        total = values[:, : self.actions].copy() if self.parts else values
         for part, option in zip(self.parts, options.T, strict=True):
             own = np.where(option >= 0, values[np.arange(len(values)), option], np.nan)
             total[:, part.action] += own - values[:, part.action]
@@ -167,9 +169,28 @@ class Catalogue:
         np.put_along_axis(marks, np.column_stack([action, options]), True, 1)
         return marks[:, :-1]
 
+    def as_weights(self, action: np.ndarray, options: np.ndarray) -> np.ndarray:
+        """Those by which the columns' values sum to each combination's. [n], [n, P] -> [n, K]"""
+        weights = self.marked(action, self.only(action, options)).astype(np.float32)
+        weights[np.arange(len(action)), action] = 2 - weights.sum(1)
+        return weights
+
+    def within_choices(
+        self, function: Callable[..., np.ndarray], *arrays: np.ndarray
+    ) -> np.ndarray:
+        """Applies a function that compares columns: among actions, and among each part's options.
+
+        An option's result is added to its action's, as its value is. [n, K] each -> [n, K]
+        """
+        found = function(*(each[:, : self.actions] for each in arrays))
+        more = [function(*(each[:, part.columns] for each in arrays)) for part in self.parts]
+        return np.hstack(
+            [found, *(found[:, [a]] + each for a, each in zip(self.part_owner, more, strict=True))]
+        )
+
     def cost_of(self, action: np.ndarray, options: np.ndarray) -> np.ndarray:
         """[n], [n, P] -> [n]"""
-        return np.asarray(self.costs[action] + np.append(self.costs, 0)[options].sum(1))
+        return np.asarray(self.costs[action] + np.append(self.costs, 0)[options].sum(-1))
 
     def in_turn(
         self, action: np.ndarray, options: np.ndarray, allowed: np.ndarray

@@ -16,7 +16,7 @@ from journeys.decisions.eligibility import (
 )
 from journeys.decisions.encoder import Encoder, LazyInputs
 from journeys.decisions.journeys import read_sequence
-from journeys.decisions.logged_parts import LoggedParts, read_options, split_propensities
+from journeys.decisions.logged_parts import LoggedParts, read_options
 from journeys.decisions.metric_columns import read_metrics
 from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError, suggestion
@@ -233,10 +233,9 @@ def read_decisions(raw: RawTable, config: Config, encoder: Encoder) -> Decisions
     reward = reward[rows]
     propensity, parts = propensity[rows], None
     if catalogue.parts:
-        joint = np.full(len(rows), np.nan)
-        if isinstance(config.data.propensity, str):
-            propensity, joint = split_propensities(propensity, action, catalogue)
-        parts = LoggedParts(catalogue, options[rows], joint)
+        is_joint = np.isin(action, catalogue.part_owner) & isinstance(config.data.propensity, str)
+        parts = LoggedParts(catalogue, options[rows], np.where(is_joint, propensity, np.nan))
+        propensity = np.where(is_joint, np.nan, propensity)
     return Decisions(
         values=values,
         limits=[limit[rows] for limit in read_limits(raw, config)],

@@ -13,10 +13,12 @@ import numpy as np
 
 from journeys.decisions.encoder import blocks
 from journeys.decisions.logged_parts import LoggedParts
-from journeys.decisions.parts import Catalogue
 from journeys.evaluation.sample import Sample
+from journeys.maths.intervals import effective_size
 
 _AFFORDABLE = 4  # times the variance, for exact weights, which assume nothing
+_WHOLE = 0.9  # the least that weights may average
+_SURE = 4  # standard errors
 
 
 class CombinationWeights(NamedTuple):
@@ -34,7 +36,7 @@ def combination_weights(
     catalogue, logged = parts.catalogue, sample.decisions.action
     variant = catalogue.variant_of(action, options)
     rows = np.flatnonzero((variant == catalogue.variant_of(logged, parts.options)) & (variant >= 0))
-    additive, pairs, pools = np.zeros(len(action)), np.zeros(len(action)), _pools(catalogue)
+    exact, pooled, pairs = np.zeros((3, len(action)))
     for block in blocks(len(rows), catalogue.width):
         some = rows[block]
         within = catalogue.variants[variant[some]] & sample.open_columns[some]
@@ -42,17 +44,25 @@ def combination_weights(
         is_same = parts.options[some] == options[some]
         excess = is_same / np.where(shares > 0, shares, 1) - 1
         to_reference = shares.prod(1) / sample.part_propensity[some]
-        exact = is_same.all(1) / sample.part_propensity[some]
-        is_pooled = pools[action[some]]
-        additive[some] = np.where(is_pooled, to_reference * (1 + excess.sum(1)), exact)
-        pairs[some] = is_pooled * to_reference * (excess.sum(1) ** 2 - (excess**2).sum(1)) / 2
-    return CombinationWeights(additive, pairs if pairs.any() else None)
+        exact[some] = is_same.all(1) / sample.part_propensity[some]
+        pooled[some] = to_reference * (1 + excess.sum(1))
+        pairs[some] = to_reference * (excess.sum(1) ** 2 - (excess**2).sum(1)) / 2
+    for each in range(catalogue.actions):
+        mine = (action == each) & (logged == each)
+        sizes = [len(part.values) for part in catalogue.parts if part.action == each]
+        if _needs_no_pooling(exact[mine], pooled[mine], sizes):
+            pooled[mine], pairs[mine] = exact[mine], 0
+    return CombinationWeights(pooled, pairs if pairs.any() else None)
 
 
-def _pools(catalogue: Catalogue) -> np.ndarray:
-    """The actions with too many combinations for exact weights. [A]"""
-    sizes = [
-        [len(part.values) for part in catalogue.parts if part.action == action]
-        for action in range(catalogue.actions)
-    ]
-    return np.array([math.prod(k) > _AFFORDABLE * (1 + sum(k) - len(k)) for k in sizes])
+def _needs_no_pooling(exact: np.ndarray, pooled: np.ndarray, sizes: list[int]) -> bool:
+    """The combinations are few, or the log kept to a few, the policy's among them.
+
+    Weights average 1 where the log has all that they need. No outcome has a say in this.
+    """
+    if math.prod(sizes) <= _AFFORDABLE * (1 + sum(sizes) - len(sizes)):
+        return True
+    whole = _WHOLE * len(exact)
+    falls_short = pooled.sum() + _SURE * np.linalg.norm(pooled) < whole
+    is_affordable = _AFFORDABLE * effective_size(exact) >= effective_size(pooled)
+    return bool(exact.sum() >= whole and (is_affordable or falls_short))

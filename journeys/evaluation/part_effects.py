@@ -7,15 +7,15 @@ import numpy as np
 from journeys.evaluation.excursions import Arm
 from journeys.evaluation.sample import Sample
 
-_LEEWAY = 0.1  # how far an arm's weights may fall short, beyond their noise
+_LEEWAY = 0.01  # of both arms' weight, since propensities may be rounded or estimated
 _SURE = 4  # standard errors
 
 
 def option_arms(sample: Sample, members: np.ndarray) -> Iterator[tuple[int, Arm, Arm, np.ndarray]]:
     """For each option after a part's first: its column, both arms, and whom they speak for.
 
-    Both arms are weighted to one mix of the other parts, among those that go with both options. An
-    arm is empty if the log tied its option to other parts, so that they cannot be told apart.
+    Both arms are weighted to one mix of the other parts, among those that go with both options. The
+    arms are empty if the log tied its option to other parts, so that they cannot be told apart.
     """
     if not (parts := sample.decisions.parts):
         return
@@ -23,7 +23,7 @@ def option_arms(sample: Sample, members: np.ndarray) -> Iterator[tuple[int, Arm,
     possible = allowed & np.asarray(sample.behaviour.possible_options)
     inverse = 1 / (sample.propensity * sample.part_propensity)
     for number, part in enumerate(catalogue.parts):
-        first, variants = part.columns.start, catalogue.variants
+        first = part.columns.start
         others = [p for p in np.flatnonzero(catalogue.part_owner == part.action) if p != number]
         supported = members & sample.possible[:, part.action] & possible[:, first]
         for option in range(first + 1, part.columns.stop):
@@ -33,17 +33,16 @@ def option_arms(sample: Sample, members: np.ndarray) -> Iterator[tuple[int, Arm,
             swapped = options[rows]
             swapped[:, number] = first + option - swapped[:, number]
             mix *= catalogue.variant_of(sample.decisions.action[rows], swapped) >= 0
-            # With nothing forbidden, an arm's weights add up to the rows that it speaks for.
-            expected = among.sum() * (variants[:, part.action].sum() == 1)
             weight, is_ours = mix * inverse[rows], options[rows, number] == option
+            counts = (weight > 0) & _are_alike(options[rows][:, others], weight, is_ours)
             ours, theirs = (
-                _arm(rows[mine], weight[mine], max(expected, weight[~mine].sum()))
-                for mine in (is_ours, ~is_ours)
+                Arm(rows[its], weight[its]) for its in (counts & is_ours, counts & ~is_ours)
             )
             yield option, ours, theirs, among
 
 
-def _arm(rows: np.ndarray, weight: np.ndarray, expected: float) -> Arm:
-    is_whole = weight.sum() + _SURE * np.linalg.norm(weight) >= (1 - _LEEWAY) * expected
-    kept = (weight > 0) & is_whole
-    return Arm(rows[kept], weight[kept])
+def _are_alike(others: np.ndarray, weight: np.ndarray, is_ours: np.ndarray) -> bool:
+    """Whether two arms seem to give each option of the other parts the same weight."""
+    signed, each = np.where(is_ours, weight, -weight), others.shape[1]
+    gap, variance = (np.bincount(others.ravel(), w.repeat(each)) for w in (signed, weight**2))
+    return bool((np.abs(gap) <= _SURE * np.sqrt(variance) + _LEEWAY * weight.sum()).all())

@@ -39,11 +39,29 @@ def borne_out(
     A column that it contradicts is refused: it may hold what the rule knew beyond the features,
     which no estimate could replace.
     """
+    decisions = _as_meant(decisions, behaviour)
     if not (reason := _contradiction(decisions, behaviour, list(config.actions))):
         return decisions, []
     if isinstance(config.data.propensity, dict):
         return replace(decisions, propensity=np.full(len(decisions), np.nan)), [_FIXED_BELIED]
     raise InputError(f"{source}, column {quoted(config.data.propensity)}: {reason}")
+
+
+def _as_meant(decisions: Decisions, behaviour: BehaviourPolicy) -> Decisions:
+    """A column may give the probability of an action, or of the action with its parts.
+
+    The action's estimate over the first averages 1. Over the second, it counts the combinations.
+    """
+    if not (parts := decisions.parts):
+        return decisions
+    propensity, joint = decisions.propensity.copy(), parts.joint.copy()
+    for action in np.unique(decisions.action[~np.isnan(joint)]):
+        rows = np.flatnonzero((decisions.action == action) & ~np.isnan(joint))
+        ratio = behaviour.propensity[rows] / joint[rows]
+        noise = _SURE * standard_error(ratio, decisions.customer[rows])
+        if ratio.mean() < min(1 + _ROUNDED + noise, 1.5):
+            propensity[rows], joint[rows] = joint[rows], np.nan
+    return replace(decisions, propensity=propensity, parts=replace(parts, joint=joint))
 
 
 def with_estimates(decisions: Decisions, behaviour: BehaviourPolicy) -> np.ndarray:
@@ -161,7 +179,9 @@ def _is_outdone(decisions: Decisions, behaviour: BehaviourPolicy) -> bool:
     gain = np.log(behaviour.held_out_propensity / decisions.propensity)
     if not (known := ~np.isnan(gain)).any():
         return False
-    error = standard_error(gain[known], decisions.customer[known])
+    # Where only some actions' are logged, a forecast gains by chance if it gives those too much.
+    by_chance = np.sqrt(np.isnan(decisions.propensity).mean() / known.sum())
+    error = np.hypot(standard_error(gain[known], decisions.customer[known]), by_chance)
     return bool(gain[known].mean() > _CLEARLY_LIKELIER + _SURE * error)
 
 

@@ -16,7 +16,7 @@ from journeys.learners.behaviour import BehaviourPolicy, fit_behaviour
 from journeys.learners.date_effects import date_effects
 from journeys.learners.propensity import part_propensities, with_estimates
 from journeys.maths.intervals import total_bounds
-from journeys.model.estimate import Choice, Estimator, choose_with_parts
+from journeys.model.estimate import Choice, Estimator, choose, choose_with_parts
 from journeys.model.q_table import States
 
 _MAX_DONORS = 4_000  # an action; keeps the search linear in the log's size
@@ -47,11 +47,11 @@ class ReplayBuffer:
 
     def choice(self, estimator: Estimator, rows: np.ndarray, config: Config) -> Choice:
         """What a learner would choose in these logged states."""
-        catalogue = Catalogue(config)
-        allowed = combined(
-            [each[rows] for each in self.decisions.limits], len(rows), catalogue.width
-        )
-        return choose_with_parts(estimator.estimate(self.inputs[rows]), allowed, catalogue)[0]
+        catalogue, estimate = Catalogue(config), estimator.estimate(self.inputs[rows])
+        if estimate.q.shape[1] == catalogue.actions:  # it leaves any parts to the table
+            return choose(estimate, self.allowed[rows], catalogue.default)
+        allowed = combined([each[rows] for each in self.decisions.limits], *estimate.q.shape)
+        return choose_with_parts(estimate, allowed, catalogue)[0]
 
     @property
     def action_counts(self) -> np.ndarray:

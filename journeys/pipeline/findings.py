@@ -54,7 +54,7 @@ def _about_rewards(experience: Experience) -> Iterator[str]:
 
 def _about_actions(model: Model, experience: Experience) -> Iterator[str]:
     names, counts = np.array(list(model.config.actions), object), experience.buffer.action_counts
-    valued = model.network.supported if model.network else counts > 0
+    valued = model.network.supported[: len(counts)] if model.network else counts > 0
     if not valued.all():
         yield f"Never logged, so given no value: {listed(names[~valued])}."
     if (new := valued & (counts == 0)).any():

@@ -18,7 +18,9 @@ def fitted(family, y_of, rows=20_000, dates=1, searches=True):
     mail = 1 * (rng.random(rows) < (0.1 + 0.2 * date if dates > 1 else 0.5))
     x, date, mail = (each[..., np.argsort(mail)] for each in (x, date, mail))
     layout = Layout(np.arange(WIDTH), np.ones(WIDTH, bool), np.zeros(WIDTH, bool))
-    data = Rows(x, layout, mail, np.arange(rows), date, np.ones(rows, np.float32))
+    data = Rows(
+        x, layout, mail, np.arange(rows), date, np.ones(rows, np.float32), np.empty((rows, 0))
+    )
     traits = Traits.of(np.empty((2, 0)), 0, np.bincount(mail))
     y = y_of(x, mail, date, rng) * 1.0
     return fit_regression(family, data, y, traits, rng, searches=searches)

@@ -19,7 +19,7 @@ def test_gymnasium_accepts_it(world):
     check_env(world, skip_render_check=True)
     world.reset(seed=0)
     for _ in range(world.steps):
-        observation, _, ended, cut_off, _ = world.step(0)
+        observation, _, ended, cut_off, _ = world.step(0 * world.action_space.sample())
         assert observation in world.observation_space
         if ended:
             break

@@ -4,6 +4,7 @@ The targets come from the network as it stood at the last renewal, so they are i
 """
 
 import itertools
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,11 +12,12 @@ from torch import Tensor, nn
 
 from journeys.config.schema import DqnSettings
 from journeys.decisions.encoder import blocks
+from journeys.decisions.parts import Catalogue
 from journeys.learners.dqn.dynamics.next_states import StateBatch
 from journeys.learners.dqn.dynamics.targets import ExpectedTargets
 from journeys.learners.dqn.lstd import LastLayer
 from journeys.learners.dqn.rounds import Hyperparameters, RoundTrained
-from journeys.learners.penalties import penalty_where_thin, tie_break
+from journeys.learners.penalties import tie_break
 from journeys.model.network import Network
 from journeys.progress import Progress, stepper
 
@@ -114,7 +116,7 @@ class ExpectedDqn(RoundTrained):
             q, penalty = self._backed_up(redraws)
         else:
             q, penalty = model.profit, model.penalty(model.profit, np.zeros(0), None)
-            penalty += penalty_where_thin(q, model.thin, model.states.allowed)
+            penalty += model.where_thin(q)
         level = q[:, model.valued].mean(1, keepdims=True)
         targets = np.hstack([level, q - level, penalty])
         centre = targets.mean(0, dtype=float)
@@ -133,7 +135,7 @@ class ExpectedDqn(RoundTrained):
 
         def value_of(states: StateBatch, hidden: np.ndarray | None = None) -> np.ndarray:
             hidden = self._hidden(states) if hidden is None else hidden
-            return _served_value(hidden, head, states.allowed).clip(*self._bounds)
+            return _served_value(hidden, head, states.allowed, model.catalogue).clip(*self._bounds)
 
         value = value_of(model.next_states, next_hidden)
         q = model.profit + model.future(value)
@@ -142,9 +144,9 @@ class ExpectedDqn(RoundTrained):
             q = model.profit + model.future(value, fitted)
         if redraws:
             self.uncertainty.copy_(torch.from_numpy(model.penalty(q, value, fitted)))
-        penalty = self.uncertainty.cpu().numpy() + penalty_where_thin(q, model.thin, allowed)
-        served = np.where(allowed, q - penalty, -np.inf).argmax(1)[:, None] == range(self._actions)
-        error = q[served] - value_of(model.states, hidden)
+        penalty = self.uncertainty.cpu().numpy() + model.where_thin(q)
+        served = model.catalogue.as_weights(*_served(q - penalty, allowed, model.catalogue))
+        error = (q * served).sum(1) - value_of(model.states, hidden)
 
         # One backup moves a value by one decision, and a discount of 0.99 would need hundreds.
         # Least-squares TD adds them all, but magnifies the network's own error, and so it fades.
@@ -156,9 +158,9 @@ class ExpectedDqn(RoundTrained):
         behaviour_values = next_hidden @ last.lstd(
             model.under_behaviour, next_hidden, behaviour_profit
         )
-        penalty += tie_break(
-            model.profit + model.future(behaviour_values), allowed, float(error.std())
-        )
+        behaviour_q = model.profit + model.future(behaviour_values)
+        safest = partial(tie_break, error=float(error.std()))
+        penalty += model.catalogue.within_choices(safest, behaviour_q, allowed)
 
         if fitted and self.progress < 0.5:  # a later input would come too late to be learned
             is_used = (fitted.evidence > 0.5) & (fitted.effect > material)
@@ -180,11 +182,23 @@ def one_step_network(
     )
 
 
-def _served_value(hidden: np.ndarray, head: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+def _served(
+    assured: np.ndarray, allowed: np.ndarray, catalogue: Catalogue
+) -> tuple[np.ndarray, np.ndarray]:
+    """The action and the options that are best after the penalty. [n, K] twice -> [n], [n, P]"""
+    options = catalogue.best(assured, allowed)
+    totals = catalogue.total(assured, options)
+    is_open = allowed[:, : catalogue.actions] & ~np.isnan(totals)
+    return np.where(is_open, totals, -np.inf).argmax(1), options
+
+
+def _served_value(
+    hidden: np.ndarray, head: np.ndarray, allowed: np.ndarray, catalogue: Catalogue
+) -> np.ndarray:
     """The Q of the action that would be served in each state."""
     value = np.empty(len(hidden), np.float32)
     for rows in blocks(len(hidden), head.shape[1]):
         q, penalty = np.hsplit(hidden[rows] @ head, 2)
-        served = np.where(allowed[rows], q - penalty.clip(min=0), -np.inf).argmax(1)
-        value[rows] = q[np.arange(len(q)), served]
+        action, options = _served(q - penalty.clip(min=0), allowed[rows], catalogue)
+        value[rows] = catalogue.total(q, options)[np.arange(len(q)), action]
     return value

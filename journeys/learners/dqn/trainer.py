@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,6 @@ from journeys.errors import InputError
 from journeys.learners.dqn.rounds import STEPS_A_ROUND, RoundTrained
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.tensorboard import TensorBoardLogger
-from journeys.model.estimate import choose
 from journeys.progress import Progress
 
 _ROUNDS_A_CHECKPOINT = 10
@@ -93,8 +93,7 @@ class _Watcher(lightning.Callback):
         progress: Progress,
     ) -> None:
         rows = np.linspace(0, len(buffer) - 1, min(len(buffer), _WATCHED_STATES)).astype(int)
-        self._inputs, self._allowed = buffer.inputs[rows], buffer.allowed[rows]
-        self._default = config.default_index
+        self._choice = partial(buffer.choice, rows=rows, config=config)
         self._checkpoint, self._tb_logger, self._progress = checkpoint, tb_logger, progress
 
     def on_train_batch_end(
@@ -105,8 +104,7 @@ class _Watcher(lightning.Callback):
         for name, value in outputs.items():
             self._tb_logger.scalar(f"dqn/{name}", float(value), step)
         if is_last or done % _ROUNDS_A_CHECKPOINT == 0:
-            estimate = module.export().estimate(self._inputs)
-            self._tb_logger.choices("dqn", choose(estimate, self._allowed, self._default), step)
+            self._tb_logger.choices("dqn", self._choice(module.export()), step)
         if not is_last and done % _ROUNDS_A_CHECKPOINT == 0:
             trainer.save_checkpoint(self._checkpoint, weights_only=False)
         trainer.should_stop = is_last

@@ -3,18 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from journeys.config import Config
-
 _REACH = 0.5  # how far past its logged range a number may lie, as a share of that range
 
 
-def attribute_table(config: Config, logged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def attribute_table(
+    attributes: list[dict[str, str]], logged: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The columns [A, K], and which actions can be valued [A].
 
     An action that was never logged can be, if each of its attributes has a precedent. A number
     is scaled so that its logged values lie from 0 to 1; an action without it has 0.
     """
-    given = pd.DataFrame([action.attributes for action in config.actions.values()], dtype=object)
+    given = pd.DataFrame(attributes, dtype=object)
     valued = logged | given.notna().any(axis=1).to_numpy()
     columns = [np.empty((len(logged), 0))]
     for _, texts in given.items():

@@ -12,6 +12,7 @@ from journeys.decisions.encoder import Encoder, blocks
 from journeys.learners.behaviour import significant_tree
 from journeys.learners.dqn.dynamics.fading import Memory
 from journeys.learners.dqn.dynamics.training_rows import TrainingRows
+from journeys.learners.dqn.regression.candidates import Candidates
 from journeys.learners.dqn.regression.rows import Layout
 from journeys.maths.samples import some_rows
 
@@ -24,7 +25,11 @@ class _Mark(NamedTuple):
     """A feature that records the last action, or its channel or theme."""
 
     columns: np.ndarray  # [K]
-    left: np.ndarray  # [A, K] what each action leaves in them
+    left: np.ndarray  # [the catalogue's columns, K] what each action or option leaves in them
+    part: int  # the one whose option it records, or -1
+
+    def left_by(self, candidates: Candidates) -> np.ndarray:
+        return self.left[_recorded(candidates.action, candidates.options, self.part)]
 
 
 @dataclass(frozen=True)
@@ -64,15 +69,20 @@ class Columns:
         may_bend = (training.levels == 0) & (bends | ~memory.fades)
         layout = Layout(owner, may_bend[owner], bends[owner]).with_more(1, by_action=False)
         marks = []
+        taken, catalogue = (
+            (training.action[rows], training.parts.options[rows]),
+            training.parts.catalogue,
+        )
         for feature in np.unique(owner):
-            left = _left_by(
-                training.action[rows], now[:, feature], after[:, feature], len(training.costs)
-            )
-            if left is not None:
-                values = np.tile(np.nan_to_num(left)[:, None], len(training.levels))
-                encoded = encoder.by_input(values, inputs[owner == feature]).T
-                encoded[np.isnan(left)] = np.inf
-                marks.append(_Mark(np.flatnonzero(owner == feature), encoded))
+            for part in range(-1, len(catalogue.parts)):
+                recorded = _recorded(*taken, part)
+                left = _left_by(recorded, now[:, feature], after[:, feature], catalogue.width)
+                if left is not None:
+                    values = np.tile(np.nan_to_num(left)[:, None], len(training.levels))
+                    encoded = encoder.by_input(values, inputs[owner == feature]).T
+                    encoded[np.isnan(left)] = np.inf
+                    marks.append(_Mark(np.flatnonzero(owner == feature), encoded, part))
+                    break
         return cls(encoder, inputs, layout, rule, marks, memory, memory.lasting(kept))
 
     def of(self, values: np.ndarray, rows: np.ndarray, spare: int = 0) -> np.ndarray:
@@ -99,10 +109,10 @@ class Columns:
             values[:, feature] = self.encoder.codes[feature].decode(whole[:, owners == feature].T)
         return values
 
-    def repeats(self, columns: np.ndarray, actions: slice = slice(None)) -> list[np.ndarray]:
+    def repeats(self, columns: np.ndarray, candidates: Candidates) -> list[np.ndarray]:
         """For each mark, whether the action is like the last one, which often works less. [n, A]"""
         return [
-            (np.abs(columns[mark.columns].T[:, None] - mark.left[actions]) < 1e-4).all(2)
+            (np.abs(columns[mark.columns].T[:, None] - mark.left_by(candidates)) < 1e-4).all(2)
             for mark in self.marks
         ]
 
@@ -113,6 +123,11 @@ class Columns:
         for mark, is_used in zip(self.marks, used[width + 1 :], strict=False):
             behind[mark.columns] |= is_used
         return np.isin(owner, owner[behind])
+
+
+def _recorded(action: np.ndarray, options: np.ndarray, part: int) -> np.ndarray:
+    """The part's option, or else the action."""
+    return action if part < 0 else np.where(options[..., part] < 0, action, options[..., part])
 
 
 def _persistence(now: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from journeys.decisions.encoder import blocks
 from journeys.learners.dqn.dynamics.responses import Responses, by_action_and_date, rows_of
 from journeys.learners.dqn.dynamics.training_rows import TrainingRows
 from journeys.learners.dqn.dynamics.transitions import Transitions
+from journeys.learners.dqn.regression.candidates import Candidates
 from journeys.learners.dqn.regression.rows import Rows
 from journeys.learners.dqn.regression.terms import Traits
 from journeys.maths.samples import some_rows
@@ -21,7 +22,7 @@ _ROLLOUT = 6  # decisions, at most, from a logged state to an imagined one
 
 class StateBatch(NamedTuple):
     inputs: np.ndarray  # [n, I], and one of zeros if there is none
-    allowed: np.ndarray  # [n, A]
+    allowed: np.ndarray  # [n, K]: the actions, and then any options
 
 
 class LoggedTransitions(NamedTuple):
@@ -32,26 +33,33 @@ class LoggedTransitions(NamedTuple):
     actual: StateBatch
 
 
+class SampledStates(NamedTuple):
+    """S states with K candidates each, and their M distinct next states."""
+
+    values: np.ndarray  # [S, F]
+    columns: np.ndarray  # [I + 1, S]
+    states: StateBatch
+    thin_options: np.ndarray  # [S, O]
+    candidates: Candidates
+    next_states: StateBatch
+    target: np.ndarray  # [B, S, K] each branch's next state
+
+
 @dataclass(frozen=True)
 class NextStateModel:
     training: TrainingRows
     responses: Responses
     transitions: Transitions
+    traits: Traits
     # The actions that open and close within journeys. Expected states take them as open, and leave
     # it to the correction to say when they are not.
     reopens: np.ndarray
 
-    def sample(
-        self, rows: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, StateBatch, StateBatch, np.ndarray]:
-        """S states, as features and as inputs; the M distinct next states; and each branch's.
-
-        Half of the states are logged. The rest are imagined, since a better policy leads where the
-        log seldom went. -> [S, F], [S], [M], [B, S, A]
-        """
+    def sample(self, rows: np.ndarray, rng: np.random.Generator) -> SampledStates:
+        """Half are logged. The rest are imagined, as a better policy goes where the log did not."""
         training, columns, moving = self.training, self.responses.columns, self.transitions.moving
         rows = rows.repeat(2) if len(rows) == len(training.action) else rows
-        inputs, allowed = columns.inputs_of(training.values[rows]), _choices(training, rows)
+        inputs, allowed = columns.inputs_of(training.values[rows]), training.choices(rows)
         noise, values = self._noise(rows), training.values[rows]
         if len(moving):
             half = slice(1, None, 2)
@@ -59,12 +67,21 @@ class NextStateModel:
             values[half] = columns.with_inputs(values[half], moving, rolled)
             inputs = columns.inputs_of(values)
         most = training.limit(_MOST_CELLS) // (inputs.shape[1] + 64)  # with a hidden layer for each
-        moved, source, target = self._branches(inputs[:, moving], noise, most)
-        values, inputs, allowed = (each[: target.shape[1]] for each in (values, inputs, allowed))
-        following = inputs[source]
+        sample, thin = columns.of(values, np.arange(len(values))), training.parts.thin[rows]
+        tried = allowed & ~np.pad(thin, ((0, 0), (len(training.costs), 0)))
+        candidates = self.responses.candidates(sample, tried, training.parts)
+        moved, source, target = self._branches(inputs[:, moving], noise, candidates, most)
+        following, kept = inputs[source], slice(target.shape[1])
         following[:, moving] = moved
-        next_states = StateBatch(following, (allowed | self.reopens)[source])
-        return values, StateBatch(inputs, allowed), next_states, target
+        return SampledStates(
+            values[kept],
+            sample[:, kept],
+            StateBatch(inputs[kept], allowed[kept]),
+            thin[kept],
+            candidates.at(kept),
+            StateBatch(following, (allowed | self.reopens)[source]),
+            target,
+        )
 
     def _noise(self, rows: np.ndarray) -> np.ndarray:
         """How far what no action moves really went from its average. It would under any action."""
@@ -73,7 +90,11 @@ class NextStateModel:
             columns.inputs_of(training.values[each])[:, model.moving]
             for each in (rows, training.next_row[rows])
         )
-        noise = after - model.after(now, training.action[rows], self.responses.happened[rows])
+        noise = after - model.after(
+            now,
+            self.traits.with_options(training.action[rows], training.parts.options[rows]),
+            self.responses.happened[rows],
+        )
         return np.asarray(noise * model.is_exogenous * (training.next_row[rows, None] >= 0))
 
     def _rolled_out(
@@ -81,29 +102,35 @@ class NextStateModel:
     ) -> np.ndarray:
         """Each customer gets mostly one action, for a few decisions."""
         taste, length = rng.gumbel(size=allowed.shape), rng.integers(_ROLLOUT, size=len(now))
-        taken, actions = self.training.action, allowed.shape[1]
+        taken, catalogue = self.training.action, self.training.parts.catalogue
+        actions = catalogue.actions
         counts = [np.bincount(taken, each, actions) for each in self.responses.happened.T]
         rates = (counts / np.bincount(taken, minlength=actions).clip(min=1)).T
         for step in range(_ROLLOUT):
-            action = np.where(allowed, 3 * taste + rng.gumbel(size=taste.shape), -np.inf).argmax(1)
+            liking = np.where(allowed, 3 * taste + rng.gumbel(size=taste.shape), -np.inf)
+            action = liking[:, :actions].argmax(1)
+            options = catalogue.only(action, catalogue.best(liking, allowed))
             happened = rng.random(rates[action].shape) < rates[action]
-            after = self.transitions.after(now, action, happened)
+            after = self.transitions.after(now, self.traits.with_options(action, options), happened)
             now = np.where(length[:, None] >= step, after + rng.permutation(noise), now)
         return now
 
     def _branches(
-        self, now: np.ndarray, noise: np.ndarray, most: int
+        self, now: np.ndarray, noise: np.ndarray, candidates: Candidates, most: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Many actions leave a customer in the same state, which is then listed once.
 
         Once there are `most` next states, the remaining states are left out.
         """
-        actions, bits = len(self.training.costs), np.arange(self.responses.happened.shape[1])
+        actions, bits = len(candidates.action), np.arange(self.responses.happened.shape[1])
         branches, key = 2 ** len(bits), np.random.default_rng(0).random(now.shape[1])
         moved, sources, targets, count = [], [], [], 0
         for some in blocks(len(now), 4 * branches * actions):
             branch, state, action = np.indices((branches, len(now[some]), actions)).reshape(3, -1)
-            after = self.transitions.after(now[some][state], action, branch[:, None] >> bits & 1)
+            taken = candidates.action[action], candidates.options[some][state, action]
+            after = self.transitions.after(
+                now[some][state], self.traits.with_options(*taken), branch[:, None] >> bits & 1
+            )
             keys = after.round(3) @ key + 1e4 * state
             _, first, which = np.unique(keys, return_index=True, return_inverse=True)
             moved.append(after[first] + noise[some][state[first]])
@@ -124,22 +151,23 @@ def fit_next_state_model(
     rows = np.flatnonzero((training.next_row >= 0) & (training.discount > 0))
     # The sample favours rare actions.
     commonness = np.sqrt(np.bincount(training.action))[training.action[rows]]
-    most = training.limit(min(_MOST_TRANSITIONS, _MOST_PAIRS // len(training.costs)))
+    most = training.limit(min(_MOST_TRANSITIONS, _MOST_PAIRS // training.parts.catalogue.width))
     rows = by_action_and_date(training, rows[np.argsort(rng.random(len(rows)) * commonness)[:most]])
     before, after = training.values[rows], training.values[training.next_row[rows]]
     after[:, columns.held] = before[:, columns.held]
     inputs, actual = columns.inputs_of(before), columns.inputs_of(after)
-    action, happened = training.action[rows], responses.happened[rows]
+    taken = traits.with_options(training.action[rows], training.parts.options[rows])
+    happened = responses.happened[rows]
     owner, some = columns.layout.feature[:-1], np.flatnonzero(training.is_current[rows])
     some, fades = some[some_rows(len(some), _FITTED_TRANSITIONS)], columns.memory.fades[owner]
-    model = Transitions.fit(
-        inputs[some], actual[some], owner, fades, traits, action[some], happened[some]
+    model = Transitions.fit(inputs[some], actual[some], owner, fades, taken[some], happened[some])
+    allowed, next_allowed = training.choices(rows), training.choices(training.next_row[rows])
+    next_state_model = NextStateModel(
+        training, responses, model, traits, (allowed != next_allowed).any(0)
     )
-    allowed, next_allowed = _choices(training, rows), _choices(training, training.next_row[rows])
-    next_state_model = NextStateModel(training, responses, model, (allowed != next_allowed).any(0))
     if not len(rows):
         return next_state_model, None
-    expected = model.after(inputs[:, model.moving], action, happened)
+    expected = model.after(inputs[:, model.moving], taken, happened)
     inputs[:, model.moving] = np.where(model.is_exogenous, actual[:, model.moving], expected)
     states = (
         StateBatch(inputs, allowed | next_state_model.reopens),
@@ -148,10 +176,3 @@ def fit_next_state_model(
     given = rows_of(training, columns, rows, by_action=1)
     given.columns[-1] = happened[:, 0]
     return next_state_model, LoggedTransitions(given, *states)
-
-
-def _choices(training: TrainingRows, rows: np.ndarray) -> np.ndarray:
-    """What may be chosen; where that is nothing, any action with a value."""
-    allowed = training.allowed[rows] & training.valued
-    allowed[~allowed.any(1)] = training.valued
-    return np.asarray(allowed)

@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from journeys.decisions.encoder import blocks
+from journeys.decisions.parts import Catalogue
 from journeys.learners.dqn.dynamics.design import Columns
+from journeys.learners.dqn.dynamics.part_rows import PartRows
 from journeys.learners.dqn.dynamics.training_rows import TrainingRows
+from journeys.learners.dqn.regression.candidates import Candidates
 from journeys.learners.dqn.regression.glm import Regression, fit_regression
 from journeys.learners.dqn.regression.rows import AMOUNT, PROBABILITY, Family, Rows, runs
 from journeys.learners.dqn.regression.terms import Traits
@@ -16,6 +20,7 @@ from journeys.maths.samples import numbered, some_rows
 MOST_CELLS = 100_000_000  # rows times columns, in one regression: 400 MB
 FEW_VALUES = 32
 _MOST_EVENTS, _MOST_BRANCHING = 4, 2
+_ASCENTS = 2  # rounds of improving every part at once
 _OPEN = 0.2  # the least share of an event's variance that the action and paying leave
 # Of the commoner outcome, so many rows for each of the rarer tell nearly all, or so many in all.
 _CONTROLS, _LEAST_CONTROLS = 8, 100_000
@@ -49,11 +54,11 @@ class _Event(NamedTuple):
         self,
         columns: np.ndarray,
         repeats: Sequence[np.ndarray],
-        draws: bool = False,
-        actions: slice = slice(None),
+        draws: bool,
+        candidates: Candidates,
     ) -> np.ndarray:
         could = self.ceiling.allows(columns[self.ceiling.column])
-        return self.regression.forecast(columns, repeats, draws, actions) * could[:, None, None]
+        return self.regression.forecast(columns, repeats, draws, candidates) * could[:, None, None]
 
 
 @dataclass(frozen=True)
@@ -80,21 +85,50 @@ class Responses:
         used = np.any([each.evidence[:width] > 0.5 for each in fitted], 0)
         return self.columns.inputs_behind(used)
 
-    def forecast(self, columns: np.ndarray, draws: bool = False) -> Forecast:
-        repeats = self.columns.repeats(columns)
-        events = [each.forecast(columns, repeats, draws) for each in self.events]
+    def forecast(
+        self, columns: np.ndarray, candidates: Candidates, draws: bool = False
+    ) -> Forecast:
+        def expected(regression: Regression | _Event, given: list[np.ndarray]) -> np.ndarray:
+            return regression.forecast(columns, given, draws, candidates)
+
+        repeats = self.columns.repeats(columns, candidates)
+        events = [expected(each, repeats) for each in self.events]
         reward, probability = np.full(1, self.windfall, np.float32), {}
         for sign, (whether, amount) in self.payments.items():
-            probability[sign] = whether.forecast(columns, repeats + _stacked(events), draws)
-            reward = reward + sign * probability[sign] * amount.forecast(columns, repeats, draws)
+            probability[sign] = expected(whether, repeats + _stacked(events))
+            reward = reward + sign * probability[sign] * expected(amount, repeats)
         carry = []
         for paid, share in enumerate((1 - probability[1], probability[1])):
             given = [*repeats, np.full((1, 1), paid, np.float32)]
-            goes_on = share * (1 - self.ended.forecast(columns, given, draws))
-            carry.append(goes_on * self.discount.forecast(columns, given, draws))
+            goes_on = share * (1 - expected(self.ended, given))
+            carry.append(goes_on * expected(self.discount, given))
         for event in events[: self.happened.shape[1] - 1]:
             carry = [each * share for share in (1 - event, event) for each in carry]
         return Forecast(reward, carry)
+
+    def candidates(self, columns: np.ndarray, allowed: np.ndarray, parts: PartRows) -> Candidates:
+        """Around each state's best options, were every next state worth the same."""
+        catalogue = parts.catalogue
+        tries = np.tile(np.append(np.zeros(catalogue.actions), parts.tries), (len(allowed), 1))
+        reference = catalogue.best(tries, np.ones_like(allowed))
+        for _ in range(_ASCENTS if catalogue.parts else 0):
+            profit, carry = self.expected(
+                columns, Candidates.around(reference, catalogue), catalogue
+            )
+            worth = profit.max(1).mean() / max(1 - carry.sum(0).mean(), 1e-3)
+            best = catalogue.best(profit + carry.sum(0) * worth, allowed)
+            reference = np.where(best < 0, reference, best)
+        return Candidates.around(reference, catalogue)
+
+    def expected(
+        self, columns: np.ndarray, candidates: Candidates, catalogue: Catalogue
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The profit [n, K], and each branch's probability times the discount [B, n, K]."""
+        some = blocks(columns.shape[1], catalogue.width)
+        found = [self.forecast(columns[:, rows], candidates.at(rows)) for rows in some]
+        reward = np.vstack([each.reward[..., 0] for each in found])
+        carry = np.hstack([np.array(each.carry, np.float32)[..., 0] for each in found])
+        return (reward - catalogue.cost_of(*candidates)).astype(np.float32), carry
 
 
 def fit_responses(
@@ -121,13 +155,15 @@ def fit_responses(
         if not np.ptp(y[rows] * 1.0):
             rows = rows[:1]
         extra = len(columns.marks) + 2 * len(events) + len(given)
-        most = training.limit(MOST_CELLS) // (len(columns.inputs) + extra + 8)
+        most = training.limit(MOST_CELLS) // (
+            len(columns.inputs) * (1 + len(traits.parts)) + extra + 8
+        )
         rows = by_action_and_date(training, rows[some_rows(len(rows), most)])
         data = rows_of(training, columns, rows, extra)
         for action, some in runs(data.action) if extra else ():
-            own, only = data.columns[:-extra, some], slice(action, action + 1)
+            own, only = data.columns[:-extra, some], Candidates.taken(action, data.options[some])
             repeats = columns.repeats(own, only)
-            stacked = _stacked([each.forecast(own, repeats, actions=only) for each in events])
+            stacked = _stacked([each.forecast(own, repeats, False, only) for each in events])
             known = [*repeats, *stacked, *(each[rows[some], None] for each in given)]
             data.columns[-extra:, some] = np.hstack(known).T
         return fit_regression(family, data, y[rows] * 1.0, traits, rng, offset=offset)
@@ -170,6 +206,7 @@ def rows_of(training: TrainingRows, columns: Columns, rows: np.ndarray, by_actio
         training.customer[rows],
         np.zeros(len(rows), np.int8) if training.date is None else numbered(training.date[rows]),
         training.weight[rows].astype(np.float32),
+        training.parts.options[rows],
     )
 
 

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from journeys.config import Config
 from journeys.decisions.encoder import Encoder, blocks
+from journeys.decisions.parts import Catalogue
 from journeys.learners.behaviour import significant_tree
 from journeys.learners.dqn.dynamics.behaviour_weights import balancing_weights
 from journeys.learners.dqn.dynamics.design import Columns
@@ -25,10 +26,11 @@ from journeys.learners.dqn.dynamics.next_states import (
 )
 from journeys.learners.dqn.dynamics.responses import Responses, fit_responses
 from journeys.learners.dqn.dynamics.training_rows import TrainingRows
+from journeys.learners.dqn.regression.candidates import Candidates
 from journeys.learners.dqn.regression.glm import DRAWS, Regression, fit_regression
 from journeys.learners.dqn.regression.rows import NUMBER
 from journeys.learners.dqn.regression.terms import Traits
-from journeys.learners.penalties import gain_draws, penalty_from_draws
+from journeys.learners.penalties import gain_draws, penalty_from_draws, penalty_where_thin
 from journeys.learners.propensity import for_trees
 from journeys.progress import Progress, stepper
 
@@ -38,8 +40,13 @@ _MOST_CHOICES = 32  # sets of allowed actions that are told apart
 
 @dataclass(frozen=True)
 class ExpectedTargets:
-    """S states, A actions, B branches, and M distinct next states."""
+    """S states, A actions, B branches, and M distinct next states.
 
+    Where actions have parts, A counts their options too: each is a candidate with that option.
+    """
+
+    catalogue: Catalogue
+    candidates: Candidates
     responses: Responses
     traits: Traits
     read: np.ndarray  # [I] the inputs that matter
@@ -62,7 +69,7 @@ class ExpectedTargets:
 
     def future(self, value: np.ndarray, correction: Regression | None = None) -> np.ndarray:
         """The discounted value of what follows each action. [M] -> [S, A]"""
-        misses = _by_branch(correction, self.columns, len(self.carry), draws=False)
+        misses = _by_branch(correction, self.columns, self.candidates, len(self.carry), draws=False)
         return np.asarray((self.carry * (value[self.target] + np.array(misses)[..., 0])).sum(0))
 
     def under(self, policy: np.ndarray) -> sparse.csr_array:
@@ -75,6 +82,10 @@ class ExpectedTargets:
     @cached_property
     def under_behaviour(self) -> sparse.csr_array:
         return self.under(self.behaviour)
+
+    def where_thin(self, q: np.ndarray) -> np.ndarray:
+        """The penalty on what the log seldom tried. [S, A]"""
+        return self.catalogue.within_choices(penalty_where_thin, q, self.thin, self.states.allowed)
 
     def correction(
         self, value_of: Callable[[StateBatch], np.ndarray], negligible: float
@@ -95,9 +106,9 @@ class ExpectedTargets:
 
         def gains() -> Iterator[np.ndarray]:
             for some in blocks(len(q), DRAWS * q.shape[1]):
-                columns = self.columns[:, some]
-                drawn, carry = self.responses.forecast(columns, draws=True)
-                misses = _by_branch(correction, columns, len(self.carry), draws=True)
+                columns, candidates = self.columns[:, some], self.candidates.at(some)
+                drawn, carry = self.responses.forecast(columns, candidates, draws=True)
+                misses = _by_branch(correction, columns, candidates, len(self.carry), draws=True)
                 for each, target, miss in zip(carry, self.target, misses, strict=False):
                     drawn = drawn + each * (value[target[some], None] + miss)
                 drawn = drawn + (q[some] - drawn[..., 0])[..., None]
@@ -116,35 +127,37 @@ def expected_targets(
     columns = Columns.fit(training, encoder, config)
     counts = np.bincount(training.action, minlength=actions)
     traits = Traits.of(training.attributes, training.default, counts)
+    traits, catalogue = traits._replace(parts=training.parts.traits), training.parts.catalogue
     weighted = replace(training, weight=balancing_weights(training) * training.weight)
     advance()
     responses = fit_responses(weighted, columns, traits, rng, advance)
     next_state_model, logged = fit_next_state_model(weighted, responses, traits, rng)
     advance()
 
-    most = training.limit(min(_MOST_STATES, _MOST_PAIRS // actions))
+    most = training.limit(min(_MOST_STATES, _MOST_PAIRS // catalogue.width))
     rows = rng.permutation(len(training.action))[:most].copy()
-    values, states, next_states, target = next_state_model.sample(rows, rng)
-    sample, owner = columns.of(values, np.arange(len(values))), columns.layout.feature[:-1]
-    parts = [responses.forecast(sample[:, some]) for some in blocks(len(values), actions)]
-    reward = np.vstack([part.reward[..., 0] for part in parts])
+    sampled, owner = next_state_model.sample(rows, rng), columns.layout.feature[:-1]
+    profit, carry = responses.expected(sampled.columns, sampled.candidates, catalogue)
+    allowed = sampled.states.allowed
     read = responses.inputs | np.isin(owner, [*neighbourhoods.features, *_gates(training, rows)])
     read = next_state_model.transitions.with_causes(read)
-    behaviour, thin = neighbourhoods.at(values, states.allowed)
+    behaviour, thin = neighbourhoods.at(sampled.values, allowed[:, :actions])
     advance()
     targets = ExpectedTargets(
+        catalogue=catalogue,
+        candidates=sampled.candidates,
         responses=responses,
         traits=traits,
         read=read,
-        valued=training.valued,
-        columns=sample,
-        states=states,
-        behaviour=behaviour,
-        thin=thin,
-        profit=(reward - training.costs).astype(np.float32),
-        carry=np.hstack([np.array(part.carry, np.float32)[..., 0] for part in parts]),
-        target=target,
-        next_states=next_states,
+        valued=training.valued_columns,
+        columns=sampled.columns,
+        states=sampled.states,
+        behaviour=training.parts.behaviour(behaviour, allowed),
+        thin=np.hstack([thin, sampled.thin_options]),
+        profit=profit,
+        carry=carry,
+        target=sampled.target,
+        next_states=sampled.next_states,
         logged=logged,
         decisions=len(training.action),
         effort=training.effort,
@@ -153,18 +166,26 @@ def expected_targets(
 
 
 def _by_branch(
-    correction: Regression | None, columns: np.ndarray, branches: int, draws: bool
+    correction: Regression | None,
+    columns: np.ndarray,
+    candidates: Candidates,
+    branches: int,
+    draws: bool,
 ) -> list[np.ndarray]:
     """Branches alternate between not paying and paying."""
     if not correction:
         return [np.zeros((1, 1, 1), np.float32)] * branches
     given = np.arange(2, dtype=np.float32).reshape(2, 1, 1)
-    return [correction.forecast(columns, [paid], draws) for paid in given] * (branches // 2)
+    return [correction.forecast(columns, [paid], draws, candidates) for paid in given] * (
+        branches // 2
+    )
 
 
 def _gates(training: TrainingRows, rows: np.ndarray) -> np.ndarray:
     """The features that open and close actions, since the network cannot see what is allowed."""
-    choices = np.unique(np.packbits(training.allowed[rows], 1), axis=0, return_inverse=True)[1]
+    options = training.parts.allowed[rows] & ~training.parts.thin[rows]
+    is_open = np.hstack([training.allowed[rows], options])
+    choices = np.unique(np.packbits(is_open, 1), axis=0, return_inverse=True)[1]
     commonest = np.argsort(np.argsort(-np.bincount(choices)))[choices].clip(max=_MOST_CHOICES)
     tree = significant_tree(for_trees(training.values[rows]), commonest)
     return np.flatnonzero(tree.feature_importances_ > 0.01)

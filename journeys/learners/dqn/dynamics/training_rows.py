@@ -8,6 +8,7 @@ import numpy as np
 from journeys.config import Config
 from journeys.learners.behaviour import fit_behaviour
 from journeys.learners.dqn.dynamics.attributes import attribute_table
+from journeys.learners.dqn.dynamics.part_rows import PartRows
 from journeys.learners.replay_buffer import ReplayBuffer
 
 
@@ -34,11 +35,14 @@ class TrainingRows:
     default: int
     discount: float
     effort: float
+    parts: PartRows
 
     @classmethod
     def of(cls, buffer: ReplayBuffer, config: Config, effort: float) -> Self:
         decisions, encoder = buffer.decisions, buffer.inputs.encoder
-        attributes, valued = attribute_table(config, buffer.action_counts > 0)
+        attributes, valued = attribute_table(
+            [action.attributes for action in config.actions.values()], buffer.action_counts > 0
+        )
         # Our own policies, in a world or a programme, knew nothing but the features.
         return cls(
             values=decisions.values,
@@ -63,7 +67,21 @@ class TrainingRows:
             default=config.default_index,
             discount=config.discount,
             effort=effort,
+            parts=PartRows.of(buffer, config),
         )
+
+    def choices(self, rows: np.ndarray) -> np.ndarray:
+        """The actions and options that may be chosen; where none may, any with a value. [n, K]"""
+        catalogue = self.parts.catalogue
+        allowed = np.hstack([self.allowed[rows], self.parts.allowed[rows]]) & self.valued_columns
+        if catalogue.parts:
+            allowed[:, : catalogue.actions] = catalogue.open_actions(allowed)
+        allowed[~allowed[:, : catalogue.actions].any(1)] = self.valued_columns
+        return np.asarray(allowed)
+
+    @property
+    def valued_columns(self) -> np.ndarray:
+        return np.append(self.valued, self.parts.tries > 0)
 
     def limit(self, usual: int) -> int:
         """The size of a sample, or a number of steps, at this run's effort."""

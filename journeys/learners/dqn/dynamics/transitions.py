@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from journeys.learners.dqn.dynamics.responses import FEW_VALUES
-from journeys.learners.dqn.regression.terms import Traits
 
 _SPLIT = 20  # a tree's split must explain so many times the noise's variance
 _SLOPE = 3  # and a slope stays if its squared z-score is above about this
@@ -22,7 +21,6 @@ class Transitions:
     """For the M inputs that move. G columns say what was given: the action, and what happened."""
 
     moving: np.ndarray  # [M] among the inputs
-    traits: np.ndarray  # [A, T]
     slopes: np.ndarray  # [M + G, M]
     own_slopes: np.ndarray  # [G, M] on the input itself, times what was given
     trees: list[tuple[np.ndarray, DecisionTreeRegressor]]  # each with its inputs among the M
@@ -36,14 +34,13 @@ class Transitions:
         after: np.ndarray,
         feature: np.ndarray,
         fades: np.ndarray,
-        traits: Traits,
-        action: np.ndarray,
+        traits: np.ndarray,
         happened: np.ndarray,
     ) -> Self:
-        """[n, I] twice, [I] twice, the traits, [n], [n, K]"""
+        """[n, I] twice, [I] twice, [n, T], [n, K]"""
         moving = np.flatnonzero((before != after).any(0))
         now, then = (_unsquashed(each[:, moving]).astype(float) for each in (before, after))
-        given = _given(traits.table[action], happened)
+        given = _given(traits, happened)
         known, width = np.hstack([now, given]), len(moving)
         gram, trees = known.T @ known, []
         slopes = np.zeros((len(gram) + given.shape[1], width), np.float32)
@@ -66,11 +63,11 @@ class Transitions:
         is_moved = _is_moved(known, gram, then - now, given.shape[1] - 1)
         exogenous = ~np.isin(feature[moving], feature[moving[is_moved]])
         shared, own = np.split(slopes, [len(gram)])
-        return cls(moving, traits.table, shared, own, trees, bounds, exogenous)
+        return cls(moving, shared, own, trees, bounds, exogenous)
 
-    def after(self, now: np.ndarray, action: np.ndarray, happened: np.ndarray) -> np.ndarray:
-        """[n, M], [n], [n, K] -> [n, M]"""
-        now, given = _unsquashed(now), _given(self.traits[action], happened)
+    def after(self, now: np.ndarray, traits: np.ndarray, happened: np.ndarray) -> np.ndarray:
+        """[n, M], [n, T], [n, K] -> [n, M]"""
+        now, given = _unsquashed(now), _given(traits, happened)
         known = np.hstack([now, given])
         step = known @ self.slopes + now * (given @ self.own_slopes)
         for mine, tree in self.trees:

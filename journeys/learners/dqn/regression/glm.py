@@ -1,11 +1,13 @@
 """Fits a regression, and forecasts with it for every action."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from journeys.learners.dqn.regression.backfitting import backfit
 from journeys.learners.dqn.regression.basis import Basis, Product
+from journeys.learners.dqn.regression.candidates import Candidates
 from journeys.learners.dqn.regression.newton import Newton
 from journeys.learners.dqn.regression.rows import AMOUNT, NUMBER, Family, Rows
 from journeys.learners.dqn.regression.search import lacking
@@ -30,18 +32,23 @@ class Regression:
     bounds: tuple[float, float]
     evidence: np.ndarray  # [D] about how many well-known terms read each column
     effect: np.ndarray  # [D] the size of those terms, in the outcome's units if it is a number
+    parts: dict[int, "Regression"] = field(
+        default_factory=dict
+    )  # what options add, before the link
 
     def forecast(
         self,
         columns: np.ndarray,
         by_action: Sequence[np.ndarray] = (),
         draws: bool = False,
-        actions: slice = slice(None),
+        candidates: Candidates | None = None,
     ) -> np.ndarray:
         """The expected outcome. [D, n], each [n, A] or broadcast to it -> [n, A, 1 (+ DRAWS)]
 
-        Draws are only for their spread, and so they leave the trees out.
+        A is the actions, or else the `candidates`. Draws are only for their spread, and so they
+        leave the trees out.
         """
+        actions = candidates.action if candidates else slice(None)
         table = self.coefficients[actions, :, : None if draws else 1].swapaxes(0, 1)
         basis, first = self.basis, len(columns)
         last = np.array([max(basis.source[list(each)], default=-1) for each in self.products])
@@ -52,6 +59,8 @@ class Regression:
             return np.tensordot(basis.products(columns, rest).T, table[mine], 1)
 
         linear = part(last < first)
+        if candidates and self.parts:
+            linear += self._of_options(columns, candidates.options, draws)
         for column, values in enumerate(by_action, first):
             scaled = (values - basis.centre[column]) / basis.scale[column]
             linear += part(last == column) * scaled[..., None]
@@ -62,6 +71,16 @@ class Regression:
                 traits = np.tile(traits, (len(linear), 1))
                 linear[:, index, 0] += self.trees.predict(tree_columns(whole, traits))
         return (self.unit * self.family.mean(linear)).clip(*self.bounds)
+
+    def _of_options(self, columns: np.ndarray, options: np.ndarray, draws: bool) -> np.ndarray:
+        """What they add before the link. [D, n], [n, A, parts] -> [n, A, 1 (+ DRAWS)]"""
+        total = np.zeros((*options.shape[:2], 1 + DRAWS * draws), np.float32)
+        for number, terms in self.parts.items():
+            added = np.pad(terms.forecast(columns, draws=draws), ((0, 0), (1, 0), (0, 0)))
+            option = (options[..., number] - self.traits.parts[number][0] + 1).clip(0)
+            place = option + added.shape[1] * np.arange(len(added))[:, None]
+            total += added.reshape(-1, added.shape[2]).take(place, 0)
+        return total
 
 
 def fit_regression(
@@ -93,22 +112,40 @@ def fit_regression(
         fit.add(found)
     _converge(fit, 0)
 
-    coefficients = fit.draws(DRAWS, rng).astype(np.float32)
-    coefficients[:, 0] += offset
-    evidence, effect, shares = np.zeros(width), np.zeros(width), traits.slopes(fit.share)
-    for index, product in enumerate(fit.products):
-        columns = basis.source[list(product)]
-        evidence[columns] += shares[index][shares[index] > _FITTED].sum()
-        effect[columns] += unit * np.abs(coefficients[:, index, 0]).max()
+    parts = {number: _of_part(each, unit, rng) for number, each in backfit(fit, searches).items()}
+    fitted = _regression(fit, unit, rng)
+    fitted.coefficients[:, 0] += offset
+    for part in parts.values():
+        fitted.evidence[: len(part.evidence)] += part.evidence
+        fitted.effect[: len(part.effect)] += part.effect
     if trees := fit_trees(fit) if searches else None:
         splits = np.bincount(trees.feature[trees.value == 0], minlength=width)[:width]
-        evidence += 50 * splits / max(splits.sum(), 1)
-    return Regression(
-        family, basis, traits, fit.products, coefficients, trees, unit, bounds, evidence, effect
-    )
+        fitted.evidence[:] += 50 * splits / max(splits.sum(), 1)
+    return replace(fitted, family=family, trees=trees, unit=unit, bounds=bounds, parts=parts)
+
+
+def _regression(fit: Newton, unit: float, rng: np.random.Generator) -> Regression:
+    """As far as the link."""
+    coefficients, shares = fit.draws(DRAWS, rng).astype(np.float32), fit.traits.slopes(fit.share)
+    evidence, effect = np.zeros((2, len(fit.rows.columns)))
+    for index, product in enumerate(fit.products):
+        columns = fit.basis.source[list(product)]
+        evidence[columns] += shares[index][shares[index] > _FITTED].sum()
+        effect[columns] += unit * np.abs(coefficients[:, index, 0]).max()
+    terms = fit.basis, fit.traits, fit.products, coefficients
+    return Regression(NUMBER, *terms, None, 1.0, (-np.inf, np.inf), evidence, effect)
+
+
+def _of_part(fit: Newton, unit: float, rng: np.random.Generator) -> Regression:
+    """What its options have in common is uncertain in the action's own terms already."""
+    fitted = _regression(fit, unit, rng)
+    noise = fitted.coefficients - fitted.coefficients[..., :1]
+    tries = np.bincount(fit.rows.action, fit.rows.weight, len(noise))
+    fitted.coefficients[:] -= np.average(noise, 0, tries)
+    return fitted
 
 
 def _converge(fit: Newton, slack: float) -> None:
     for _ in range(_MOST_STEPS):
-        if fit.step() < 3 + 0.1 * fit.share.sum() + slack:
+        if fit.settles(slack):
             break

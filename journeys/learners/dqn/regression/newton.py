@@ -22,10 +22,18 @@ class Newton:
     posterior: shrinkage.Posterior
 
     def __init__(
-        self, family: Family, rows: Rows, y: np.ndarray, basis: Basis, traits: Traits
+        self,
+        family: Family,
+        rows: Rows,
+        y: np.ndarray,
+        basis: Basis,
+        traits: Traits,
+        start: float | None = None,
     ) -> None:
         self.family, self.rows, self.y, self.basis, self.traits = family, rows, y, basis, traits
-        self.start = family.link(float(np.average(y, weights=rows.weight)))
+        self.start = (
+            family.link(float(np.average(y, weights=rows.weight))) if start is None else start
+        )
         self.dates = np.zeros(rows.date.max() + 1)
         self.linear = np.full(len(y), self.start, np.float32)
         self._least_noise = 1e-5 * float(y.var(dtype=float)) + 1e-13
@@ -48,6 +56,10 @@ class Newton:
             noise = max(float(weight @ error**2 / curvature.sum()), self._least_noise)
             noise *= len(mean) / max(len(mean) - float(self.share.sum()), 1)
         return weight * error / noise, curvature / noise, noise
+
+    def settles(self, slack: float = 0.0) -> bool:
+        """Takes a step, and says whether that hardly moved the forecasts."""
+        return bool(self.step() < 3 + 0.1 * self.share.sum() + slack)
 
     def step(self) -> float:
         """Returns how far the forecasts moved, in units of log-likelihood."""

@@ -64,6 +64,7 @@ class Rows(NamedTuple):
     customer: np.ndarray
     date: np.ndarray  # numbered from 0; each has a free effect
     weight: np.ndarray
+    options: np.ndarray  # [N, parts]
 
 
 def runs(action: np.ndarray) -> Iterator[tuple[int, slice]]:

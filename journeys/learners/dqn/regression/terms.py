@@ -20,6 +20,7 @@ class Traits(NamedTuple):
     table: np.ndarray  # [A, T]
     family: np.ndarray  # [T] which of those four
     block: np.ndarray  # [T] shared by the levels of one attribute
+    parts: tuple[tuple[int, "Traits"], ...] = ()  # each one's first column, and its options' traits
 
     @classmethod
     def of(cls, attributes: np.ndarray, default: int, counts: np.ndarray) -> Self:
@@ -39,6 +40,13 @@ class Traits(NamedTuple):
             earlier = table[:, :trait][:, block[:trait] == block[trait - 1]]
             block[trait] = block[trait - 1] + earlier[table[:, trait] != 0].any()
         return cls(table, np.repeat([EVERYONE, CONTACT, ATTRIBUTE, ACTION], sizes), block)
+
+    def with_options(self, action: np.ndarray, options: np.ndarray) -> np.ndarray:
+        """The action's traits, and then its options'. [n], [n, parts] -> [n, traits]"""
+        traits = [self.table[action]]
+        for (first, part), option in zip(self.parts, options.T, strict=True):
+            traits.append(part.table[(option - first).clip(0), 1:] * (option[:, None] >= 0))
+        return np.hstack(traits, dtype=np.float32)
 
     def slopes(self, by_term: np.ndarray) -> np.ndarray:
         """All but the own intercepts. [P, ...] -> [C, T, ...]"""
