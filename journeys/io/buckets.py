@@ -78,6 +78,11 @@ class BucketPath(Remote):
         except InputError as error:
             raise type(error)(self.named(str(error))) from None
 
+    def check_bucket(self, store: FileSystem) -> None:
+        with suppress(OSError):  # the rights may end at a folder
+            if store.get_file_info(self.path.parts[0]).type == FileType.NotFound:
+                raise InputError(f"{self}: there is no such bucket. Check its name.")
+
     def replace_with(self, file: Path) -> None:
         """A bucket shows a file only once its upload is complete."""
         with self.opened() as store:

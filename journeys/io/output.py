@@ -48,6 +48,8 @@ def check_destination(
         found = store.get_file_info(path)
         if not path.lower().endswith(_FORMATS) or found.type == FileType.Directory:
             raise InputError(f"{out}: --out takes a file that ends in .csv, .csv.gz or .parquet.")
+        if isinstance(out, BucketPath):
+            out.check_bucket(store)
         for table in inputs:
             _refuse_input(out, table)
         if found.size and not is_own(_header(store, path)):

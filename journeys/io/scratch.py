@@ -73,7 +73,7 @@ def _private_folder(parent: Path, prefix: str) -> Iterator[Path]:
                     shutil.rmtree(other)
     with (
         tempfile.TemporaryDirectory(prefix=prefix, dir=parent) as name,
-        FileLock(Path(name, _LOCK)),
+        FileLock(Path(name, _LOCK), thread_local=False),  # another thread may end its use
     ):
         # Marked only while it is locked, so that no other run takes it for a leftover.
         (mark := Path(name, _IN_USE)).touch()

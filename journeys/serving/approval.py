@@ -5,6 +5,7 @@ keeps the policy last in force, and a sample of each list.
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -230,5 +231,6 @@ def _scopes(rules: Iterable[Mapping[str, Any]]) -> list[Any]:
 
 def _beginnings(text: str) -> list[int]:
     """Checksums of its first 0, 1, 2... lines. The text itself may hold secrets."""
-    lines = text.encode().splitlines(keepends=True)
+    # A weak password could be found from its line's checksum.
+    lines = re.sub(r"(?<=database:).*", "", text).encode().splitlines(keepends=True)
     return list(accumulate(lines, lambda so_far, line: crc32(line, so_far), initial=0))

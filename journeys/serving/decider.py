@@ -141,7 +141,7 @@ class Decider:
 
     def plan_into(
         self,
-        out: OutputPlace,
+        out: OutputPlace | Location,
         customers: Table | Location,
         at: Moment,
         events: Events | None = None,
@@ -150,8 +150,10 @@ class Decider:
         keep: str | Sequence[str] = (),
     ) -> PlanSummary:
         """`plan` for a table of any size. The file appears once all of it is in the ledger."""
-        lists = map(file_at, self.watch.programme.config.policy.files)
-        check_destination(out, may_replace, [customers, *lists])
+        out = file_at(out) if isinstance(out, str | os.PathLike) else out
+        inputs = [customers, *self.watch.programme.config.policy.files]
+        files = (file_at(each) if isinstance(each, str | os.PathLike) else each for each in inputs)
+        check_destination(out, may_replace, files)
         self.watch.add_new_opt_outs(fresh_for=REMOTE_LIST_SECONDS)
         with scratch_directory(out, cluster) as scratch:
             tables, summary = self._plan(customers, at, events, reading, keep, scratch)

@@ -90,6 +90,16 @@ def test_a_plan_in_a_table_is_sent_less_those_who_opted_out(warehouse, live, mon
     assert (sent.handed_over, sent.withheld) == (2, 2)
 
 
+@on("sqlite")
+def test_a_decider_takes_its_paths_as_text(warehouse, live, ok):
+    warehouse.load("customers", people(3))
+    with Decider(live.model, live.ledger, database=warehouse.url) as decider:
+        decider.plan_into("plan.csv", "customers.sql", MONDAY)
+        with pytest.raises(InputError, match="is also the input"):
+            decider.plan_into("plan.csv", "plan.csv", MONDAY)
+    assert pd.read_csv("plan.csv").id.tolist() == ["c0", "c1", "c2"]
+
+
 @on("postgres")
 def test_a_ledger_may_share_the_database_and_keeps_its_tables(warehouse, live):
     customers, ledger = warehouse.load("customers", people(3)), warehouse.url

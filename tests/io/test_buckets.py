@@ -20,10 +20,12 @@ from tests.live import MONDAY, people
 
 
 class Bucket:
+    """A test's own folder. All share a bucket, since the server has room for few."""
+
     def __init__(self, store):
-        self.store, self.name = store, f"test-{uuid.uuid4().hex[:8]}"
+        self.store, self.name = store, f"tests/{uuid.uuid4().hex[:8]}"
         self.url = f"s3://{self.name}"
-        store.create_dir(self.name)
+        store.create_dir("tests")
 
     def put(self, key, content):
         with self.store.open_output_stream(f"{self.name}/{key}", compression=None) as file:
@@ -110,6 +112,7 @@ def test_a_plan_from_a_bucket_into_it(bucket, live, command, monkeypatch):
         customers: "is also the input",
         f"{bucket.url}/gone.csv": "would be lost",
         f"{bucket.url}/out/plan.parquet": "not an earlier output",
+        "s3://absent/plan.csv": "no such bucket",
         f"{bucket.url}/plan.txt": "ends in .csv",
     }.items():
         assert refusal in command("score", live.model, customers, "--out", out).err

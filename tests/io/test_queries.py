@@ -53,7 +53,7 @@ def test_types_arrive_as_from_parquet(warehouse, tmp_path, two_rows_a_batch):
         ),
         "instant": (
             "TIMESTAMPTZ",
-            "2026-03-29 09:30+05:30",
+            "2026-03-29 09:30:00+05:30",
             pa.scalar(datetime(2026, 3, 29, 4, tzinfo=UTC)),
         ),
     }
@@ -111,10 +111,11 @@ def test_numerics_of_any_size_keep_their_digits(warehouse, two_rows_a_batch):
 
 @on("sqlite")
 def test_sqlite_may_mix_types_within_and_between_batches(warehouse, two_rows_a_batch):
-    rows = "(1, 9007199254740993, NULL), (2, 2, NULL), (2.5, 0.5, 'a'), (3, 4.5, 7)"
+    rows = "(1, 9007199254740993, NULL), ('', 2, NULL), (2.5, 0.5, 'a'), (3, 4.5, 7)"
     warehouse.run("CREATE TABLE t (n, id, word)", f"INSERT INTO t VALUES {rows}")
     raw = read(warehouse, "SELECT * FROM t")
-    assert raw.numbers("n").tolist() == [1, 2, 2.5, 3]
+    in_commas = replace(raw, reading=Reading(decimal="comma"))
+    np.testing.assert_equal(in_commas.numbers("n"), [1, np.nan, 2.5, 3])
     assert list(raw.ids("id")) == ["9007199254740993", "2", "0.5", "4.5"]
     assert list(raw.texts("word")) == ["", "", "a", "7"]
     with pytest.raises(InputError, match=r"query\.sql, row 3, column 'word': 'a' is not a number"):
@@ -154,6 +155,7 @@ def test_a_query_cannot_write(warehouse):
         "WITH gone AS (DELETE FROM t RETURNING id) SELECT * FROM gone",
         "WITH one AS (SELECT 1) UPDATE t SET id = 0 RETURNING id",
         "SELECT * INTO u FROM t",
+        r"SELECT E'\''; DELETE FROM t; COMMIT; SELECT 'a'",
         "",
     ):
         with pytest.raises(InputError, match=r"query\.sql"):

@@ -36,6 +36,8 @@ def _as_array(cells: list[Any], kind: pa.DataType | None) -> pa.Array:
     if not isinstance(next((cell for cell in cells if cell is not None), None), UUID | dict):
         with suppress(*NO_FIT):
             return pa.array(cells, kind, from_pandas=True)  # a NUMERIC's NaN is then missing
+        with suppress(*NO_FIT):  # SQLite imports a blank as '', even among numbers
+            return pa.array([None if cell == "" else cell for cell in cells], kind)
     return as_text(cells)
 
 

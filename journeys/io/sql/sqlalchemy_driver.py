@@ -1,5 +1,6 @@
 """Any other database, through its SQLAlchemy dialect. It may have no transactions."""
 
+import re
 import uuid
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -31,11 +32,8 @@ class SqlalchemyDriver(Driver):
 
     def read(self, sql: str) -> Generator[pa.RecordBatch, None, None]:
         """Not all have a read-only mode, so the words are checked, and nothing is committed."""
-        words = words_of(sql)
-        if ";" in "".join(words).rstrip(";"):
-            raise InputError("only a single query is run. Give one SELECT.")
-        if found := _WRITING.intersection(words):
-            raise InputError(f"{min(found)} could change the database. If it is a name, quote it.")
+        _refuse_writing(sql)
+        _refuse_writing(re.sub(r"\\.", "", sql))  # in some dialects, \' does not end a text
         with self._connected() as connection:
             connection.execution_options(stream_results=True, no_parameters=True)
             with connection.exec_driver_sql(sql) as result:
@@ -97,6 +95,13 @@ class SqlalchemyDriver(Driver):
         engine = sa.create_engine(self.url.whole, poolclass=sa.NullPool, hide_parameters=True)
         with engine.connect() as connection:
             yield connection
+
+
+def _refuse_writing(sql: str) -> None:
+    if ";" in "".join(words := words_of(sql)).rstrip(";"):
+        raise InputError("only a single query is run. Give one SELECT.")
+    if found := _WRITING.intersection(words):
+        raise InputError(f"{min(found)} could change the database. If it is a name, quote it.")
 
 
 def _find(connection: sa.Connection, name: TableName) -> Existing | None:

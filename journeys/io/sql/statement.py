@@ -9,8 +9,8 @@ from journeys.errors import InputError
 MAX_BYTES = 10_000_000
 _QUERIES = ("SELECT", "WITH", "VALUES", "TABLE", "FROM")
 _TOKEN = re.compile(
-    r"""--[^\r\n]* | /\*.*?(?:\*/|\Z) | '[^']*'? | "[^"]*"? | `[^`]*`? | \.\w+ | (\w+|;)""",
-    re.VERBOSE | re.DOTALL,
+    r"""(?:--|^\#)[^\r\n]* | /\*.*?(?:\*/|\Z) | '[^']*'? | "[^"]*"? | `[^`]*`? | \.\w+ | (\w+|;)""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 
 
