@@ -12,6 +12,7 @@ from journeys.errors import InputError
 _NOT_FOR_RANKINGS = (
     "explore",
     "budgets",
+    "shared",
     "usual_action",
     "time_zone",
     "redemptions",

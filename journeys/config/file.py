@@ -135,7 +135,7 @@ def _anchored(config: Config, path: ConfigSource) -> Config:
     if url := config.data.database:
         data = config.data.model_copy(update={"database": str(DatabaseUrl.parse(url, path.parent))})
         config = config.model_copy(update={"data": data})
-    if not config.policy.suppress:
+    if not (config.policy.suppress or config.policy.shared):
         return config
     return config.model_copy(update={"policy": config.policy.anchored(path.parent)})
 

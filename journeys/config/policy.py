@@ -213,6 +213,7 @@ class Policy(Section):
     salt: str = Field(default="", max_length=200)
     plans_apart: Duration | None = None
     restart_after: Duration | None = None
+    shared: Name | None = None
 
     eligible: dict[Name, dict[Name, Rule]] = {}
     consent: tuple[Consent, ...] = Field(default=(), max_length=MAX_RULES)
@@ -267,7 +268,8 @@ class Policy(Section):
             rule.model_copy(update={"file": whole_path(rule.file, folder)})
             for rule in self.suppress
         )
-        return self.model_copy(update={"suppress": lists}) if lists else self
+        paths = {"suppress": lists, "shared": self.shared and whole_path(self.shared, folder)}
+        return self.model_copy(update={key: each for key, each in paths.items() if each})
 
     def check_actions(self, actions: Mapping[str, Action], default: str) -> None:
         """Raises ValueError unless the rules fit the catalogue."""

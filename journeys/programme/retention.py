@@ -3,6 +3,7 @@
 import math
 
 from journeys.config import Config, microseconds
+from journeys.config.contact_policy import contact_policy_of
 from journeys.errors import InputError
 from journeys.io.moments import now
 from journeys.monitoring.matured import outcome_window
@@ -31,4 +32,5 @@ def needed_from(ledger: Ledger, keep: int | None) -> int | None:
 def _rules_reach(config: Config) -> int:
     policy, schedule = config.policy, config.data.schedule
     delay = microseconds(schedule.send_within) if schedule else 0
-    return max([config.reach + delay, *(microseconds(each.per) for each in policy.budgets)])
+    reach = max(config.reach, shared.reach if (shared := contact_policy_of(config)) else 0)
+    return max([reach + delay, *(microseconds(each.per) for each in policy.budgets)])

@@ -28,7 +28,7 @@ from journeys.serving.suppression import SuppressionList, short_hash
 _SAMPLE = 1_000  # entries of a list
 _COME_BACK = 0.1  # of a list: more than this do not opt in again between two readings
 _OPT_OUTS = ("suppress", "consent")
-_APPROVE = (
+APPROVE = (
     "If that is meant, run `journeys approve` once, with the same MODEL, --ledger and --config"
 )
 
@@ -111,7 +111,7 @@ class Proposal:
         if self.file and self._is_cut_off(last["beginnings"]) and last["groups"] != self._groups:
             what = f"{self.file} seems to be cut off, and its groups differ from those in force."
             yield _Loss(
-                what, f"Restore the file. {_APPROVE}.", takes_turns and ["groups", self._groups]
+                what, f"Restore the file. {APPROVE}.", takes_turns and ["groups", self._groups]
             )
         files = {rule.file for rule in self.lists}
         replaced = {rule["file"] for rule in last["rules"].get("suppress", ())} - files
@@ -126,7 +126,7 @@ class Proposal:
                 if loss := self._shrinkage(file, sample):
                     yield _Loss(
                         f"{file}: {loss}, so the list seems to be emptied or half written.",
-                        f"Export it again. {_APPROVE}; for a list that people often leave, set "
+                        f"Export it again. {APPROVE}; for a list that people often leave, set "
                         "`temporary: true`.",
                         takes_turns and file in replaced and [file, sorted(files)],
                     )
@@ -134,7 +134,7 @@ class Proposal:
     def _lost_rules(
         self, last: RulesByKey, beginnings: list[int], takes_turns: bool
     ) -> Iterator[_Loss]:
-        rules, cure = self.config.policy.rules, f"Restore the rule. {_APPROVE}."
+        rules, cure = self.config.policy.rules, f"Restore the rule. {APPROVE}."
         place = self.file or "The model's own policy"
         others = (("the ledger's last", last, takes_turns), ("the model's", self.models_own, True))
         for key in _OPT_OUTS:

@@ -7,9 +7,11 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from journeys.config import DAY, Config, microseconds
+from journeys.config.contact_policy import ContactPolicy
 from journeys.config.scope import ActionRule
 from journeys.io.moments import window
 from journeys.serving.ledger import Transaction
+from journeys.serving.ledger.all_ledgers import AllLedgers
 from journeys.serving.variants import Variants
 
 Send = Sequence[int]  # its time, its action's position or -1, and its options
@@ -19,18 +21,20 @@ _Contact = tuple[int, int, str, str | None]  # the customer's row, the time, the
 class FrequencyLimits:
     """A decision counts at its own time, whatever its send time."""
 
-    def __init__(self, config: Config, variants: Variants) -> None:
-        self._config, self._variants, self.reach = config, variants, config.reach
-        self._caps = [
-            (variants.covered(cap), cap.at_most, microseconds(cap.per))
-            for cap in config.policy.caps
-        ]
+    def __init__(
+        self, config: Config, variants: Variants, shared: ContactPolicy | None = None
+    ) -> None:
+        """With `shared`, its limits stand in place of the programme's own."""
+        self._config, self._variants, self.reach = config, variants, (shared or config).reach
+        caps = (shared.rules if shared else config.policy).caps
+        cooldowns = (shared.rules if shared else config).cooldowns
+        self._caps = [(variants.covered(cap), cap.at_most, microseconds(cap.per)) for cap in caps]
         self._cooldowns = [
             (variants.covered(rule), variants.covered(rule.trigger), microseconds(rule.wait))
-            for rule in config.cooldowns
+            for rule in cooldowns
         ]
-        pairs = (each for rule in config.cooldowns for each in (rule, rule.trigger))
-        self._scopes: list[ActionRule] = [*config.policy.caps, *pairs]
+        pairs = (each for rule in cooldowns for each in (rule, rule.trigger))
+        self._scopes: list[ActionRule] = [*caps, *pairs]
         self._parts = sorted({part for rule in self._scopes for part in rule.parts})
         self._counted = list({name: 0 for rule in self._scopes for name in rule.actions})
         self._counts_all = any(not rule.actions for rule in self._scopes)
@@ -43,7 +47,7 @@ class FrequencyLimits:
         self,
         customers: Sequence[str],
         at: int,
-        ledger: Transaction,
+        ledger: Transaction | AllLedgers,
         sent: Iterable[Sequence[Send] | None],
     ) -> np.ndarray:
         """For distinct customers. Sends planned for later count too. [customers, slots]"""
@@ -69,7 +73,7 @@ class FrequencyLimits:
         self,
         customers: Sequence[str],
         at: int,
-        ledger: Transaction,
+        ledger: Transaction | AllLedgers,
         sent: Iterable[Sequence[Send] | None],
     ) -> list[_Contact]:
         """Those that count, from the ledger and from the customers' events."""

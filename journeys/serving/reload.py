@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from journeys.config import Config
+from journeys.config.contact_policy import ContactPolicy, contact_policy_of
 from journeys.config.file import read_text, with_policy
 from journeys.config.policy import Suppression
 from journeys.config.source import ConfigLike, as_source
@@ -20,6 +21,7 @@ from journeys.serving.ledger import Ledger
 from journeys.serving.ledger.ledger import Location
 from journeys.serving.ownership import adopt, refuse_another_ledger
 from journeys.serving.rules import Rules
+from journeys.serving.sharing import joining
 
 REMOTE_LIST_SECONDS = 60.0  # a database or a bucket shows no change, so it is asked again
 Stamp = list[tuple[object, ...]]
@@ -39,6 +41,7 @@ Served = TypeVar("Served", bound=Ruled)
 class _Loaded(NamedTuple, Generic[Served]):
     programme: Served
     proposal: Proposal
+    contacts: ContactPolicy | None
 
 
 class Watch(Generic[Served]):
@@ -60,6 +63,7 @@ class Watch(Generic[Served]):
         self._policy = None if config is None else as_source(config)
         self._database, self._lists_read_at = database, time.monotonic()
         self._lists: set[Suppression] = set()
+        self._shared: list[Path] = []  # the contact policy's file, if there is one
         self._stamps = {path: stamp_of(path) for path in self._sources()}
         self._refused: _Loaded[Served] | None = None  # it may yet be approved
         self.problem: str | None = None  # why the files are not what is being served
@@ -72,7 +76,7 @@ class Watch(Generic[Served]):
                 with self.ledger.writing() as transaction:
                     adopt(origin, transaction)
                     self.approved = loaded.proposal.approve(transaction)
-            self.programme = self._accepted(loaded)
+            self.programme = self._accepted(loaded, approve)
         except BaseException:
             self.ledger.close()
             raise
@@ -136,26 +140,38 @@ class Watch(Generic[Served]):
 
     def _sources(self) -> list[Path]:
         policy = [self._policy] if isinstance(self._policy, Path) else []
-        return [self._folder / MANIFEST, self._folder / WEIGHTS, *policy, *self._list_paths()]
+        model = [self._folder / MANIFEST, self._folder / WEIGHTS]
+        return [*model, *policy, *self._shared, *self._list_paths()]
 
     def _build(self, model: Any) -> _Loaded[Served]:
         text = read_text(self._policy) if self._policy else ""
         config = with_policy(model.config, self._policy, text) if self._policy else model.config
+        # Files are stamped before they are read, so that a change meanwhile is seen next time.
+        self._shared = [Path(config.policy.shared)] if config.policy.shared else []
+        self._stamps |= {path: stamp_of(path) for path in self._shared}
+        contacts = contact_policy_of(config)
+        config = contacts.added_to(config) if contacts else config
         self._lists |= set(config.policy.suppress)
-        # Stamped before they are read, so that a change during the reading is seen next time.
         self._stamps |= {path: stamp_of(path) for path in self._list_paths() - self._stamps.keys()}
         try:
             programme = self._with_rules(model, config, self.locator(model))
         finally:
             self._lists_read_at = time.monotonic()
+        if contacts:
+            programme.rules.share(contacts)
         own = model.config.policy.rules
-        return _Loaded(programme, Proposal(config, own, programme.rules.lists, self._policy, text))
+        proposal = Proposal(config, own, programme.rules.lists, self._policy, text)
+        return _Loaded(programme, proposal, contacts)
 
-    def _accepted(self, loaded: _Loaded[Served]) -> Served:
+    def _accepted(self, loaded: _Loaded[Served], approve: bool = False) -> Served:
         self._refused = loaded
         if (origin := origin_of(loaded.programme.model)).has_learned:
             refuse_another_ledger(origin, self._folder, self.ledger)
-        with self.ledger.writing() as transaction:
+        approved = self.approved if approve else None
+        with (
+            joining(self.ledger, loaded.contacts, loaded.programme.config, approved),
+            self.ledger.writing() as transaction,
+        ):
             loaded.proposal.check(transaction)
         self._refused, self._lists = None, set(loaded.programme.config.policy.suppress)
         self._stamps = {path: self._stamps[path] for path in self._sources()}

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from journeys.config import Config, microseconds
+from journeys.config.contact_policy import ContactPolicy
 from journeys.config.policy import Suppression
 from journeys.config.scope import ActionRule
 from journeys.decisions.eligibility import allowed_actions, passes
@@ -16,6 +17,7 @@ from journeys.io.locator import Locator
 from journeys.io.raw_table import RawTable
 from journeys.serving.frequency import FrequencyLimits, Send
 from journeys.serving.ledger import Transaction
+from journeys.serving.ledger.all_ledgers import AllLedgers
 from journeys.serving.suppression import read_list
 from journeys.serving.timetable import Timetable
 from journeys.serving.variants import Variants
@@ -41,11 +43,17 @@ class Rules:
         self._listed = {rule: variants.covered(rule) for rule in policy.suppress}
         self.timetable = Timetable(config, variants)
         self._frequency = FrequencyLimits(config, variants)
+        self._shared: FrequencyLimits | None = None
+
+    def share(self, contacts: ContactPolicy) -> None:
+        """Adds its caps and cool-downs, which count the sends in every programme's ledger."""
+        if contacts.reach:
+            self._shared = FrequencyLimits(self._config, self.variants, contacts)
 
     @property
     def look_back(self) -> bool:
         """Whether a customer's earlier decisions matter."""
-        return self._frequency.reach > 0
+        return self._frequency.reach > 0 or self._shared is not None
 
     def by_eligibility(self, raw: RawTable) -> np.ndarray:
         """[customers, slots]"""
@@ -114,6 +122,8 @@ class Rules:
         `sent` is what each one's events show.
         """
         allowed = self.by_leaving(customers, at, ledger)
-        if self.look_back:
+        if self._frequency.reach:
             allowed &= self._frequency.allowed(customers, at, ledger, sent)
+        if self._shared:
+            allowed &= self._shared.allowed(customers, at, AllLedgers(ledger), ())
         return allowed

@@ -37,8 +37,9 @@ class ShardCommits:
         self.listed = np.zeros(len(programme.config.policy.suppress), int)
         with ledger.writing() as transaction:
             refuse_stray_time(moment, transaction)
-            self._latest, self.left = transaction.latest(), self._budgets.left(transaction, moment)
-        self.is_first = self._latest is None
+            self._latest = transaction.latest_anywhere()
+            self.left = self._budgets.left(transaction, moment)
+        self.is_first = not any(self._latest)
         unconstrained = OnDisk[UnconstrainedPolicy](
             [self._look_up(path) for path in shards.paths], shards.workers
         )
@@ -57,7 +58,7 @@ class ShardCommits:
             with self._ledger.writing() as transaction:
                 left = budgets.left(transaction, moment)
                 is_stale = (left < needed).any()
-                if disturbed := disturbed or transaction.latest() != self._latest:
+                if disturbed := disturbed or transaction.latest_anywhere() != self._latest:
                     known_now, capped_now = self._past(shard.candidates, transaction)
                     is_stale |= known_now != known or not np.array_equal(capped_now, capped)
                     known = known_now
@@ -69,7 +70,8 @@ class ShardCommits:
                 if made:
                     transaction.plans.add(moment)
                 repeated = programme.repeatable(shard.candidates, known, moment, transaction)
-                self._latest, self.left = transaction.latest(), budgets.left(transaction, moment)
+                self._latest = transaction.latest_anywhere()
+                self.left = budgets.left(transaction, moment)
             self.taken, needed = self.taken + left - self.left, needed - share
             yield shard, self._with_repeats(shard, made, known, repeated)
 

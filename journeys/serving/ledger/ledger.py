@@ -62,6 +62,14 @@ class Recorded(NamedTuple):
     strangers: int  # outcomes of customers who have no decision
 
 
+class NoLedger(InputError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"There is no ledger at {name}. Give the one that `plan` or `serve` wrote."
+        )
+        self.name = name
+
+
 class Ledger:
     """The record of decisions and outcomes. Threads may share one, and processes each open it."""
 
@@ -82,6 +90,7 @@ class Ledger:
             dry_run: Keep nothing that is written, and make no ledger.
         """
         self.is_dry_run, self._lock, path = dry_run, threading.Lock(), file_of(location)
+        self.patience, self._others = patience, list[Ledger]()
         with ExitStack() as opened:
             if dry_run and create and path and not (path.exists() and path.stat().st_size):
                 location = Path(opened.enter_context(TemporaryDirectory()), path.name)
@@ -89,7 +98,7 @@ class Ledger:
             opened.callback(self._database.close)
             self.name = str(path or self._database.name)
             if not create and not self._database.has_table("journeys_schema"):
-                raise _absent(self.name)
+                raise NoLedger(self.name)
             if dry_run:
                 self._writing = dry_transactions(self._database, opened)
             else:
@@ -109,7 +118,16 @@ class Ledger:
 
     def close(self) -> None:
         with self._lock:
+            for each in self._others:
+                each.close()
             self._opened.close()
+
+    def share_with(self, others: Sequence["Ledger"]) -> None:
+        """From now on each transaction holds these too, in place of any before. It closes them."""
+        with self._lock:
+            earlier, self._others = self._others, list(others)
+        for each in earlier:
+            each.close()
 
     @contextmanager
     def writing(self) -> Iterator[Transaction]:
@@ -117,8 +135,12 @@ class Ledger:
         if not self._lock.acquire(timeout=min(self._database.patience, threading.TIMEOUT_MAX)):
             raise LedgerBusy(self.name)
         try:
-            with self._writing():
-                yield Transaction(self._database)
+            with ExitStack() as held:
+                # All take them in one order, so that no two wait for each other.
+                for each in sorted([self, *self._others], key=lambda ledger: ledger.id):
+                    held.enter_context(each._writing())
+                others = [Transaction(each._database) for each in self._others]
+                yield Transaction(self._database, others)
         finally:
             self._lock.release()
 
@@ -351,7 +373,7 @@ def _connect(location: Location, create: bool, patience: float) -> Database:
         if path.name in ("", ":memory:"):
             raise InputError("A ledger must outlast the process. Give it a file's name.")
         if not create and not path.is_file():
-            raise _absent(str(path))
+            raise NoLedger(str(path))
         return Sqlite(path, patience)
     if not re.match(r"postgres(ql)?(\+\w+)?://", url := os.fspath(location).strip()):
         raise InputError(
@@ -366,10 +388,6 @@ def _connect(location: Location, create: bool, patience: float) -> Database:
             '".[postgres]" in a clone, or pip install "psycopg[binary]".'
         ) from None
     return Postgres(url, patience)
-
-
-def _absent(name: str) -> InputError:
-    return InputError(f"There is no ledger at {name}. Give the one that `plan` or `serve` wrote.")
 
 
 def _bits(text: str) -> np.ndarray:

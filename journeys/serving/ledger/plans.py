@@ -13,6 +13,7 @@ from journeys.serving.ledger.entries import Sent
 from journeys.serving.ledger.handovers import Handovers
 from journeys.serving.ledger.send_counts import SENT, count_sends
 
+_UNSENT = "handover IS NULL AND delivered IS NULL"
 _MAY_HAVE_GONE = "(delivered = 1 OR (delivered IS NULL AND handover IS NOT NULL))"
 
 
@@ -89,10 +90,13 @@ class Plans:
         )
         return Cancelled(decisions, outcomes)
 
+    def unsent(self, time: int) -> int:
+        return sum(map(len, self._sends(time, _UNSENT)))
+
     def withhold(self, time: int) -> int:
         """Marks the plan's sends that were not handed over, so that they never are. Counts them."""
         count = 0
-        for ids in self._sends(time, "handover IS NULL AND delivered IS NULL"):
+        for ids in self._sends(time, _UNSENT):
             Handovers(self._database).mark(ids, WITHHELD, now(), None)
             count += len(ids)
         return count

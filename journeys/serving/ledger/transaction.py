@@ -35,7 +35,8 @@ _PLACING = ("decision_id", "position", "action", "propensity", "pathway")
 
 
 class Transaction:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, others: Sequence["Transaction"] = ()) -> None:
+        self.others = others  # of the programmes that share a contact policy, only to be read
         self._database, self._among = database, partial(among, database)
         self.erasures, self.plans = Erasures(database), Plans(database)
         self.handovers = Handovers(database)
@@ -70,6 +71,9 @@ class Transaction:
     def latest(self) -> int | None:
         """A number that changes whenever a decision is added."""
         return self._database.run("SELECT max(serial) FROM journeys_decisions")[0][0]
+
+    def latest_anywhere(self) -> list[int | None]:
+        return [each.latest() for each in (self, *self.others)]
 
     def find(self, ids: Sequence[str]) -> dict[str, Decision]:
         """Those of the decisions that have been made."""

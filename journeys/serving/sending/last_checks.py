@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic_core import from_json
 
 from journeys.config import DAY, Config, microseconds
+from journeys.config.contact_policy import contact_policy_of
 from journeys.config.file import read_text, with_policy
 from journeys.config.source import ConfigSource
 from journeys.errors import InputError, quoted
@@ -36,7 +37,9 @@ class LastChecks:
         database: str | None,
     ) -> None:
         text = read_text(policy) if policy else ""
-        self.config = config = with_policy(planned, policy, text) if policy else planned
+        config = with_policy(planned, policy, text) if policy else planned
+        contacts = contact_policy_of(config)
+        self.config = config = contacts.added_to(config) if contacts else config
         self._stamps = {rule: stamp_of(Path(rule.file)) for rule in config.policy.suppress}
         sources = filter(None, [config.data.customers, config.data, *config.data.events])
         own = (source.customer for source in sources)

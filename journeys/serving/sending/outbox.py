@@ -210,7 +210,8 @@ def _unescaped(column: pd.Series) -> pd.Series:
 
 def _texts(raw: RawTable, name: str) -> list[str]:
     return [
-        text_form(cell) if type(cell) is not str else cell.strip() for cell in raw.columns[name]
+        text_form(cell) if type(cell) is not str else cell.strip()
+        for cell in raw.columns[name].tolist()
     ]
 
 

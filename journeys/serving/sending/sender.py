@@ -78,6 +78,7 @@ class Sender:
             for pending in self._outbox:
                 while pending := self._pass_over(pending, progress):
                     time.sleep(_POLL)
+            self._note_absent()
         except InputError as error:
             code = TRY_AGAIN if isinstance(error, LedgerUnavailable) else NEEDS_MENDING
             raise Stopped(str(error), code) from None
@@ -86,6 +87,14 @@ class Sender:
     def left(self) -> int:
         settled = self.counts.total() - self.counts["quiet"]
         return self._outbox.sends - settled - len(self.unknown) - len(self.rejected)
+
+    def _note_absent(self) -> None:
+        """A file that was cut off, or a join that lost rows, looks like a whole plan."""
+        with self._ledger.writing() as transaction:
+            unsent = sum(map(transaction.plans.unsent, self._times))
+        if (absent := unsent - self.left - self.counts["skipped"] - len(self.rejected)) > 0:
+            source = self._outbox.source
+            self.notes.append(f"Planned, unsent and not in {source}: {counted(absent, 'send')}.")
 
     def _check_times(self, within: int | None) -> Iterator[tuple[int, Timeliness]]:
         outbox = self._outbox

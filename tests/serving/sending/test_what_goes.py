@@ -48,7 +48,10 @@ def test_rows_may_be_dropped_repeated_reordered_or_set_to_the_default(live, rece
     assert (result.sends, result.skipped, result.exit_code) == (3, 1, 0)
     assert (receiver.customers(), result.notes) == (
         ["c0", "c2"],
-        ["Left out as repeats of others: 1 row."],
+        [
+            "Planned, unsent and not in the DataFrame: 1 send.",
+            "Left out as repeats of others: 1 row.",
+        ],
     )
 
 
