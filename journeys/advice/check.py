@@ -157,10 +157,13 @@ def _about_policy(decisions: Decisions, config: Config, encoder: Encoder) -> Ite
 def _about_randomness(sample: Sample) -> Iterator[Finding]:
     source = "estimated propensities" if sample.estimated.any() else "logged propensities"
     # The probability that a second draw would differ: 0 for a fixed rule.
-    randomness = 1 - sample.propensity[sample.paths.first | (not sample.split_once)].mean()
+    choices = sample.allowed.sum(1)
+    drawn = sample.paths.first | (not sample.split_once)
+    drawn &= choices >= min(choices[drawn].max(), 2)
+    randomness = 1 - sample.propensity[drawn].mean()
     text = (
         f"By the {source}, the past policy would have chosen otherwise {randomness:.0%} of the "
-        f"time on a second draw; a uniform one would {(1 - 1 / sample.allowed.sum(1)).mean():.0%}."
+        f"time on a second draw; a uniform one would {(1 - 1 / choices[drawn]).mean():.0%}."
     )
     if randomness < 0.02:
         cure = "It was all but a fixed rule. Give a tenth of customers a random action for a while."

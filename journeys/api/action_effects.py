@@ -22,6 +22,7 @@ class ActionEffects(Result, Effects):
             with its 95% interval `low` to `high`, the `decisions` that took the action, and the
             `share` of the segment in which the log tried both actions.
         parts: Likewise for each `value` of each `part`, `over` that part's first value.
+        runs: For each action with a `duration`, how many decisions its figures cover.
         randomised: If False, these are differences between customers, and prove no effect.
         notes: What was left out, and what weakens the estimates.
     """
@@ -60,7 +61,8 @@ class ActionEffects(Result, Effects):
                 "went to, and prove no effect."
             )
             opening = f"How much more profit followed each action than {self.default_action!r},"
-        yield f"{opening}\nafter costs and {over(self.horizon)}, with 95% intervals:"
+        span = over(self.horizon) + ", or for as long as it runs" * bool(self.runs)
+        yield f"{opening}\nafter costs and {span}, with 95% intervals:"
         for metric, effects in groupby(self.effects, attrgetter("metric")):
             if metric != "profit":
                 yield f"The same for {quoted(metric)}:"

@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -131,6 +131,29 @@ def option_groups(actions: Mapping[str, Action]) -> dict[str, Selection]:
         if 1 < len(values) <= _MOST_GROUPS - len(groups):
             groups |= {f"{part}_{value}": {part: (value,)} for value in values}
     return groups
+
+
+class Running(NamedTuple):
+    """A feature: the days left of some actions with a duration."""
+
+    of: Selection
+    blocks: tuple[str, ...] = ()  # closed while it is above 0
+
+
+def running_features(
+    actions: Mapping[str, Action], blocked: Mapping[str, tuple[str, ...]]
+) -> dict[str, Running]:
+    """Each action with a duration has one, which many may share. Others tell the runs apart."""
+    lasting, shared = {name: actions[name] for name in blocked}, defaultdict(list)
+    for name, closed in blocked.items():
+        shared[name if len(lasting) <= _MOST_GROUPS else "", closed].append(name)
+    features = {
+        names[0] + "_or_others" * (len(names) > 1): Running(tuple(names), closed)
+        for (_, closed), names in shared.items()
+    }
+    for name, selection in (action_groups(lasting) | option_groups(lasting)).items():
+        features.setdefault(name, Running(selection))
+    return {f"{name}_days_left": each for name, each in features.items()}
 
 
 def check_selection(selection: Selection, actions: Mapping[str, Action], key: str) -> None:

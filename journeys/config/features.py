@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from journeys.config.actions import Selection
 from journeys.config.section import Duration, Name, Names, Section, as_list
@@ -61,6 +61,17 @@ class Features(Section):
     categories: Names = ()
     history: dict[Name, History] | None = None
     calendar: Annotated[tuple[Literal["weekday", "hour"], ...], BeforeValidator(as_list)] = ()
+    _running: tuple[str, ...] = PrivateAttr(())
+
+    @property
+    def running(self) -> tuple[str, ...]:
+        """The numbers that come with actions' durations. Each is 0 in a table that lacks it."""
+        return self._running
+
+    def with_running(self, names: tuple[str, ...]) -> Self:
+        features = self.model_copy()
+        features._running = names
+        return features
 
     @property
     def derived(self) -> dict[str, str]:
@@ -76,7 +87,8 @@ class Features(Section):
 
     @property
     def all_numbers(self) -> tuple[str, ...]:
-        return self.numbers + tuple(name for name, of in self.derived.items() if of == "number")
+        derived = (name for name, of in self.derived.items() if of == "number")
+        return (*self.numbers, *derived, *self.running)
 
     @property
     def all_categories(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from journeys.config.actions import MAX_ACTIONS, Action, check_selection
+from journeys.config.actions import MAX_ACTIONS, Action, Running, check_selection, running_features
 from journeys.config.bandits import ContextualSettings, RankerSettings, check_for_ranker
 from journeys.config.data import PREPARED_COLUMNS, Data
 from journeys.config.features import Features
@@ -94,6 +94,11 @@ class Config(Section):
         return {name: others if each.blocks is None else each.blocks for name, each in lasting}
 
     @property
+    def running(self) -> dict[str, Running]:
+        """What each of `features.running` means."""
+        return running_features(self.actions, self.blocked)
+
+    @property
     def running_cooldowns(self) -> tuple[Cooldown, ...]:
         """What running actions mean for plans, beside `policy.cooldowns`."""
         return tuple(
@@ -132,11 +137,14 @@ class Config(Section):
     def state_columns(self) -> dict[str, str]:
         """The columns that scoring needs, each with the key that asks for it."""
         rules = {column: key for key, each in self.conditions.items() for column in each}
-        return (
+        columns = (
             rules
             | dict.fromkeys(self.features.all_numbers, "features.numbers")
             | dict.fromkeys(self.features.all_categories, "features.categories")
         )
+        for name in set(self.features.running) - rules.keys():
+            del columns[name]
+        return columns
 
     @property
     def number_columns(self) -> set[str]:
@@ -153,7 +161,7 @@ class Config(Section):
     def attribute_columns(self) -> dict[str, str]:
         """The state's columns that come from the customers' file and not from events."""
         context = self.data.schedule.context if self.data.schedule else ()
-        from_events = {*self.features.derived, *context}
+        from_events = {*self.features.derived, *self.features.running, *context}
         return {name: key for name, key in self.state_columns.items() if name not in from_events}
 
     @field_validator("discount")
@@ -188,7 +196,7 @@ class Config(Section):
             return self  # checked again once the world has brought its actions
         self._check_catalogue()
         self._check_parts()
-        self._check_durations()
+        self._add_durations()
         self._check_features()
         self.policy.check_actions(self.actions, self.default_action)
         if self.data.events:
@@ -220,7 +228,8 @@ class Config(Section):
                 "Remove the rule, or choose another `default_action`"
             )
 
-    def _check_durations(self) -> None:
+    def _add_durations(self) -> None:
+        """Checks them, and gives `features` their days left."""
         for name, closed in self.blocked.items():
             if self.default_action in (name, *closed):
                 key = "duration" if name == self.default_action else "blocks"
@@ -233,6 +242,10 @@ class Config(Section):
                     f"actions.{name}.blocks: {quoted(other)} is not under `actions`. "
                     + suggestion(other, self.actions)
                 )
+        features, running = self.features.with_running(()), tuple(self.running)
+        for name in set(running) & set(features.names):
+            raise ValueError(f"features: {quoted(name)} comes with a `duration`. Remove it here")
+        vars(self)["features"] = features.with_running(running)  # the config is frozen
 
     def _check_parts(self) -> None:
         if self.actions[self.default_action].parts:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from journeys.config import Config, Range
+from journeys.decisions.encoder import zeros_if_absent
 from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError, quoted, suggestion
 from journeys.io.names import Lookup, loose_form, plain_form, text_form
@@ -30,7 +31,18 @@ def read_limits(raw: RawTable, config: Config) -> list[np.ndarray]:
     limits = [*masks.values()]
     if catalogue and limits:
         limits.append(catalogue.open_actions(combined(limits, raw.rows, catalogue.width)))
+    if config.features.running:
+        limits.append(open_while_running(raw, config))
     return limits + ([read_allowed(raw, config)] if config.data.allowed in raw.columns else [])
+
+
+def open_while_running(raw: RawTable, config: Config) -> np.ndarray:
+    """The actions that no running action blocks. [rows, actions]"""
+    is_open = np.ones((raw.rows, len(config.actions)), bool)
+    for name, running in config.running.items():
+        closed = np.isin(list(config.actions), running.blocks)
+        is_open[np.ix_(zeros_if_absent(raw, name) > 0, closed)] = False
+    return is_open
 
 
 def allowed_actions(raw: RawTable, config: Config, width: int = 0) -> np.ndarray:

@@ -26,6 +26,10 @@ _BLOCK, _CACHED_CELLS = 8_192, 131_072  # the most rows, and cells, encoded at o
 _KEPT_CELLS = 50_000_000  # 200 MB
 
 
+def zeros_if_absent(raw: RawTable, name: str) -> np.ndarray:
+    return np.nan_to_num(raw.numbers(name)) if name in raw.columns else np.zeros(raw.rows)
+
+
 class NumberCode(BaseModel):
     """Near-linear for ordinary values and logarithmic in the tails, within the range seen."""
 
@@ -36,6 +40,7 @@ class NumberCode(BaseModel):
     centre: float
     spread: float
     flags_missing: bool
+    optional: bool = False  # it is 0 where it is absent or blank
 
     @classmethod
     def fit(cls, name: str, values: np.ndarray, fades: bool = False) -> Self:
@@ -53,11 +58,17 @@ class NumberCode(BaseModel):
             name=name, low=low, high=high, centre=centre, spread=spread, flags_missing=flags_missing
         )
 
+    @classmethod
+    def of_days_left(cls, name: str, raw: RawTable) -> Self:
+        return cls.fit(name, zeros_if_absent(raw, name)).model_copy(update={"optional": True})
+
     @property
     def width(self) -> int:
         return 1 + self.flags_missing
 
     def read(self, raw: RawTable) -> np.ndarray:
+        if self.optional:
+            return zeros_if_absent(raw, self.name)
         return raw.numbers(self.name, are_amounts=self.low < 0 or self.high > 1)
 
     def unseen(self, values: np.ndarray) -> float:
@@ -144,7 +155,9 @@ class Encoder(BaseModel):
         fading = features.fading
         return cls(
             numbers=tuple(
-                NumberCode.fit(name, raw.numbers(name), name in fading)
+                NumberCode.of_days_left(name, raw)
+                if name in features.running
+                else NumberCode.fit(name, raw.numbers(name), name in fading)
                 for name in features.all_numbers
             ),
             categories=tuple(CategoryCode.fit(name, raw) for name in features.all_categories),

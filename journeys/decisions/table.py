@@ -10,6 +10,7 @@ import pandas as pd
 from journeys.config import Config, microseconds
 from journeys.decisions.eligibility import (
     combined,
+    open_while_running,
     read_allowed,
     read_limits,
     refuse_misspelt_rules,
@@ -19,12 +20,15 @@ from journeys.decisions.journeys import read_sequence
 from journeys.decisions.logged_parts import LoggedParts, read_options
 from journeys.decisions.metric_columns import read_metrics
 from journeys.decisions.parts import Catalogue
+from journeys.decisions.running import refuse_misfit, running_in_rows, while_running, with_columns
 from journeys.errors import InputError, suggestion
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.currencies import currency_column, currency_titles, in_one_currency
 from journeys.io.files import Table, read_raw_table
+from journeys.io.ids import checked_ids
 from journeys.io.names import Lookup
 from journeys.io.raw_table import RawTable
+from journeys.io.times import read_moments
 
 LARGEST_REWARD = 1e15  # a larger one is refused as bad input
 _MANY_REPEATS = 100
@@ -167,6 +171,7 @@ def spec_for_training(config: Config) -> ColumnSpec:
         config.state_columns
         | {column: f"data.{key}" for key, column in roles.items()}
         | config.part_columns,
+        optional=config.features.running,
         numbers=(*config.features.all_numbers, *numbers),
     )
 
@@ -175,11 +180,14 @@ def read_log(table: Table, config: Config) -> RawTable:
     """Its rewards are in one currency."""
     data, name = config.data, config.data.roles["reward"]
     titles = currency_titles(name)
-    raw = read_raw_table(table, replace(spec_for_training(config), optional=titles), data)
+    spec = spec_for_training(config)
+    raw = read_raw_table(table, replace(spec, optional=[*spec.optional, *titles]), data)
     if not raw.rows:
         raise InputError(
             f"{raw.source} has a header and no decisions. Export it again with its rows."
         )
+    if config.features.running and data.names_decisions and not data.world:
+        raw = _with_running(raw, config)
     column, has_rates = currency_column(raw, titles), isinstance(data.currencies, dict)
     if not column and has_rates:
         raise InputError(
@@ -194,10 +202,27 @@ def read_log(table: Table, config: Config) -> RawTable:
     return replace(raw, columns={**raw.columns, name: pd.Series(reward)}) if has_rates else raw
 
 
+def _with_running(raw: RawTable, config: Config) -> RawTable:
+    """With the days left, and with the default action in rows that only continue a run."""
+    roles, catalogue = config.data.roles, Catalogue(config)
+    who = checked_ids(raw, roles["customer"]).codes
+    time = read_moments(raw, roles["time"], config.data).astype(np.int64)
+    action = read_actions(raw, roles["action"], config)
+    parts = catalogue.values_of(read_options(raw, catalogue, action))
+    features, is_reminder = running_in_rows(config, who, time, action, parts)
+    action[is_reminder] = config.default_index
+    names = pd.Series(pd.Categorical.from_codes(action, pd.Index(config.actions)))
+    return with_columns(replace(raw, columns={**raw.columns, roles["action"]: names}), features)
+
+
 def read_decisions(raw: RawTable, config: Config, encoder: Encoder) -> Decisions:
     action = _read_taken_actions(raw, config)
     reward = _read_rewards(raw, config)
     propensity = _read_propensities(raw, config, action)
+    if config.features.running:
+        is_open = open_while_running(raw, config)
+        refuse_misfit(raw, config, action, is_open)
+        propensity = while_running(propensity, config, action, is_open)
     values, catalogue = encoder.read(raw), Catalogue(config)
     options = read_options(raw, catalogue, action)
     outcome = {"action": action, "reward": reward, "chance": propensity}

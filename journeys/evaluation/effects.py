@@ -16,6 +16,7 @@ from journeys.evaluation.excursions import Arm, Outcomes, outcomes_of
 from journeys.evaluation.logs import as_drawn
 from journeys.evaluation.metric_sample import for_metric
 from journeys.evaluation.part_effects import option_arms
+from journeys.evaluation.run_effects import outcomes_by_action
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.state_basis import StateBasis
 from journeys.events.log import load_log
@@ -58,6 +59,7 @@ class Effects:
     randomised: bool  # else these are differences between customers, and prove no effect
     notes: list[str] = field(default_factory=list)
     parts: list[PartEffect] = field(default_factory=list)
+    runs: dict[str, int] = field(default_factory=dict)  # the horizons of actions that run on
 
 
 def effects(path: ConfigSource, by: str | None = None, horizon: int = 1) -> Effects:
@@ -110,10 +112,14 @@ def effects_in(
     segments = segments_of(sample, by) if by and segments is None else segments or ()
     config, possible, found = sample.config, sample.possible, []
     names, default = list(config.actions), config.default_index
-    of_parts = []
+    of_parts, (own, notes) = [], outcomes_by_action(outcomes, range(len(names)))
 
-    def figures(ours: Arm, theirs: Arm, among: np.ndarray, members: np.ndarray) -> _Figures:
-        contrast = outcomes.contrast(ours, theirs)
+    def figures(
+        ours: Arm, theirs: Arm, among: np.ndarray, members: np.ndarray, of: int
+    ) -> _Figures:
+        whole = own[of].whole
+        ours, theirs = (Arm(*(each[whole[arm.rows]] for each in arm)) for arm in (ours, theirs))
+        contrast, among, members = own[of].contrast(ours, theirs), among & whole, members & whole
         estimate, low, high = contrast.interval if contrast else (None, None, None)
         return estimate, low, high, len(ours.rows), float(among.sum() / max(members.sum(), 1))
 
@@ -122,17 +128,17 @@ def effects_in(
         for action in (each for each in actions if each != default):
             among = members & possible[:, action] & possible[:, default]
             ours, theirs = outcomes.arm(action, among), outcomes.arm(default, among)
-            measured = figures(ours, theirs, among, members)
+            measured = figures(ours, theirs, among, members, action)
             found.append(Effect(names[action], "profit", segment, *measured))
         for option, ours, theirs, among in option_arms(sample, members):
             name, part, value = sample.catalogue.keys[option]
             first = next(iter(config.actions[name].parts[part]))
-            measured = figures(ours, theirs, among, members)
+            measured = figures(ours, theirs, among, members, names.index(name))
             of_parts.append(PartEffect(name, "profit", segment, *measured, part, value, first))
-    notes = [sample.why_unproven] * (not sample.is_randomised)
-    return Effects(
-        found, config.default_action, outcomes.horizon, by, sample.is_randomised, notes, of_parts
-    )
+    notes += [sample.why_unproven] * (not sample.is_randomised)
+    runs = {names[at]: each.horizon for at, each in own.items() if each is not outcomes}
+    about = config.default_action, outcomes.horizon, by, sample.is_randomised
+    return Effects(found, *about, notes, of_parts, runs)
 
 
 def segments_of(sample: Sample, feature: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -50,6 +50,8 @@ class Outcomes:
     whole: np.ndarray  # the rows of dates that the log follows for so many decisions
     surprise: np.ndarray  # the profit summed over them, less what the date and the past foretold
     inflation: float  # of the variance, for what the dates' effects took from the surprises
+    discounted: bool
+    quiet: int  # at so many decisions after a row's own, all get the default; then as in the log
 
     def arm(self, action: int, among: np.ndarray) -> Arm:
         rows = np.flatnonzero(among & self.whole & (self.sample.decisions.action == action))
@@ -86,19 +88,19 @@ def default_horizon(sample: Sample) -> int:
 
 
 def outcomes_of(
-    sample: Sample, basis: StateBasis, horizon: int, discounted: bool = False
+    sample: Sample, basis: StateBasis, horizon: int, discounted: bool = False, quiet: int = 0
 ) -> Outcomes:
     date = numbered(sample.decisions.date)
-    total, whole = _summed(sample, date, horizon, discounted)
+    total, whole = _summed(sample, date, horizon, discounted, quiet)
     surprise = np.zeros(len(sample))
     if len(rows := np.flatnonzero(whole)):
         surprise[rows] = _unexplained(sample, basis, rows, date[rows], total[rows])
     inflation = len(rows) / max(len(rows) - int(np.count_nonzero(np.bincount(date, whole))), 1)
-    return Outcomes(sample, horizon, whole, surprise, inflation)
+    return Outcomes(sample, horizon, whole, surprise, inflation, discounted, quiet)
 
 
 def _summed(
-    sample: Sample, date: np.ndarray, horizon: int, discounted: bool
+    sample: Sample, date: np.ndarray, horizon: int, discounted: bool, quiet: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's profit over `horizon` decisions, and whether its date can be followed so far.
 
@@ -110,10 +112,19 @@ def _summed(
     onward = paths.followed * np.where(seen >= _LEAST_FOLLOWED, 1 / seen.clip(min=1e-9), 0)[date]
     carried = onward * paths.discount if discounted else onward
     total, known = paths.profit, np.ones(len(date))
-    for _ in range(horizon - 1):
+    for later in range(horizon - 1, 0, -1):
+        total = _under_the_default(sample, date, total) if later <= quiet else total
         total = paths.profit + carried * np.roll(total, -1)
         known = paths.ended + onward * np.roll(known, -1)
     return total, (np.bincount(date, known) >= _LEAST_WHOLE * np.bincount(date))[date]
+
+
+def _under_the_default(sample: Sample, date: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """Rows that got the default stand in for the others. Their date's mean takes noise out."""
+    weight = (sample.decisions.action == sample.config.default_index) / sample.propensity
+    others = (weight - 1).clip(min=0)
+    mean = (np.bincount(date, others * total) / np.bincount(date, others).clip(min=1e-9))[date]
+    return np.asarray(mean + weight * (total - mean))
 
 
 def _unexplained(

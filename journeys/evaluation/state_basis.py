@@ -52,6 +52,8 @@ class StateBasis:
         fading = sample.config.features.fading if guide else ()
         is_read = np.array([code.name not in fading for code in sample.encoder.codes], bool)
         moving = [feature for feature in np.argsort(-rates) if rates[feature] and is_read[feature]]
+        running = sample.config.features.running  # first, since they hold what a run will earn
+        moving.sort(key=lambda feature: sample.encoder.codes[feature].name not in running)
         self._fixed_inputs = np.flatnonzero(rates[sample.encoder.owners] == 0)
         numbers = len(sample.encoder.numbers)
         self._moving_inputs = np.flatnonzero(np.isin(sample.encoder.owners, moving))

@@ -63,6 +63,7 @@ class Account:
             "repeats": "Events with a repeated id, counted once",
             "unlisted": "Customers who are not in the customers' file, with attributes missing",
             "sends_extra": "Further sends at a decision, kept as history (the first is the action)",
+            "reminders": "Sends of an action that was still running, kept as history at no cost",
             "sends_late": f"Sends over {schedule.send_within} after a decision, kept as history",
             "sends_outside": "Sends to someone with no decision then, kept as history",
             "unattributed": "Amounts outside the attribution window, credited to no decision",

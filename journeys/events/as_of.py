@@ -17,6 +17,7 @@ from journeys.events.kinds import Kinds
 from journeys.events.load import EventReader, Loader
 from journeys.events.periods import ending_times
 from journeys.events.repeats import without_repeats
+from journeys.events.runs import running_features
 from journeys.events.sent_parts import options_of
 from journeys.events.timelines import Cohort, run_of
 from journeys.io.files import Events
@@ -96,7 +97,7 @@ def _as_of(found: pa.RecordBatch, config: Config, reach: int, days_stale: float)
     found = found.drop_columns("sends")
     *features, ended, has_events = (column for _, column in found.to_pandas().items())
     return AsOf(
-        dict(zip(config.features.derived, features, strict=True)),
+        dict(zip([*config.features.derived, *config.features.running], features, strict=True)),
         ended.to_numpy(bool),
         has_events.to_numpy(bool),
         sends,
@@ -116,9 +117,10 @@ def _derived(config: Config, kinds: Kinds, moment: int, reach: int, run: Cohort)
     timelines = run.timelines()
     who = np.arange(len(timelines.people))
     past = without_repeats(timelines.events)
-    features = derive(config, kinds, past, who, np.full(len(who), moment))
+    asked = config, kinds, past, who, np.full(len(who), moment)
+    features = derive(*asked) | running_features(*asked)[0]
     columns = {}
-    for position, name in enumerate(config.features.derived):
+    for position, name in enumerate([*config.features.derived, *config.features.running]):
         kind = pa.string() if features[name].dtype == object else None
         columns[f"feature_{position}"] = pa.array(features[name], kind, from_pandas=True)
     columns["ended"] = ending_times(config, kinds, timelines) < moment

@@ -9,6 +9,7 @@ from journeys.config.events import Money
 
 MONEY = ("rewards", "costs", "refunds")
 METRIC = "metrics."  # how the key of each metric begins
+RUNS_UNTIL = "runs_until"  # where a send's campaign says so
 PART = "part_"  # and then its place among the config's parts
 
 

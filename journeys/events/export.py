@@ -17,7 +17,7 @@ from journeys.errors import InputError, quoted
 from journeys.events.campaigns import ACTION, NO_CAMPAIGN, UNLISTED, Campaigns
 from journeys.events.cast import EventBatch, as_strings
 from journeys.events.clock import LONG_AGO, NEVER, Clock
-from journeys.events.columns import EventColumn, amount_columns
+from journeys.events.columns import RUNS_UNTIL, EventColumn, amount_columns
 from journeys.events.kinds import Kinds
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.currencies import CURRENCY, currency_column, currency_titles
@@ -121,7 +121,7 @@ class Export:
         columns["action"] = batch.actions(deciding)
         columns |= batch.parts(columns["action"], deciding, self.scoring)
         if self.campaigns and self.campaigns.end is not None:
-            columns["runs_until"] = np.append(self.campaigns.end, np.nan)[campaign]
+            columns[RUNS_UNTIL] = np.append(self.campaigns.end, np.nan)[campaign]
         columns |= {} if self.scoring else batch.money(deciding)
         if self.spellings:
             columns["written_as"] = as_strings(raw.texts(roles["customer"]))

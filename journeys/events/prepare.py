@@ -10,8 +10,9 @@ import pandas as pd
 
 from journeys.config import DAY, Config
 from journeys.config.source import ConfigSource, tables_of
-from journeys.decisions.eligibility import allowed_actions
+from journeys.decisions.eligibility import allowed_actions, open_while_running
 from journeys.decisions.parts import NO_OPTION, Catalogue
+from journeys.decisions.running import while_running
 from journeys.errors import InputError, errors_in, quoted
 from journeys.events.account import Account
 from journeys.events.clock import Clock
@@ -23,7 +24,8 @@ from journeys.events.load import Loader
 from journeys.events.periods import find_periods
 from journeys.events.properties import find_properties
 from journeys.events.repeats import refuse_unlike_repeats, without_repeats
-from journeys.events.sends_and_rewards import find_metrics, find_rewards, find_sends
+from journeys.events.runs import running_features
+from journeys.events.sends_and_rewards import Sent, find_metrics, find_rewards, find_sends
 from journeys.events.sent_parts import options_of
 from journeys.events.timelines import Cohort, Store
 from journeys.io.column_spec import ColumnSpec
@@ -74,12 +76,13 @@ def _tabulate(
     people, events = timelines.people, without_repeats(timelines.events)
     tally = Counter(repeats=len(timelines.events) - len(events))
     periods = find_periods(config, clock, kinds, replace(timelines, events=events))
-    sent = find_sends(config, kinds, events, periods, tally)
+    running, is_reminder = running_features(config, kinds, events, periods.who, periods.time)
+    sent = find_sends(config, kinds, events, is_reminder, periods, tally)
     tally.update(decisions=len(periods), customers=len(np.unique(periods.who)))
     if config.data.customers:
         tally["unlisted"] += int((~people.listed.to_numpy()[np.unique(periods.who)]).sum())
 
-    state = derive(config, kinds, events, periods.who, periods.time)
+    state = derive(config, kinds, events, periods.who, periods.time) | running
     for position, name in enumerate(config.attribute_columns):
         state[name] = people[f"attribute_{position}"].array[periods.who]
     for column in context_columns(config):
@@ -100,8 +103,8 @@ def _tabulate(
         }
     )
     if config.data.propensity:
-        table["propensity"] = sent.propensity
-    if any(config.conditions.values()):
+        table["propensity"] = _propensities(config, table, sent)
+    if any(config.conditions.values()) or any(config.blocked.values()):
         table["allowed"] = _allowed(config, table, sent.action)
     return table, tally, np.unique(periods.time)
 
@@ -149,10 +152,21 @@ def _refuse_distant_schedule(loader: Loader) -> None:
         )
 
 
+def _propensities(config: Config, table: pd.DataFrame, sent: Sent) -> np.ndarray:
+    if not config.features.running:
+        return sent.propensity
+    is_open = open_while_running(_states(config, table), config)
+    return while_running(sent.propensity, config, sent.action, is_open)
+
+
+def _states(config: Config, table: pd.DataFrame) -> RawTable:
+    spec = ColumnSpec(config.state_columns, config.features.running)
+    return RawTable.of(table, spec, "the decision table")
+
+
 def _allowed(config: Config, table: pd.DataFrame, action: np.ndarray) -> np.ndarray:
     """What today's rules allow, and what was sent, which must have been open then."""
-    raw = RawTable.of(table, ColumnSpec(config.state_columns), "the decision table")
-    allowed = allowed_actions(raw, config)
+    allowed = allowed_actions(_states(config, table), config)
     allowed[np.arange(len(table)), action] = True
     masks, which = np.unique(allowed, axis=0, return_inverse=True)
     names = np.array(list(config.actions), object)

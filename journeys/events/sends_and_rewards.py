@@ -26,11 +26,18 @@ class Sent(NamedTuple):
 
 
 def find_sends(
-    config: Config, kinds: Kinds, events: pd.DataFrame, periods: Periods, tally: Counter[str]
+    config: Config,
+    kinds: Kinds,
+    events: pd.DataFrame,
+    is_reminder: np.ndarray,
+    periods: Periods,
+    tally: Counter[str],
 ) -> Sent:
     """The first send in the window is the action; at one instant, the first in the catalogue."""
     clock = Clock.of(config.data)
     is_send = events.kind.isin(kinds.codes(config.data.sends)) & (events.time >= clock.start)
+    tally["reminders"] += int((is_send & is_reminder).sum())
+    is_send &= ~is_reminder
     sends = events[is_send].assign(event=np.flatnonzero(is_send))
     period = periods.holding(sends.who.to_numpy(), sends.time.to_numpy())
     prompt = periods.is_within(clock, clock.schedule.send_within, period, sends.time.to_numpy())

@@ -131,11 +131,15 @@ class Scorer:
             raise InputError("This model learned from a decision table. Leave --events out.")
         required, derived = config.state_columns, config.features.derived
         if events is not None:
-            required = {name: key for name, key in required.items() if name not in derived}
+            required = {
+                name: key
+                for name, key in required.items()
+                if name not in (*derived, *config.features.running)
+            }
         cure = "It comes from events: give --events and --at."
         return ColumnSpec(
             required,
-            optional=[*self.ids, *filter(None, [config.data.allowed])],
+            optional=[*self.ids, *config.features.running, *filter(None, [config.data.allowed])],
             numbers=config.features.numbers,
             cures=dict.fromkeys(derived, cure),
         )

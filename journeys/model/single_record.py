@@ -70,6 +70,7 @@ class Shortcut:
                     self._lists.append(
                         (position, column, _remembering(lambda v, f=accepts: f(_text(v))))
                     )
+        self._none_running = dict.fromkeys(config.features.running, 0.0)
         self._may_list_actions = bool(config.data.allowed)
         self._is_whole &= config.data.allowed not in self._columns  # or no extra key would show it
         self._unvalued = np.flatnonzero(~network.supported).tolist() if network else []
@@ -102,6 +103,10 @@ class Shortcut:
         """The read inputs, and the columns that are closed."""
         if not self._is_whole or (self._may_list_actions and len(record) > len(self._columns)):
             raise NeedsFullPath
+        if self._none_running:
+            if any(record.get(name, 0) != 0 for name in self._none_running):
+                raise NeedsFullPath
+            record = {**record, **self._none_running}
         for name in self._unread:
             if name not in record:
                 raise NeedsFullPath

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from journeys.config import DAY, Config, Data, microseconds
+from journeys.decisions.running import running_in_rows, with_columns
 from journeys.errors import InputError
 from journeys.events.history import Ordered
 from journeys.io.column_spec import ColumnSpec
@@ -17,6 +18,7 @@ from journeys.monitoring.gaps import gaps, overdue_from, silent_days
 from journeys.serving.ledger import Ledger
 
 _KEPT = ["decision_id", "customer", "time", "action", "cost", "propensity", "pathway", "setting_id"]
+_KEPT += ["delivered"]
 _METRIC = "metric "  # and then its name, among the rows' columns
 
 
@@ -122,7 +124,17 @@ class Matured:
     def raw(self, config: Config) -> RawTable:
         """A feature that a decision did not record is missing."""
         spec = ColumnSpec(config.state_columns, numbers=config.features.all_numbers)
-        return RawTable.of(self.features.reindex(columns=list(spec.required)), spec, "the ledger")
+        raw = RawTable.of(self.features.reindex(columns=list(spec.required)), spec, "the ledger")
+        return with_columns(raw, self._days_left(config)) if config.features.running else raw
+
+    def _days_left(self, config: Config) -> dict[str, np.ndarray]:
+        """From the ledger's own sends. One that was not delivered never ran."""
+        rows = self.rows
+        action = pd.Index(config.actions).get_indexer(rows.action)
+        action[(action < 0) | ~rows.delivered.fillna(True).to_numpy(bool)] = config.default_index
+        named = [each if isinstance(each, dict) else {} for each in rows.get("parts", rows.action)]
+        parts = {part: np.array([each.get(part) for each in named]) for part in config.part_columns}
+        return running_in_rows(config, rows.who.to_numpy(), rows.time.to_numpy(), action, parts)[0]
 
 
 def metric_in(rows: pd.DataFrame, data: Data, name: str) -> np.ndarray:

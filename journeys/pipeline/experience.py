@@ -114,7 +114,7 @@ def _compacted(raw: RawTable, config: Config) -> RawTable:
     """A number stays text if a rule or a role reads it too, perhaps in another way."""
     roles, features = config.data.roles, config.features
     shared = set(roles.values()).union(*config.conditions.values())
-    numbers = [name for name in features.all_numbers if name not in shared]
+    numbers = [name for name in features.all_numbers if name in raw.columns.keys() - shared]
     others = [
         name for name in raw.columns if name not in (roles.get("customer"), roles.get("time"))
     ]

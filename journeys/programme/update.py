@@ -216,6 +216,11 @@ def _changed(config: Config, path: ConfigSource) -> Config:
             include={"features"} | ({"actions", "default_action"} if given.data.world else set())
         )
         given = validated(given.model_dump(exclude_unset=True) | brought, str(path))
+    for name in set(given.features.running) ^ set(config.features.running):
+        raise InputError(
+            f"{path}: the actions with a `duration`, or their parts, differ from the model's, "
+            f"whose states rest on them (see {name!r}). Restore them, or train a new model."
+        )
     if given.features != config.features:
         raise InputError(
             f"{path}: `features` differ from the model's, and its states rest on those. Restore "
@@ -229,7 +234,8 @@ def _catalogue(config: Config) -> list[object]:
 
 
 def _refuse_other_features(matured: Matured, config: Config, ledger: Ledger) -> None:
-    if len(matured) and (absent := set(config.features.names) - set(matured.features)):
+    recorded = {*matured.features, *config.features.running}
+    if len(matured) and (absent := set(config.features.names) - recorded):
         raise InputError(
             f"No decision in {ledger.name} has the model's {min(absent)!r}. Give the ledger that "
             "this model's decisions went to."
