@@ -83,6 +83,11 @@ class Config(Section):
         return list(self.actions).index(self.default_action)
 
     @property
+    def guarded_metrics(self) -> list[int]:
+        """Each guardrail's place among `data.metrics`."""
+        return [list(self.data.metrics).index(name) for name in self.guardrails]
+
+    @property
     def costs(self) -> list[float]:
         return [action.cost for action in self.actions.values()]
 
@@ -188,6 +193,8 @@ class Config(Section):
     def _is_consistent(self) -> Self:
         if self.actions or not self.data.world:  # which may bring metrics
             check_guardrails(self.guardrails, self.data.metrics)
+        if self.guardrails and self.learner == "double_dqn":
+            raise ValueError("`learner: double_dqn` cannot keep `guardrails`: use the default, dqn")
         if self.learner == "ranker":
             check_for_ranker(self.data, self.policy, bool(self.actions or self.default_action))
             self._check_features()

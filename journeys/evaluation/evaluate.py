@@ -17,7 +17,7 @@ from journeys.evaluation import policies
 from journeys.evaluation.budget_curve import Curve, Unit, budget_curve, usual_unit
 from journeys.evaluation.fallbacks import judge
 from journeys.evaluation.logs import Candidate, LogSource, Read, fair_sample
-from journeys.evaluation.metric_lifts import with_metrics
+from journeys.evaluation.metric_lifts import with_metrics, with_prices
 from journeys.evaluation.policies import RANDOM, TargetPolicy
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.segment_lifts import lifts_by
@@ -74,6 +74,7 @@ def evaluate(folder: Path, log: LogSource, question: Question) -> Verdict:
             found = [_unruled(side, sample) for side in sides]
         judged, other, *_ = *found, policies.the_logs(sample)
         verdict = with_metrics(judge(judged, other, sample, guide), judged, other, sample, guide)
+        verdict = with_prices(verdict, None if policy else model.guard)
         if by is not None:
             verdict = replace(
                 verdict, by=by, segments=lifts_by(by, judged, other, sample, guide, verdict)

@@ -7,13 +7,14 @@ from typing import Any
 
 from journeys.config.guardrails import Guardrail
 from journeys.errors import quoted
-from journeys.evaluation.metric_sample import for_metric
+from journeys.evaluation.metric_sample import decisions_a_journey, for_metric
 from journeys.evaluation.policies import LOG, TargetPolicy, the_logs
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.valuation import value_policies
 from journeys.evaluation.verdict import Verdict, compare
 from journeys.maths.intervals import Interval
 from journeys.model.estimate import Estimator
+from journeys.model.guard import Guard
 
 KEPT, BROKEN = "kept", "broken"
 _WITHHELD = {
@@ -29,12 +30,12 @@ def with_metrics(
     theirs: TargetPolicy,
     sample: Sample,
     guide: Estimator | None,
-    usual_totals: Mapping[str, float] | None = None,
+    usual_rates: Mapping[str, float] | None = None,
 ) -> Verdict:
     """Whatever withholds the profit's lift withholds the metrics' too.
 
     A guardrail is judged against the log's policy, whoever `theirs` is, or else against the
-    metric's entry in `usual_totals`.
+    metric's entry in `usual_rates`, which is for one decision.
     """
     config, notes = sample.config, list(verdict.notes)
     lifts: dict[str, Interval | None] = dict.fromkeys(config.data.metrics)
@@ -53,7 +54,8 @@ def with_metrics(
             notes.append(f"The lift in {quoted(name)} is withheld: {_WITHHELD[reason]}.")
         if name in guardrails and (lift := found[-1].lift):
             logs = found[-1].against.value or 0
-            usual = (usual_totals or {}).get(name, logs)
+            rate = (usual_rates or {}).get(name)
+            usual = logs if rate is None else rate * decisions_a_journey(sample)
             lift = Interval._make(each + logs - usual for each in lift)
             guardrails[name] = standing(config.guardrails[name], lift, usual, verdict.randomised)
     return replace(
@@ -61,11 +63,26 @@ def with_metrics(
     )
 
 
+def with_prices(verdict: Verdict, guard: Guard | None) -> Verdict:
+    """With what the model's guardrails cost, as training found it."""
+    if not guard:
+        return verdict
+    guardrails = {
+        name: each | {"price_per_unit": guard.prices.get(name)}
+        for name, each in verdict.guardrails.items()
+    }
+    return replace(verdict, guardrails=guardrails, price=guard.given_up)
+
+
 def standing(
     guardrail: Guardrail, lift: Interval | None, usual: float, is_proof: bool
 ) -> dict[str, Any]:
     """A guardrail's entry in a verdict, from the lift over a policy that gets `usual`."""
-    entry = guardrail.model_dump() | {"verdict": "inconclusive", "ratio": None}
+    entry = guardrail.model_dump() | {
+        "verdict": "inconclusive",
+        "ratio": None,
+        "price_per_unit": None,
+    }
     if not lift:
         return entry
     total = Interval._make(usual + each for each in lift)

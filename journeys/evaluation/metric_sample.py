@@ -10,7 +10,10 @@ from journeys.evaluation.sample import Sample
 from journeys.maths.intervals import total_bounds
 
 # What a sample works out that does not rest on its rewards.
-_SHARED = ("customer", "inputs", "open_columns", "behaviour", "propensity", "estimated", "possible")
+_SHARED = (
+    *("customer", "inputs", "open_columns", "behaviour", "propensity", "part_propensity"),
+    *("estimated", "possible", "why_unproven", "_kept"),
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ def for_column(sample: Sample, column: np.ndarray) -> MetricSample:
     given = {each.name: getattr(sample, each.name) for each in fields(sample) if each.init}
     given["decisions"] = replace(sample.decisions, reward=np.ascontiguousarray(column))
     measured = MetricSample(**given)
-    vars(measured).update({name: getattr(sample, name) for name in (*_SHARED, "why_unproven")})
-    vars(measured)["_kept"] = sample._kept
+    vars(measured).update({key: each for key, each in vars(sample).items() if key in _SHARED})
     return measured
+
+
+def decisions_a_journey(sample: Sample) -> float:
+    """Under the log's policy, had no journey been cut off before the longest."""
+    return float(sample.paths.stands_for.sum() / sample.paths.first.sum())

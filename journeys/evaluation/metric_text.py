@@ -20,10 +20,12 @@ def about_metrics(verdict: Verdict) -> Iterator[str]:
             )
     for name, guardrail in verdict.guardrails.items():
         yield _about_guardrail(name, guardrail)
-    if price := verdict.price:
-        several = len(verdict.guardrails) > 1
+    subject = "guardrails" if len(verdict.guardrails) > 1 else "guardrail"
+    if (price := verdict.price) and not any(price.values()):
+        yield f"The most profitable policy needed no change for the {subject}."
+    elif price:
         yield (
-            f"Without the {'guardrails' if several else 'guardrail'}, profit would change by about "
+            f"Without the {subject}, profit would change by about "
             f"{amount(price['estimate'], '+')} {'a customer' if verdict.horizon > 1 else span} "
             f"({between(price['low'], price['high'])})."
         )

@@ -82,7 +82,7 @@ def value_policies(
         yield logs.pop() if policy.name == LOG else next(valued)
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
     """Whole journeys of one fold."""
 
     fold: int
@@ -100,16 +100,16 @@ class _Folds:
             cuts = rows[starts[np.unique(starts // _BLOCK, return_index=True)[1]]]
             self.blocks += [(fold, *ends) for ends in pairwise([*cuts, len(sample)])]
 
-    def each(self, function: Callable[[_Block], Result], result_bytes: int = 0) -> Iterator[Result]:
+    def each(self, function: Callable[[Block], Result], result_bytes: int = 0) -> Iterator[Result]:
         def on_block(place: tuple[int, int, int]) -> Result:
             fold, start, stop = place
             rows = start + np.flatnonzero(self._fold[start:stop] == fold)
-            return function(_Block(fold, rows, self.basis[rows]))
+            return function(Block(fold, rows, self.basis[rows]))
 
         return in_threads(on_block, self.blocks, 40 * _BLOCK * len(self.basis.ridge) + result_bytes)
 
 
-def _moves(policy: TargetPolicy, paths: importance.Paths, block: _Block) -> marginal.PolicyRows:
+def policy_rows(policy: TargetPolicy, paths: importance.Paths, block: Block) -> marginal.PolicyRows:
     taken = np.flatnonzero(policy.probability[block.rows])
     rows, columns = block.rows[taken], block.columns
     onward = columns.take(taken + 1, axis=0, mode="clip")
@@ -138,8 +138,8 @@ def _fits(policies: Sequence[TargetPolicy], folds: _Folds, step: Callable[[], No
     everyone = [each for policy in policies for each in _with_own(policy)]
     starts, sums = np.zeros((_FOLDS, width)), [dict[int, marginal.Sums]() for _ in everyone]
 
-    def summed(block: _Block) -> tuple[int, np.ndarray, list[marginal.Sums]]:
-        more = [marginal.Sums.of(_moves(policy, paths, block)) for policy in everyone]
+    def summed(block: Block) -> tuple[int, np.ndarray, list[marginal.Sums]]:
+        more = [marginal.Sums.of(policy_rows(policy, paths, block)) for policy in everyone]
         return block.fold, block.columns[paths.first[block.rows]].sum(0), more
 
     for fold, start, more in folds.each(summed, 24 * width**2 * len(everyone)):
@@ -203,7 +203,7 @@ class _Reading:
         if policy.own and fits.own:
             self._own = _Reading(policy.own, sample, _Fits([fits.own]))
 
-    def add(self, block: _Block) -> None:
+    def add(self, block: Block) -> None:
         (fold, rows, columns), paths = block, self._sample.paths
         taken, first = self._policy.probability[rows] != 0, paths.first[rows]
         journey, strayed = np.cumsum(first) - 1, np.cumsum(~taken) - ~taken
@@ -212,7 +212,7 @@ class _Reading:
         by_step = self._fits[0][fold].values[paths.step[rows[read]]]
         values = np.einsum("rk,rk->r", columns[read], by_step)
         self._values[rows[0]] = rows[read].astype(np.int32), values
-        moves, starts = _moves(self._policy, paths, block), columns[first]
+        moves, starts = policy_rows(self._policy, paths, block), columns[first]
         for terms, fits in zip(self._terms, self._fits, strict=True):
             corrections, weights = fits[fold].corrections(moves)
             corrected = np.bincount(journey[taken], corrections, len(starts))
@@ -270,7 +270,7 @@ class _Reading:
 
 
 def _read(readings: Sequence[_Reading], folds: _Folds, step: Callable[[], None]) -> None:
-    def read(block: _Block) -> None:
+    def read(block: Block) -> None:
         for reading in readings:
             reading.add(block)
 

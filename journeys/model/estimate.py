@@ -26,6 +26,12 @@ class Choice(NamedTuple):
     action: np.ndarray
     cautious: np.ndarray
 
+    def showing(self, q: np.ndarray) -> "Choice":
+        """The same actions, beside other values than those that they were chosen by."""
+        q = np.where(np.isnan(self.q), np.nan, q)
+        is_best = q[np.arange(len(q)), self.action] >= np.fmax.reduce(q, 1)
+        return Choice(q, self.action, ~is_best)
+
 
 def choose(estimate: Estimate, allowed: np.ndarray, default: int) -> Choice:
     """The allowed action with the best penalised value; the default where none has a value."""

@@ -20,6 +20,7 @@ from journeys.errors import InputError, listed
 from journeys.model.calibration import Calibration
 from journeys.model.estimate import Estimator
 from journeys.model.exchange import exchange
+from journeys.model.guard import Guard
 from journeys.model.network import Network
 from journeys.model.one_step_models import OneStep, one_step_from
 from journeys.model.q_table import Table, WithTableOptions
@@ -58,6 +59,7 @@ class Model:
     held_beyond: float = 1.0  # the pilot share outside which those keep the usual action
     bandit: OneStep | None = None  # what `bandit` or `contextual` learned
     calibration: Calibration | None = None  # of the gains that it forecasts
+    guard: Guard | None = None  # where the config has guardrails
     version: str = ""  # of a saved model: the start of its checksum
 
     @cached_property
@@ -68,6 +70,13 @@ class Model:
         if learner and table.options and not learned_options:
             return WithTableOptions(learner, table.states, table.options)
         return learner or table
+
+    @cached_property
+    def in_profit(self) -> "Model":
+        """With values that no guardrail's price has lowered: to show, and not to choose by."""
+        if not (self.guard and self.guard.in_profit):
+            return self
+        return replace(self, guard=None, **self.guard.in_profit)  # type: ignore[arg-type]
 
     @property
     def learner(self) -> str:
@@ -95,7 +104,7 @@ class Model:
 
     @property
     def short_sighted(self) -> Estimator:
-        return self.one_step or self.estimator
+        return self.one_step or self.in_profit.estimator
 
 
 def save_model(model: Model, folder: Path, training_index: "TrainingIndex | None" = None) -> None:
@@ -115,10 +124,12 @@ def save_model(model: Model, folder: Path, training_index: "TrainingIndex | None
         "verdict": model.verdict,
         "notes": model.notes,
         "programme": {key: getattr(model, key) for key in _PROGRAMME},
+        "guard": model.guard and model.guard.record(),
         "seen_checksum": hashlib.sha256(rows).hexdigest(),
         "encoder": model.encoder.model_dump(mode="json"),
     }
-    write_folder(folder, manifest, {name: part.tensors() for name, part in parts.items() if part})
+    tensors = {name: part.tensors() for name, part in parts.items() if part}
+    write_folder(folder, manifest, tensors | (model.guard.parts() if model.guard else {}))
     _write(folder / TRAINING_INDEX, rows)
 
 
@@ -197,6 +208,7 @@ def load_model(folder: Path) -> Model:
         **manifest["programme"],
         bandit=one_step_from(parts["bandit"]) if "bandit" in parts else None,
         calibration=Calibration(**parts["calibration"]) if "calibration" in parts else None,
+        guard=Guard.from_saved(manifest["guard"], parts) if manifest.get("guard") else None,
         version=version,
     )
 

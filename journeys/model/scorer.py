@@ -18,7 +18,7 @@ from journeys.decisions.eligibility import allowed_actions
 from journeys.decisions.encoder import LazyInputs
 from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError, naming_arguments
-from journeys.model.estimate import Choice, choose_with_parts
+from journeys.model.estimate import Choice, choose_with_parts, with_best_parts
 from journeys.model.folder import Model, load_model
 from journeys.model.network import Network
 from journeys.model.single_record import UNSURE, Shortcut
@@ -156,9 +156,14 @@ class Scorer:
     def choose_with_parts(
         self, values: np.ndarray, allowed: np.ndarray
     ) -> tuple[Choice, np.ndarray]:
-        estimate = self.model.estimator.estimate(LazyInputs(self.model.encoder, values))
+        model, inputs = self.model, LazyInputs(self.model.encoder, values)
+        estimate = model.estimator.estimate(inputs)
         choice, options = choose_with_parts(estimate, allowed, self.catalogue)
-        return choice._replace(q=self.model.bounded(choice.q)), options
+        if model.in_profit is not model:
+            best = with_best_parts(estimate, allowed, self.catalogue)[1]
+            profit = self.catalogue.total(model.in_profit.estimator.estimate(inputs).q, best)
+            choice = choice.showing(profit)
+        return choice._replace(q=model.bounded(choice.q)), options
 
     def with_history(
         self, raw: RawTable, events: Events | None, at: Moment | None

@@ -17,6 +17,7 @@ from journeys.learners.workspace import Workspace
 from journeys.model.folder import Model
 from journeys.model.q_table import States
 from journeys.pipeline.experience import Observed
+from journeys.pipeline.guarding.refitted import guarded_table
 from journeys.pipeline.phases import reproducibly, with_learner
 from journeys.pipeline.processes import BackgroundWorkers
 from journeys.progress import Progress
@@ -78,4 +79,5 @@ class _Half:
             buffer = fill_buffer(self.decisions, self.config, self.encoder, rng, self.behaviour)
             self.decisions = buffer.decisions  # which frees a copy of the features
             table = table_model(buffer, self.states, self.config, self.seed)
+            table = guarded_table(table, buffer, {})
             return FoldModel(table, with_learner(table, buffer, self.workspace, report)[0])

@@ -12,6 +12,8 @@ from journeys.config import Config
 from journeys.decisions.encoder import Encoder
 from journeys.decisions.fingerprints import TrainingIndex, halves, lasting_draws
 from journeys.decisions.table import Decisions, read_decisions, read_log, spec_for_training
+from journeys.evaluation.metric_sample import decisions_a_journey
+from journeys.evaluation.sample import Sample
 from journeys.events.account import Account
 from journeys.events.log import Log
 from journeys.io.raw_table import RawTable
@@ -24,12 +26,13 @@ from journeys.learners.table.q_learning import replay
 from journeys.learners.tensorboard import TensorBoardLogger
 from journeys.model.q_table import States
 from journeys.progress import Progress, silent, stepper
-from journeys.worlds.simulate import simulate
+from journeys.worlds.simulate import simulate, trial, usual_policy
 from journeys.worlds.world import World
 
 LEAST_TO_SPLIT = 200  # customers
 READING, READING_STEPS = "Reading the log", 3
 _SURVEYED_CUSTOMERS = 10_000
+_USUAL_CUSTOMERS = 100_000  # simulated for what guardrails refer to
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,6 +185,20 @@ def fresh_log(world: World, config: Config, encoder: Encoder, seed: int) -> Deci
     """New customers under the behaviour policy, who stand in for those that a log keeps aside."""
     raw = _as_raw_table(simulate(world, _SURVEYED_CUSTOMERS, seed + 1), config)
     return read_decisions(raw, config, encoder)
+
+
+def usual_rates(world: World | None, experience: Experience, seed: int) -> dict[str, float]:
+    """A world's guardrails refer to its usual policy, and not to the one that explored it.
+
+    Each metric's total is spread over as many decisions as an explored journey has.
+    """
+    config = experience.config
+    if not (world and config.guardrails):
+        return {}
+    usual = trial(world, usual_policy(world), _USUAL_CUSTOMERS, seed + 2, config.discount)
+    length = decisions_a_journey(Sample.of(experience.logged, config, experience.encoder))
+    columns = config.data.metric_columns
+    return {name: float(usual.totals[columns[name]].mean()) / length for name in config.guardrails}
 
 
 def _as_raw_table(frame: pd.DataFrame, config: Config) -> RawTable:

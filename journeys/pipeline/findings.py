@@ -8,6 +8,7 @@ from journeys.decisions.encoder import CategoryCode
 from journeys.errors import counted, listed
 from journeys.model.folder import Model
 from journeys.pipeline.experience import Experience
+from journeys.pipeline.guarding.unmet import guard_notes
 
 _OUTLIER_RATIO = 50  # times the reward that nine in ten of the non-zero ones stay below
 _THIN = 30  # decisions an action
@@ -27,6 +28,7 @@ def cautions(model: Model, experience: Experience) -> Iterator[str]:
     if account := experience.account:
         yield from (*account.remarks(), *account.warnings())
     yield from experience.notes
+    yield from guard_notes(model)
     yield from _about_rewards(experience)
     yield from _about_actions(model, experience)
     yield from _about_journeys(model, experience)

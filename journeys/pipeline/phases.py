@@ -12,6 +12,8 @@ from journeys.learners.protocol import Fitted, Learner
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.workspace import Workspace
 from journeys.model.folder import Model
+from journeys.pipeline.guarding.guarded_dqn import fit_guarded_dqn
+from journeys.pipeline.guarding.refitted import fit_guarded_bandit
 from journeys.progress import Progress
 
 LEARNERS: dict[str, Learner] = {
@@ -21,12 +23,18 @@ LEARNERS: dict[str, Learner] = {
     "contextual": fit_bandit,
     "table": lambda model, *_: Fitted(model),
 }
+_GUARDED: dict[str, Learner] = LEARNERS | {
+    "dqn": fit_guarded_dqn,
+    "bandit": fit_guarded_bandit,
+    "contextual": fit_guarded_bandit,
+}
 
 
 def with_learner(
     model: Model, buffer: ReplayBuffer, workspace: Workspace, progress: Progress
 ) -> Fitted:
-    return LEARNERS[model.config.learner](model, buffer, workspace, progress)
+    learners = _GUARDED if model.guard else LEARNERS
+    return learners[model.config.learner](model, buffer, workspace, progress)
 
 
 @contextmanager

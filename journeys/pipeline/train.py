@@ -14,7 +14,7 @@ from journeys.decisions.fingerprints import TrainingIndex
 from journeys.errors import errors_in
 from journeys.evaluation.held_out import HeldOut
 from journeys.evaluation.logs import as_drawn
-from journeys.evaluation.metric_lifts import standing
+from journeys.evaluation.metric_lifts import standing, with_prices
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.verdict import SIMULATED, Verdict
 from journeys.evaluation.verdict_text import as_record
@@ -37,7 +37,10 @@ from journeys.pipeline.experience import (
     fresh_log,
     from_log,
     from_world,
+    usual_rates,
 )
+from journeys.pipeline.guarding.refitted import guarded_table
+from journeys.pipeline.guarding.unmet import refuse_impossible, refuse_unmeasured
 from journeys.pipeline.phases import reproducibly, with_learner
 from journeys.pipeline.ranker.train_ranker import RankerSummary, train_ranker
 from journeys.pipeline.summary import TRIAL_CUSTOMERS, Summary, as_table, summarise
@@ -81,14 +84,17 @@ def train(
                 progress(READING, 0, READING_STEPS)
                 experience = from_log(load_log(config, path), rng, progress)
             config, observed = experience.config, experience.without_buffer()
+            refuse_unmeasured(observed)
             with fitting_fold_models(observed, seed, workspace, progress) as workers:
                 report, buffer = workers.progress, experience.buffer
                 report("Filling the table", 0, 1)
                 table = table_model(buffer, experience.states, config, seed, tb_logger)
                 if not world:
                     tb_logger.logged_returns(buffer.returns(config.discount))
+                table = guarded_table(table, buffer, usual_rates(world, experience, seed))
                 report("Filling the table", 1, 1)
                 model, resumed_at = with_learner(table, buffer, workspace, report)
+                refuse_impossible(model)
                 summary = summarise(model, experience, world, folder, resumed_at)
                 of_table = as_table(summary, table, experience)
                 del experience, buffer
@@ -97,7 +103,7 @@ def train(
             tb_logger.all_series(all_series)
             judge = partial(_judged, observed, world, all_series, progress)
             judged = judge(summary, [each.model for each in fold_models])
-            if judged.is_beaten and model.network:
+            if judged.is_beaten and model.network and not (table.guard and table.guard.unsure):
                 summary = _with_caution(of_table, _TABLE_SERVES)
                 judged = judge(summary, [each.table for each in fold_models])
             summary, page, training_index, _ = judged
@@ -166,7 +172,7 @@ def _judged(
     step()
     verdicts, others, is_beaten = review(model, judged, one_step, sample, notes, progress)
     if world:
-        verdicts[0] = _as_tried(verdicts[0], summary, world)
+        verdicts[0] = with_prices(_as_tried(verdicts[0], summary, world), model.guard)
         is_beaten = _tried_lift(summary, "table").high < 0
     standings, metrics = dict(summary.standings), dict(model.metrics)
     for learner, verdict in zip(learners, [verdicts[0], *others], strict=True):

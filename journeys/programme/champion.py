@@ -14,6 +14,8 @@ from journeys.decisions.table import Decisions
 from journeys.evaluation import policies
 from journeys.evaluation.fallbacks import judge
 from journeys.evaluation.held_out import HeldOut
+from journeys.evaluation.metric_lifts import broken, with_metrics, with_prices
+from journeys.evaluation.policies import TargetPolicy
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.verdict import Verdict
 from journeys.evaluation.verdict_text import as_record
@@ -49,7 +51,8 @@ class ChampionChallenger:
     def next_champion(self, table: Model) -> NextChampion:
         """A DQN replaces the table, or anything a model from a log, only if it is surely better.
 
-        The programme's own DQN is replaced by whatever is judged, and not found worse.
+        The programme's own DQN is replaced by whatever is judged, and not found worse. A
+        model that surely breaks a guardrail replaces none, and gives way to one that does not.
         """
         config, champion = self.ledger_log.config, self.champion
         everything, is_deep = np.ones(len(self.decisions), bool), config.learner in DEEP
@@ -70,14 +73,24 @@ class ChampionChallenger:
         rival = self.table_from(~aside) if keeps_table else champion
         sample = Sample.of(self.decisions.take(judged), config, challenger.encoder)
         sample = sample.take(sample.paths.step < 2 * sample.sight)
-        verdict = self._judge(challenger, name, rival, sample)
+        ours, theirs = self._policies(challenger, name, rival, sample)
+        guide, rates = challenger.estimator, usual_rates_of(champion)
+        verdict = judge(ours, theirs, sample, guide)
         if retrains and verdict.verdict == "worse" and sample.horizon < sample.sight:
             # Over a few decisions a short-sighted model always wins, and would never be replaced.
             further = replace(sample, look_ahead=min(2 * sample.sight, _FURTHEST))
-            appeal = self._judge(challenger, name, rival, further)
+            appeal = judge(ours, theirs, further, guide)
             if appeal.lift and verdict.lift and appeal.lift.estimate > -verdict.lift.estimate:
                 verdict = appeal
-        if not (_is_no_worse(verdict) if retrains else verdict.verdict == "better"):
+        passes = _is_no_worse(verdict) if retrains else verdict.verdict == "better"
+        if config.guardrails and not passes:
+            passes = bool(
+                broken(with_metrics(verdict, theirs, ours, sample, guide, rates).guardrails)
+            )
+        verdict = with_prices(
+            with_metrics(verdict, ours, theirs, sample, guide, rates), challenger.guard
+        )
+        if not passes or broken(verdict.guardrails):
             return stays._replace(verdict=verdict)
         calibration = HeldOut(challenger, [], sample).calibration()
         challenger = replace(challenger, verdict=as_record(verdict), calibration=calibration)
@@ -95,13 +108,19 @@ class ChampionChallenger:
         is_large = len(np.unique(decisions.customer)) >= LEAST_TO_SPLIT
         return is_large and len(decisions) >= _LEAST_DECISIONS and has_moves
 
-    def _judge(self, challenger: Model, name: str, rival: Model, sample: Sample) -> Verdict:
+    def _policies(
+        self, challenger: Model, name: str, rival: Model, sample: Sample
+    ) -> tuple[TargetPolicy, TargetPolicy]:
         values = rival.encoder.read(self.ledger_log.raw)[sample.decisions.source_row]
         estimates = sample.estimates_at(rival.estimator, LazyInputs(rival.encoder, values))
         ours = policies.of_model(challenger.estimator, sample, f"{name} as just trained")
         its_name = "the table" if rival.estimator is rival.table else "the model before"
-        theirs = policies.by_estimates(estimates, sample, its_name)
-        return judge(ours, theirs, sample, challenger.estimator)
+        return ours, policies.by_estimates(estimates, sample, its_name)
+
+
+def usual_rates_of(champion: Model) -> dict[str, float]:
+    """Bounds keep to what they first referred to, or each model would tighten them for the next."""
+    return champion.guard.usual_rates if champion.guard else {}
 
 
 def _is_no_worse(verdict: Verdict) -> bool:
@@ -128,4 +147,7 @@ def with_catalogue(model: Model, config: Config) -> Model:
         return learner and learner.for_actions(positions if has_options else actions)
 
     learners = ("table", "network", "bandit", "one_step")
+    if guard := model.guard:
+        in_profit = {key: moved(each) for key, each in guard.in_profit.items()}
+        model = replace(model, guard=replace(guard, in_profit=in_profit))
     return replace(model, config=config, **{key: moved(getattr(model, key)) for key in learners})

@@ -37,9 +37,11 @@ from journeys.model.origin import origin_of
 from journeys.model.q_table import States
 from journeys.monitoring.matured import Matured, outcome_window, read_matured
 from journeys.monitoring.status import Status, assess, find_changes, with_totals
+from journeys.pipeline.guarding.refitted import guarded_table
+from journeys.pipeline.guarding.unmet import guard_notes
 from journeys.pipeline.phases import reproducibly, with_learner
 from journeys.programme import growth, readiness
-from journeys.programme.champion import ChampionChallenger, with_catalogue
+from journeys.programme.champion import ChampionChallenger, usual_rates_of, with_catalogue
 from journeys.programme.ledger_parts import in_catalogue
 from journeys.programme.ledger_table import LedgerLog
 from journeys.progress import Progress, silent
@@ -151,7 +153,7 @@ class _Run:
         )
         model, learned, why, verdict = comparison.next_champion(table)
         if learned.any():
-            model = replace(model, table=table.table, from_ledger=True)
+            model = replace(_with_table_of(table, model), from_ledger=True)
             training_index = TrainingIndex.of(self._decisions, learned)
         model, held = with_catalogue(model, config), []
         if learned.any():
@@ -166,8 +168,8 @@ class _Run:
             {
                 "data": self.fingerprint,
                 "serving": why,
-                "gate": in_words(verdict) if verdict else "",
-                "q_moves": readiness.q_moves([each.table for each in (*earlier, table)]),
+                "gate": "\n".join([*map(in_words, filter(None, [verdict])), *guard_notes(model)]),
+                "q_moves": readiness.q_moves([each.in_profit.table for each in (*earlier, table)]),
                 "held_states": held,
             },
         )
@@ -188,13 +190,20 @@ class _Run:
         relative = replace(
             buffer, propensity=_within_cells(buffer, self._states, self._period[rows])
         )
-        return table_model(relative, self._states, config, seed), buffer
+        table = table_model(relative, self._states, config, seed)
+        return guarded_table(table, relative, usual_rates_of(self._champion)), buffer
 
     def _table(self, rows: np.ndarray) -> Model:
         return self._fitted(rows)[0]
 
     def _learner(self, rows: np.ndarray) -> Model:
         return with_learner(*self._fitted(rows), self._workspace, self._progress)[0]
+
+
+def _with_table_of(source: Model, model: Model) -> Model:
+    if guard := model.guard:
+        guard = replace(guard, in_profit=guard.in_profit | {"table": source.in_profit.table})
+    return replace(model, table=source.table, guard=guard)
 
 
 def _within_cells(buffer: ReplayBuffer, states: States, period: np.ndarray) -> np.ndarray:

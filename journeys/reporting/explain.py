@@ -97,9 +97,11 @@ def explain(
     variants[1 + owners, np.arange(len(owners))] = 0
     catalogue, allowed = scorer.catalogue, allowed.repeat(len(variants), 0)
     estimate, best = with_best_parts(model.estimator.estimate(variants), allowed, catalogue)
-    q, action, cautious = choose(estimate, allowed[:, : len(names)], catalogue.default)
+    choice = choose(estimate, allowed[:, : len(names)], catalogue.default)
+    profit = catalogue.total(model.in_profit.estimator.estimate(variants).q, best)
+    q, (shown, action, cautious) = choice.q, choice.showing(profit)
     soon = catalogue.total(model.short_sighted.estimate(inputs).q, best[:1])
-    value, now = model.bounded(q[0]), model.bounded(soon[0])
+    value, now = model.bounded(shown[0]), model.bounded(soon[0])
     calibration = model.calibration
     forecasts = forecast_gains(estimate, model.config.default_index)[0]
     horizon = int(calibration.horizon[0]) if calibration else None

@@ -117,7 +117,7 @@ def render(
             effects=effects,
             has_one_step=any(each.against.name == ONE_STEP for each in verdicts),
             investments=policy_summary.investments(model, sample),
-            heat=_heat_map(model),
+            heat=_heat_map(model.in_profit),
             tries=tries,
             thin=np.flatnonzero(tries < THIN_ACTION).tolist(),
         )

@@ -100,5 +100,6 @@ def _trade_offs(model: Model, sample: Sample, rows: np.ndarray) -> np.ndarray:
     far, near = (sample.estimates(each)[rows] for each in (model.estimator, model.short_sighted))
     allowed, default, each = sample.allowed[rows], sample.config.default_index, np.arange(len(rows))
     chosen, hasty = (choose(estimate, allowed, default).action for estimate in (far, near))
+    far = sample.estimates(model.in_profit.estimator)[rows] if model.guard else far
     whole, now = (estimate.q[each, chosen] - estimate.q[each, hasty] for estimate in (far, near))
     return np.column_stack([chosen, hasty, now, whole - now])

@@ -14,7 +14,7 @@ from journeys.evaluation.effects import Effects, effects_in
 from journeys.evaluation.excursions import default_horizon, outcomes_of
 from journeys.evaluation.fallbacks import with_fallbacks
 from journeys.evaluation.fold_policies import FoldValues
-from journeys.evaluation.metric_lifts import with_metrics
+from journeys.evaluation.metric_lifts import with_metrics, with_prices
 from journeys.evaluation.policies import TargetPolicy
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.state_basis import StateBasis
@@ -57,6 +57,7 @@ def review(
     del ours
     first = with_fallbacks(first, judged[0], rivals[0], sample, model.estimator)
     first = with_metrics(first, judged[0], rivals[0], sample, model.estimator)
+    first = with_prices(first, model.guard)
     return Review([replace(first, notes=notes + first.notes), *rest], of_others, is_beaten)
 
 

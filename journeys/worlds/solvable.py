@@ -55,16 +55,16 @@ class Solution:
             for (name, (low, _)), offsets in zip(self._ranges.items(), grid, strict=True)
         }
         count = grid.shape[1]
-        self._profit = np.tile(-world.costs, (count, 1))
-        self._carry = []
+        self.profit = np.tile(-world.costs, (count, 1))
+        self.carry = []
         for action in range(len(world.actions)):
             carry = sparse.csr_array((count, count))
             for chance, reward, changes, _ in world.outcomes(self.states, np.full(count, action)):
-                self._profit[:, action] += chance * reward
+                self.profit[:, action] += chance * reward
                 if changes is not None:
                     moves = np.arange(count), self.index(self.states | changes)
                     carry += sparse.csr_array((world.discount * chance, moves), carry.shape)
-            self._carry.append(carry)
+            self.carry.append(carry)
 
     def index(self, customers: Customers) -> np.ndarray:
         """Each customer's position in `states`."""
@@ -73,9 +73,9 @@ class Solution:
 
     def q(self, policy: np.ndarray | None = None, horizon: int = 100_000) -> np.ndarray:
         """Q of a policy given as chances, or of the best one, over `horizon`. [states, actions]"""
-        value = np.zeros(len(self._profit))
+        value = np.zeros(len(self.profit))
         for _ in range(horizon):
-            q = self._profit + np.column_stack([carry @ value for carry in self._carry])
+            q = self.profit + np.column_stack([carry @ value for carry in self.carry])
             value, before = q.max(1) if policy is None else (q * policy).sum(1), value
             if np.abs(value - before).max() < 1e-9:
                 break

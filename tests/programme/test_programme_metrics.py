@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from journeys import InputError, Ledger, Outcome
+from journeys import InputError, Ledger, Outcome, Scorer
 from tests.programme.conftest import liked
 
 METRICS = {"opens": "opened", "orders": "orders", "leavers": "ended"}
@@ -62,3 +62,17 @@ def test_an_outcomes_metrics_can_be_corrected(on_each_ledger):
         for bad in (float("nan"), "1"):
             with pytest.raises(InputError, match="metrics: give 'opens' a number"):
                 ledger.add_outcomes(outcome(opens=bad), replace=True)
+
+
+def test_a_programme_keeps_to_the_rate_that_its_guardrail_began_with(programme):
+    """A mail earns most from kind `a`, and is always opened. At first a third get one."""
+    programme.start(6_000, data=DATA, guardrails={"opens": {"max_ratio": 1.8}})
+    for week in range(3):
+        plan = programme.plan(week)
+        mailed = plan.action == "mail"
+        programme.pay(plan, 1 + mailed * np.where(plan.kind == "a", 4, 2), opened=mailed)
+        programme.learn(week + 1)
+        scores = programme.scores()
+        assert scores.action.tolist() == ["mail", "none"]
+        assert scores.q_mail.tolist() == pytest.approx([4.5, 2.5])
+    assert Scorer.load("model").model.guard.usual_rates["opens"] == pytest.approx(1 / 3, abs=0.04)

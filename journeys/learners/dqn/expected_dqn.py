@@ -71,9 +71,12 @@ class ExpectedDqn(RoundTrained):
     def losses(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Squared error: Q is a mean, and a Huber loss would lose the rare large purchases."""
         wanted = (self.targets.index_select(0, rows) - self.centre) / self.unit
-        miss = self.head(self.trunk(self.states.index_select(0, rows) * self.read)) - wanted
+        miss = self.head(self.hidden_at(rows)) - wanted
         error = miss.detach()[:, : 1 + self._actions] * self.unit[: 1 + self._actions]
         return (miss * miss).sum(0) @ self.emphasis / len(rows), error[:, :1] + error[:, 1:]
+
+    def hidden_at(self, rows: Tensor) -> Tensor:
+        return self.trunk(self.states.index_select(0, rows) * self.read)
 
     def export(self) -> Network:
         linear = [layer for layer in self.trunk if isinstance(layer, nn.Linear)]
@@ -145,7 +148,7 @@ class ExpectedDqn(RoundTrained):
         if redraws:
             self.uncertainty.copy_(torch.from_numpy(model.penalty(q, value, fitted)))
         penalty = self.uncertainty.cpu().numpy() + model.where_thin(q)
-        served = model.catalogue.as_weights(*_served(q - penalty, allowed, model.catalogue))
+        served = model.catalogue.as_weights(*served_choice(q - penalty, allowed, model.catalogue))
         error = (q * served).sum(1) - value_of(model.states, hidden)
 
         # One backup moves a value by one decision, and a discount of 0.99 would need hundreds.
@@ -182,7 +185,7 @@ def one_step_network(
     )
 
 
-def _served(
+def served_choice(
     assured: np.ndarray, allowed: np.ndarray, catalogue: Catalogue
 ) -> tuple[np.ndarray, np.ndarray]:
     """The action and the options that are best after the penalty. [n, K] twice -> [n], [n, P]"""
@@ -199,6 +202,6 @@ def _served_value(
     value = np.empty(len(hidden), np.float32)
     for rows in blocks(len(hidden), head.shape[1]):
         q, penalty = np.hsplit(hidden[rows] @ head, 2)
-        action, options = _served(q - penalty.clip(min=0), allowed[rows], catalogue)
+        action, options = served_choice(q - penalty.clip(min=0), allowed[rows], catalogue)
         value[rows] = catalogue.total(q, options)[np.arange(len(q)), action]
     return value

@@ -1,6 +1,7 @@
 """The two DQNs as learners: from the replay buffer to a trained network."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,13 @@ from journeys.progress import Progress
 from journeys.version import VERSION
 
 
-def fit_dqn(model: Model, buffer: ReplayBuffer, workspace: Workspace, progress: Progress) -> Fitted:
+def fit_dqn(
+    model: Model,
+    buffer: ReplayBuffer,
+    workspace: Workspace,
+    progress: Progress,
+    make: Callable[..., ExpectedDqn] = ExpectedDqn,
+) -> Fitted:
     """The default: a Q-network on the dynamics model's expected targets."""
     config, seed = model.config, model.seed
     training = TrainingRows.of(buffer, config, workspace.effort)
@@ -28,7 +35,7 @@ def fit_dqn(model: Model, buffer: ReplayBuffer, workspace: Workspace, progress: 
     one_step = (
         one_step_network(expected, config.dqn, seed, progress) if config.discount > 0 else None
     )
-    module = ExpectedDqn(expected, buffer.value_bounds(config.costs), config.dqn, seed)
+    module = make(expected, buffer.value_bounds(config.costs), config.dqn, seed)
     return _trained(module, replace(model, one_step=one_step), buffer, workspace, progress)
 
 

@@ -13,8 +13,11 @@ class LastLayer:
 
     def least_squares(self, wanted: np.ndarray, ridge: float) -> np.ndarray:
         """[S, ...] -> [H, ...]"""
-        penalty = np.diag(np.append(np.full(len(self._gram) - 1, ridge * len(wanted)), 0))
-        return np.linalg.solve(self._gram + penalty, self._hidden.T @ wanted)
+        return np.linalg.solve(self.gram(ridge), self._hidden.T @ wanted)
+
+    def gram(self, ridge: float) -> np.ndarray:
+        penalty = np.full(len(self._gram) - 1, ridge * len(self._hidden))
+        return np.asarray(self._gram + np.diag(np.append(penalty, 0)))
 
     def lstd(
         self, carry: sparse.csr_array, next_hidden: np.ndarray, reward: np.ndarray, trust: float = 1

@@ -24,7 +24,8 @@ def fit_states(
     if settings.features is None:
         everything = np.ones(len(encoder.codes), bool)
         chosen = change_rates(decisions) > _CHANGES_OFTEN
-        chosen = chosen if chosen.any() else everything
+        # A price on a metric should move a few customers at a time, and not all at one stage.
+        chosen = chosen if chosen.any() and not config.guardrails else everything
     else:
         everything = chosen = np.isin(config.features.names, settings.features)
     return find_states(inputs, everything, chosen, config, rng)

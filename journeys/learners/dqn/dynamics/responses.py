@@ -71,6 +71,7 @@ class Responses:
     columns: Columns
     events: list[_Event]
     payments: dict[int, tuple[Regression, Regression]]  # by sign: whether, and how much
+    metrics: list[dict[int, tuple[Regression, Regression]]]  # likewise, for each guardrail
     windfall: float  # per decision: what lone huge rewards add, beyond the part that was fitted
     ended: Regression  # given whether they paid, as is the next
     discount: Regression  # until the next decision
@@ -81,6 +82,7 @@ class Responses:
         """Those that any forecast reads. [I]"""
         fitted = [*sum(self.payments.values(), ()), self.ended, self.discount]
         fitted += [event.regression for event in self.events]
+        fitted += [each for metric in self.metrics for each in sum(metric.values(), ())]
         width = len(self.columns.inputs) + 1 + len(self.columns.marks)
         used = np.any([each.evidence[:width] > 0.5 for each in fitted], 0)
         return self.columns.inputs_behind(used)
@@ -176,10 +178,18 @@ def fit_responses(
         ceiling = _Ceiling(own, heights[:, rose].max(1))
         events.append(_Event(fit(PROBABILITY, went_on & ceiling.allows(heights), rose), ceiling))
     advance()
-    payments = {}
-    for sign in (1, -1) if (reward < 0).any() else (1,):  # refunds have a model of their own
-        whether = fit(PROBABILITY, everyone, sign * reward > 0, events)
-        payments[sign] = whether, fit(AMOUNT, sign * reward > 0, np.abs(reward))
+
+    def fit_amounts(y: np.ndarray) -> dict[int, tuple[Regression, Regression]]:
+        return {
+            sign: (
+                fit(PROBABILITY, everyone, sign * y > 0, events),
+                fit(AMOUNT, sign * y > 0, np.abs(y)),
+            )
+            for sign in ((1, -1) if (y < 0).any() else (1,))  # refunds have a model of their own
+        }
+
+    payments = fit_amounts(reward)
+    metrics = [fit_amounts(without_windfalls(each)) for each in training.metrics.T]
     advance()
     ended = fit(PROBABILITY, everyone, training.ended | (training.discount == 0), given=[paid])
     advance()
@@ -188,7 +198,7 @@ def fit_responses(
     # A count takes an event in by its average, but a stage is either reached or not.
     happened = np.column_stack([paid, *list(rises.values())[: 0 if counts else _MOST_BRANCHING]])
     windfall = float((training.reward - reward).mean())
-    return Responses(columns, events, payments, windfall, ended, discount, happened)
+    return Responses(columns, events, payments, metrics, windfall, ended, discount, happened)
 
 
 def by_action_and_date(training: TrainingRows, rows: np.ndarray) -> np.ndarray:

@@ -103,18 +103,21 @@ class ExpectedTargets:
         self, q: np.ndarray, value: np.ndarray, correction: Regression | None
     ) -> np.ndarray:
         """For the uncertainty of each Q, by the regressions' posteriors. [S, A], [M] -> [S, A]"""
+        draws = self.draws(q, value, correction)
+        gains = (gain_draws(drawn, self.behaviour[some]) for some, drawn in draws)
+        return penalty_from_draws(gains, self.states.allowed)
 
-        def gains() -> Iterator[np.ndarray]:
-            for some in blocks(len(q), DRAWS * q.shape[1]):
-                columns, candidates = self.columns[:, some], self.candidates.at(some)
-                drawn, carry = self.responses.forecast(columns, candidates, draws=True)
-                misses = _by_branch(correction, columns, candidates, len(self.carry), draws=True)
-                for each, target, miss in zip(carry, self.target, misses, strict=False):
-                    drawn = drawn + each * (value[target[some], None] + miss)
-                drawn = drawn + (q[some] - drawn[..., 0])[..., None]
-                yield gain_draws(drawn, self.behaviour[some])
-
-        return penalty_from_draws(gains(), self.states.allowed)
+    def draws(
+        self, q: np.ndarray, value: np.ndarray, correction: Regression | None
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """For runs of the states: `q`, and then draws around it. [n, A, 1 + DRAWS]"""
+        for some in blocks(len(q), DRAWS * q.shape[1]):
+            columns, candidates = self.columns[:, some], self.candidates.at(some)
+            drawn, carry = self.responses.forecast(columns, candidates, draws=True)
+            misses = _by_branch(correction, columns, candidates, len(self.carry), draws=True)
+            for each, target, miss in zip(carry, self.target, misses, strict=False):
+                drawn = drawn + each * (value[target[some], None] + miss)
+            yield some, drawn + (q[some] - drawn[..., 0])[..., None]
 
 
 def expected_targets(

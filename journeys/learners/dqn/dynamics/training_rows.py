@@ -20,6 +20,7 @@ class TrainingRows:
     levels: np.ndarray  # [F] how many a category has; 0 for a number
     action: np.ndarray
     reward: np.ndarray  # before the action's cost
+    metrics: np.ndarray  # [N, G] those that guardrails bound
     ended: np.ndarray
     next_row: np.ndarray  # -1 where the journey ended or was cut off
     periods: np.ndarray
@@ -51,6 +52,7 @@ class TrainingRows:
             ),
             action=decisions.action,
             reward=decisions.reward,
+            metrics=decisions.metrics[:, config.guarded_metrics],
             ended=decisions.ended,
             next_row=decisions.next_row,
             periods=decisions.periods,
