@@ -131,7 +131,7 @@ def test_a_struct_has_dotted_columns(warehouse):
 
 def test_queries_as_people_save_them(warehouse):
     warehouse.load("t", pd.DataFrame({"id": ["é;1", "b"]}))
-    sql = "-- who's due; all\r\n/* delete */ WITH u AS (SELECT * FROM t)\r\nSELECT id FROM u"
+    sql = "-- who's due; all\r/* delete */ WITH u AS (SELECT * FROM t)\r\nSELECT id FROM u"
     sql += " WHERE id LIKE 'é;%' OR id = ':id?'; -- end"
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
         (file := warehouse.folder / "Q.SQL").write_bytes(sql.encode(encoding))

@@ -23,7 +23,7 @@ _TYPES: dict[pa.DataType, sa.types.TypeEngine] = {
     pa.string(): sa.Text(),
     pa.date32(): sa.Date(),
     pa.timestamp("us"): sa.DateTime(),
-    pa.timestamp("us", "UTC"): sa.DateTime(timezone=True),
+    pa.timestamp("us", "UTC"): sa.Text(),  # MySQL, for one, would drop the zone
 }
 
 
@@ -49,6 +49,10 @@ class SqlalchemyDriver(Driver):
     ) -> None:
         """A draft gets the name once it is full, so no reader sees part of the rows."""
         columns = [sa.Column(each.name, _TYPES[each.type]) for each in schema]
+        stored = pa.schema(
+            each.with_type(pa.string()) if getattr(each.type, "tz", None) else each
+            for each in schema
+        )
         tables, title = sa.MetaData(name.schema), f"journeys_draft_{uuid.uuid4().hex[:12]}"
         draft, final = sa.Table(title, tables, *columns, comment=MARK), sa.Table(name.table, tables)
         with self._connected() as connection:
@@ -57,7 +61,7 @@ class SqlalchemyDriver(Driver):
                 draft.create(connection)
                 for batch in batches:
                     if len(batch):
-                        connection.execute(draft.insert(), batch.to_pylist())
+                        connection.execute(draft.insert(), batch.cast(stored).to_pylist())
                 if existing := _find(connection, name):
                     guard(existing)
                     final.drop(connection)

@@ -9,7 +9,7 @@ from journeys.errors import InputError
 MAX_BYTES = 10_000_000
 _QUERIES = ("SELECT", "WITH", "VALUES", "TABLE", "FROM")
 _TOKEN = re.compile(
-    r"""(?:--|^\#)[^\r\n]* | /\*.*?(?:\*/|\Z) | '[^']*'? | "[^"]*"? | `[^`]*`? | \.\w+ | (\w+|;)""",
+    r"""(?:--|^\#)[^\n]* | /\*.*?(?:\*/|\Z) | '[^']*'? | "[^"]*"? | `[^`]*`? | \.\w+ | (\w+|;)""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 
@@ -31,6 +31,7 @@ def read_statement(file: Path) -> str:
         sql = "\0"
     if "\0" in sql:  # a driver would run the query up to there
         raise InputError(f"{file} is not UTF-8 text. Save the query as UTF-8.")
+    sql = re.sub(r"\r\n?", "\n", sql)  # to SQLite, a comment goes on past a lone \r
     if (first := next(iter(words_of(sql)), None)) not in _QUERIES:
         found = f"starts with {first[:20]}" if first else "is empty"
         raise InputError(f"{file} {found}, and only a query is run. Give one SELECT.")
