@@ -8,6 +8,7 @@ import tempfile
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 from arena import write_job
 
 import journeys
@@ -15,7 +16,10 @@ from journeys.config import load_config, save_config
 from journeys.worlds import BUILT_IN
 from journeys.worlds.simulate import as_frame, play, simulate, trial, usual_policy
 
-SIMULATED = 40_000  # customers, for each price
+
+def simulated(world):
+    """Customers, for each price."""
+    return 600_000 // world.steps
 
 
 def holds(interval, truth):
@@ -31,29 +35,29 @@ def at_price(world, scorer, price):
         gains = np.where(allowed, np.nan_to_num(q - penalty, nan=-np.inf), -np.inf)
         return np.eye(len(world.costs))[(gains - price * world.costs).argmax(1)]
 
-    profit, sent = trial(world, policy, SIMULATED, 999, world.discount)
-    return sent @ world.costs / SIMULATED, profit.mean()
+    profit, sent = trial(world, policy, simulated(world), 999, world.discount)[:2]
+    return sent @ world.costs / len(profit), profit.mean()
 
 
-def curve_coverage(world, model, job, logs, usual):
+def curve_points(world, model, job, logs, usual):
+    """Each point of each curve, beside the true curve's height at the spend that it states."""
     own, scorer = journeys.curve(model, job), journeys.Scorer.load(model)
-    curves = {"its training log": [own], "fresh logs": [journeys.curve(model, log) for log in logs]}
-    prices = np.array([point.min_gain for point in own.points[1:]])
-    prices = {1e9, *prices, *(prices[1:] + prices[:-1]) / 2, 1.5 * prices[0]}
+    prices = np.array([point.min_gain for point in own.points[1:]] or [0])
+    prices = {1e9, *prices, *(prices[1:] + prices[:-1]) / 2}
     spend, profit = np.array(sorted(at_price(world, scorer, each) for each in prices)).T
-    lift = profit - usual
-    print(f"  the true curve: {lift[0]:+.2f} with no budget, {lift[-1]:+.2f} at {spend[-1]:.2f}")
-    for title, found in curves.items():
-        points = [point for curve in found for point in curve.points]
-        known = [point for point in points if point.lift]
-        covered = sum(holds(p.lift, np.interp(p.budget.estimate, spend, lift)) for p in known)
-        margin = np.median([point.lift.high - point.lift.low for point in known]) / 2
-        off = [curve.points[-1].budget.estimate / spend[-1] - 1 for curve in found]
-        print(
-            f"  {title}: covered at {covered} of {len(known)} points ({len(points) - len(known)} "
-            f"withheld), median margin {margin:.2f}, top spend off by {np.abs(off).mean():.1%}",
-            flush=True,
-        )
+    fresh = [("fresh logs", journeys.curve(model, log)) for log in logs]
+    for title, curve in [("training logs", own), *fresh]:
+        for point in curve.points:
+            is_top = point is curve.points[-1] and point.budget
+            truth = point.lift and np.interp(point.budget.estimate, spend, profit - usual)
+            yield {
+                "on": title,
+                "covered": holds(point.lift, truth) if point.lift else np.nan,
+                "withheld": not point.lift,
+                "margin": (point.lift.high - point.lift.low) / 2 if point.lift else np.nan,
+                "rise": np.ptp(profit),
+                "spend_error": abs(point.budget.estimate / spend[-1] - 1) if is_top else np.nan,
+            }
 
 
 def as_planned(world, model, rules, customers):
@@ -102,29 +106,39 @@ def rules_coverage(world, model, logs, usual):
 
 
 def measure(name, options):
-    world = BUILT_IN[name]()
-    with tempfile.TemporaryDirectory() as folder:
-        job = write_job(name, options.customers, 0, folder, learner=options.learner)
-        config = load_config(job)
-        data = config.data.model_copy(update={"time_unit": "1d"})
-        save_config(config.model_copy(update={"data": data}), job)
-        journeys.train(job, model := f"{folder}/model")
-        logs = [simulate(world, options.customers, seed + 1) for seed in range(options.logs)]
-        usual = trial(world, usual_policy(world), 10 * SIMULATED, 999, world.discount).profit.mean()
-        print(f"{name}, {world.steps} decisions")
-        if "curve" in options.only:
-            curve_coverage(world, model, job, logs, usual)
-        if "rules" in options.only and world.steps > 1:
-            rules_coverage(world, model, logs, usual)
+    world, points = BUILT_IN[name](), []
+    usual = trial(world, usual_policy(world), 10 * simulated(world), 999, world.discount)[0].mean()
+    print(f"{name}, {world.steps} decisions, {options.learner}")
+    for seed in range(options.models):
+        with tempfile.TemporaryDirectory() as folder:
+            job = write_job(name, options.customers, 1000 * seed, folder, learner=options.learner)
+            config = load_config(job)
+            data = config.data.model_copy(update={"time_unit": "1d"})
+            save_config(config.model_copy(update={"data": data}), job)
+            journeys.train(job, model := f"{folder}/model", seed)
+            seeds = 1000 * seed + np.arange(1, options.logs + 1)
+            logs = [simulate(world, options.customers, int(each)) for each in seeds]
+            points += curve_points(world, model, job, logs, usual)
+            if options.rules:
+                rules_coverage(world, model, logs, usual)
+    for title, found in pd.DataFrame(points).groupby("on"):
+        print(
+            f"  curves on {title}: covered at {found.covered.sum():.0f} of "
+            f"{found.covered.count()} points ({found.withheld.sum()} more withheld), median margin "
+            f"{found.margin.median():.2f}, true rise {found.rise.mean():.2f}, spend with no limit "
+            f"off by {found.spend_error.mean():.1%}",
+            flush=True,
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", nargs="*", default=["one_step", "retail_offers", "onboarding"])
-    parser.add_argument("--only", nargs="*", default=["curve", "rules"])
-    parser.add_argument("--learner", default="dqn")
+    parser.add_argument("--worlds", nargs="*", default=["one_step", "retail_offers"])
+    parser.add_argument("--rules", action="store_true")
+    parser.add_argument("--learner", default="table")
+    parser.add_argument("--models", type=int, default=5)
     parser.add_argument("--customers", type=int, default=5_000)
-    parser.add_argument("--logs", type=int, default=10)
+    parser.add_argument("--logs", type=int, default=1)
     options = parser.parse_args()
     BUILT_IN["one_step"] = type("OneStep", (BUILT_IN["retail_offers"],), {"steps": 1})
     for name in options.worlds:
