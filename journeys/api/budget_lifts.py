@@ -51,7 +51,11 @@ class BudgetCurve(Result, Curve):
         is_long, unit = self.horizon > 1, self.of.capitalize()
         span = f"a customer over {self.horizon} decisions" if is_long else "a decision"
         which = listed(self.actions) or "all actions but the default"
-        what = f"the `cost` of {which}" if self.of == "spend" else f"the sends of {which}"
+        what = (
+            f"the cost, with any expected redemptions, of {which}"
+            if self.of == "spend"
+            else f"the sends of {which}"
+        )
         if not self.randomised:
             yield "Nobody randomised this log, so these lifts are only apparent, and prove nothing."
         yield (

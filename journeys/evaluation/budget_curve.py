@@ -13,19 +13,20 @@ from typing import Literal
 import numpy as np
 
 from journeys.config import Config
+from journeys.config.policy import Budget
 from journeys.decisions.encoder import blocks
 from journeys.decisions.parts import Catalogue
 from journeys.evaluation import policies
 from journeys.evaluation.fold_policies import PROHIBITIVE, FoldValues, Tariff, Values
 from journeys.evaluation.metric_sample import for_column
 from journeys.evaluation.policies import TargetPolicy
+from journeys.evaluation.rule_columns import uses_by_column
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.valuation import MARGINAL, Valuation, value_policies
 from journeys.evaluation.verdict import OF_THE_LOG, Reason, Verdict, Word, compare
 from journeys.maths.intervals import Interval, standard_error
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import Estimate, Estimator
-from journeys.serving.rules import covered
 
 Unit = Literal["spend", "contacts"]
 _SHARES = (0.1, 0.25, 0.45, 0.7)  # of what the model uses with no budget
@@ -75,24 +76,18 @@ def budget_curve(
         return _priced(each, theirs, tariff, sample)
 
     found = values.policies(priced, sample)
-    # Where many customers tie, several limits give one policy. Both ends are always kept.
-    kept = [0] + [
-        at
-        for at, policy in enumerate(found[1:-1], 1)
-        if not any(policy.is_like(each) for each in (found[at - 1], found[-1]))
-    ]
-    kept = kept * (not found[0].is_like(found[-1])) + [len(found) - 1]
-    found = [found[at] for at in kept]
-    # A threshold is no linear function of the state, so the fits are told what each policy uses.
-    wanted = np.array([tariff.used(np.asarray(each.action), each.options)[:, 0] for each in found])
-    sample = sample.with_state(wanted.T)
+    # A point is the model's own policy. Fold models stand in for it only where outcomes count.
+    owns = [each.own or each for each in found]
+    kept = _distinct(owns)
+    found, owns = ([each[at] for at in kept] for each in (found, owns))
+    sample = sample.with_state(_wanted(found, tariff).T)
     theirs, *ours = value_policies([against, *found], sample, guide)
     verdicts = [compare(each, theirs, sample) for each in ours]
     if verdicts[-1].withheld in OF_THE_LOG:
         verdicts = verdicts[-1:] * len(verdicts)
     del theirs, ours
     logged = tariff.used(sample.decisions.action, sample.decisions.options)[:, 0]
-    budgets = _budgets(found, verdicts, wanted, for_column(sample, logged), guide)
+    budgets = _budgets(owns, verdicts, _wanted(owns, tariff), for_column(sample, logged), guide)
     points = [
         Point(prices[at] if at or len(kept) == 1 else None, used, v.lift, v.verdict, v.withheld)
         for at, used, v in zip(kept, budgets, verdicts, strict=True)
@@ -117,7 +112,23 @@ def usual_unit(config: Config, actions: Sequence[str] = ()) -> Unit:
 
 
 def _tariff(config: Config, of: Unit, actions: Sequence[str]) -> Tariff:
-    return Tariff.of(Catalogue(config), [(covered(actions, config), of == "spend")])
+    """It counts what a budget under `policy` would."""
+    limit = {"spend" if of == "spend" else "sends": 0}
+    budget = Budget.model_validate({"actions": list(actions), "per": "1d"} | limit)
+    policy, catalogue = config.policy.model_copy(update={"budgets": (budget,)}), Catalogue(config)
+    return Tariff(catalogue, uses_by_column(policy, catalogue))
+
+
+def _distinct(found: list[TargetPolicy]) -> list[int]:
+    """Where many customers tie, several limits give one policy. The last is always kept."""
+    last = len(found) - 1
+    others = (at for at in range(last) if not found[at].is_like(found[last]))
+    return [at for at in others if not (at and found[at].is_like(found[at - 1]))] + [last]
+
+
+def _wanted(found: list[TargetPolicy], tariff: Tariff) -> np.ndarray:
+    """What each would use. The fits need it, since no line gives a threshold. [policies, rows]"""
+    return np.array([tariff.used(np.asarray(each.action), each.options)[:, 0] for each in found])
 
 
 @dataclass(frozen=True)
@@ -183,7 +194,7 @@ def _budgets(
     asked = [at for at, verdict in enumerate(verdicts) if verdict.lift and wanted[at].any()]
     budgets = [None if each.any() else Interval(0.0, 0.0, 0.0) for each in wanted]
     if asked:
-        valued = value_policies([found[at]._replace(own=None) for at in asked], sample, guide)
+        valued = value_policies([found[at] for at in asked], sample.with_state(wanted.T), guide)
         for at, valuation in zip(asked, valued, strict=True):
             headline = verdicts[at].headline
             budgets[at] = mean(valuation.terms[headline], _widening(valuation, headline))

@@ -51,19 +51,6 @@ class Tariff:
     catalogue: Catalogue
     uses: np.ndarray  # [K, budgets]
 
-    @classmethod
-    def of(cls, catalogue: Catalogue, budgets: Sequence[tuple[np.ndarray, bool]]) -> Self:
-        """Each budget is the actions that it covers [A], and whether it counts money."""
-        uses, is_action = (
-            np.zeros((catalogue.width, len(budgets))),
-            catalogue.owner == np.arange(catalogue.width),
-        )
-        for number, (actions, is_money) in enumerate(budgets):
-            uses[:, number] = actions[catalogue.owner] * (
-                catalogue.costs if is_money else is_action
-            )
-        return cls(catalogue, uses)
-
     def used(self, action: np.ndarray, options: np.ndarray | None) -> np.ndarray:
         """[n], [n, P] -> [n, budgets]"""
         if options is None:

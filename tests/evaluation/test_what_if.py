@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from journeys import InputError, curve, evaluate
+from journeys import InputError, Scorer, curve, evaluate
 from tests.evaluation.logs import campaign, table_on
 from tests.jobs import Jobs
 
@@ -71,6 +71,17 @@ def test_the_curve_finds_nothing_in_the_noise_that_a_model_learned(jobs):
     # The control: choices that are made on the same rows look better than that.
     cells = log.groupby(["kind", "action"]).reward.mean().unstack()
     assert (cells.max(axis=1) - cells.mean(axis=1)).mean() > found.points[-1].lift.high
+
+
+def test_on_its_training_log_the_budget_is_the_models_own(jobs):
+    log = campaign(600, 1, effect=0).assign(kind=lambda log: log.customer % 20)
+    redemptions = {"redemptions": {"cost": 10, "rate": 0.2}}
+    actions = {"none": {}, "mail": {"cost": 0.01}}
+    keys = {"numbers": [], "categories": ["kind"], "actions": actions, "policy": redemptions}
+    model = table_on(jobs, log, keep_aside=None, **keys)
+    mailed = (Scorer.load(model).score(log).action == "mail").mean()
+    assert 0 < mailed < 1
+    assert curve(model, log).points[-1].budget.estimate == pytest.approx(2.01 * mailed)
 
 
 def test_the_curve_is_withheld_or_marked_where_the_verdict_is(jobs, command, tmp_path):
