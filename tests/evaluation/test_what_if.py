@@ -135,6 +135,21 @@ def test_a_budget_goes_to_the_customers_that_the_policy_would_meet(trained, budg
     assert not holds(verdict.lift, 1.75 * DISCOUNTS[::2].sum(), width=9)
 
 
+def test_a_rule_on_a_part_leaves_the_next_best_value(jobs):
+    log, rng = campaign(2000, 0, effect=0, steps=4), np.random.default_rng(1)
+    channel = np.where(log.action == "mail", rng.choice(["email", "sms"], len(log)), "")
+    reward = log.reward + (channel == "email") + 3 * (channel == "sms")
+    log = log.assign(channel=channel, reward=reward, propensity=np.where(channel == "", 0.5, 0.25))
+    actions = {"none": {}, "mail": {"parts": {"channel": ["email", "sms"]}}}
+    model = table_on(jobs, log, actions=actions, discount=0.9, keep_aside=None, data=DAILY)
+    for rules, by_day in [
+        ({"caps": {"channel": "sms", "at_most": 1, "per": "2d"}}, [3, 1, 3, 1]),
+        ({"budgets": {"channel": "sms", "sends": 500, "per": "1d"}}, [1.5] * 4),
+    ]:
+        lift = evaluate(model, log, against="none", config={"policy": rules}).lift
+        assert holds(lift, DISCOUNTS[:4] @ by_day, width=1.5)
+
+
 def test_segments_are_fixed_at_the_start(trained, command):
     log = trained.folder / "log.csv"
     said = command("evaluate", trained.model, log, "--against", "none", "--by", "kind", "--json")
