@@ -68,11 +68,16 @@ class ReplayBuffer:
 
         It takes the table's states, or else each of the buffer's states as one of those.
         """
-        decisions = self.decisions
-        if not mix_varies(self.action, decisions.date, np.broadcast_to(0, len(self))):
+        decisions, sent = self.decisions, self.action
+        # A part whose values come and go, as in a programme that learns, tells sends apart too.
+        for option in decisions.options.T:
+            has = np.flatnonzero(option >= 0)
+            if len(has) and mix_varies(option[has].astype(int), decisions.date[has], 0 * has):
+                sent = np.unique(sent * (int(option.max()) + 2) + option, return_inverse=True)[1]
+        if not mix_varies(sent, decisions.date, np.broadcast_to(0, len(self))):
             return self  # the dates' effects would only add noise
         state = states.of(self.inputs) if isinstance(states, States) else states
-        rows = decisions.reward, state[: len(self)], self.action, decisions.date
+        rows = decisions.reward, state[: len(self)], sent, decisions.date
         effects = date_effects(*rows, decisions.weight, self.propensity)
         return replace(self, profit=self.profit - effects)
 

@@ -60,7 +60,7 @@ def response_drift(
     """The clearest change since the last known one, with each action that it touched.
 
     Outcomes are compared after allowing for the features, so that a policy which picks other
-    customers, or customers who move on, are no change in response.
+    customers or other parts, or customers who move on, are no change in response.
     """
     rows, period = matured.rows, matured.period
     recent = (period > period.max() - _LOOK_BACK) & (rows.time.to_numpy() >= (since or -np.inf))
@@ -74,6 +74,8 @@ def response_drift(
 
     action, names = pd.factorize(rows.action.to_numpy()[some], sort=True)
     inputs, who = as_columns(values[some], action), rows.who.to_numpy()[some]
+    sent = (pd.factorize(column)[0] for _, column in matured.parts.iloc[some].items())
+    inputs = np.column_stack([inputs, *sent])
     categories = [0, *range(1 + len(encoder.numbers), inputs.shape[1])]
 
     def predicted(target: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -6,15 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from journeys.model.estimate import Estimate, choose
+from journeys.config import Config
+from journeys.decisions.parts import Catalogue
+from journeys.model.estimate import Estimate, choose, with_best_parts
 from journeys.model.folder import Model
 from journeys.model.q_table import THIN_CELL, Table
 from journeys.reporting.segments import state_names
 
 
-def q_moves(tables: Sequence[Table]) -> list[float]:
+def _with_best_options(table: Table, config: Config) -> Table:
+    """Each action's values with its best parts, which are what a choice rests on."""
+    if not table.options:
+        return table
+    estimate = table.options.after(Estimate(table.q, table.penalty), np.arange(len(table.q)))
+    q, penalty = with_best_parts(estimate, np.ones(estimate.q.shape, bool), Catalogue(config))[0]
+    return Table(table.states, np.where(np.isnan(q), table.q, q), penalty, table.visits)
+
+
+def q_moves(models: Sequence[Model]) -> list[float]:
     """From each table to the next: the mean change in Q by visits, as a share of its mean size."""
-    moves = []
+    moves, tables = [], (_with_best_options(each.table, each.config) for each in models)
     for before, after in pairwise(tables):
         visited = after.visits > 0
         change = np.abs(after.q - np.nan_to_num(before.q))[visited] @ after.visits[visited]
@@ -27,14 +38,15 @@ def held_states(model: Model, earlier: Sequence[Table]) -> list[dict[str, Any]]:
     """Thin: few decisions stand behind the choice. Unstable: it has lately changed, and is not
     surely better than the default. What replaces the table is not bound by its changes of mind.
     """
-    table, default = model.table, model.config.default_index
+    table, *earlier = (_with_best_options(each, model.config) for each in (model.table, *earlier))
+    default = model.config.default_index
     is_open, each = np.ones(table.q.shape, bool), np.arange(len(table.q))
     action, *before = (
         choose(Estimate(some.q, some.penalty), is_open, default).action
         for some in (table, *earlier)
     )
     visits = table.visits.sum(1)
-    if model.estimator is table:
+    if model.estimator is model.table:
         gain = table.q[each, action] - table.q[:, default]
         is_sure = (gain > 2 * (table.penalty[each, action] + table.penalty[:, default])) | (
             action == default

@@ -169,7 +169,7 @@ class _Run:
                 "data": self.fingerprint,
                 "serving": why,
                 "gate": "\n".join([*map(in_words, filter(None, [verdict])), *guard_notes(model)]),
-                "q_moves": readiness.q_moves([each.in_profit.table for each in (*earlier, table)]),
+                "q_moves": readiness.q_moves([each.in_profit for each in (*earlier, table)]),
                 "held_states": held,
             },
         )

@@ -15,18 +15,20 @@ from journeys.io.files import Events, Table
 from journeys.io.locator import file_at
 from journeys.io.moments import as_datetime, now
 from journeys.io.output import OutputPlace, check_destination, write_table
+from journeys.io.raw_table import RawTable
 from journeys.io.scratch import ScratchDirectory, scratch_directory
 from journeys.io.times import Moment
 from journeys.model.folder import load_model
 from journeys.serving.decision_maker import Candidates, Decided, Programme
 from journeys.serving.hashing import checked_id, decision_id
-from journeys.serving.ledger import Decision
+from journeys.serving.ledger import Decision, Ledger
 from journeys.serving.ledger.ledger import PATIENCE, Location
 from journeys.serving.own_events import OwnEvents, history_of
 from journeys.serving.plan import Plan, PlanSummary, make_plan, may_replace, moment_for
 from journeys.serving.plan_times import refuse_stray_time
 from journeys.serving.records import Records
 from journeys.serving.reload import REMOTE_LIST_SECONDS, Watch
+from journeys.serving.running_offers import with_days_left
 
 
 class Request(NamedTuple):
@@ -103,7 +105,7 @@ class Decider:
         """In one transaction. A budget that is short goes to those among them who gain most."""
         programme = self.watch.programme
         moment = None if at is None else moment_for(programme.config, at)
-        candidates = read_requests(programme, requests, locate, self.ledger.spelt, at)
+        candidates = read_requests(programme, requests, locate, self.ledger, at)
         retries = [id_ for id_, each in zip(candidates.ids, requests, strict=True) if each.key]
         with self.ledger.writing() as transaction:
             if moment is not None:
@@ -186,10 +188,12 @@ def read_requests(
     programme: Programme,
     requests: Sequence[Request],
     locate: Callable[[int], str],
-    spelt: Callable[[list[str]], list[str]] = list,
+    ledger: Ledger | None = None,
     at: Moment | None = None,
 ) -> Candidates:
-    customers = spelt([checked_id(request.customer) for request in requests])
+    """With no ledger, it only checks them."""
+    customers = [checked_id(request.customer) for request in requests]
+    customers = ledger.spelt(customers) if ledger else customers
     unique = f"once {uuid.uuid4()}"
     ids = [
         decision_id(customer, f"key {request.key}" if request.key else f"{unique} {row}")
@@ -206,7 +210,10 @@ def read_requests(
                 )
             derived = histories[row].features
             records[row] = {**request.features, **{name: derived[name][0] for name in derived}}
-    raw = Records.read(records, programme.columns, programme.config, locate)
+    raw: RawTable = Records.read(records, programme.columns, programme.config, locate)
+    if ledger and programme.follows_offers:
+        time = now() if at is None else moment_for(programme.config, at)
+        raw = with_days_left(raw, customers, time, programme.config, ledger)
     candidates = programme.read(raw, customers, ids)
     for row, history in histories.items():
         candidates.sent[row] = history.sends[0]

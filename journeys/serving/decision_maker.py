@@ -32,6 +32,7 @@ from journeys.serving.ledger.entries import DrawnParts
 from journeys.serving.preference import Preference, ranked_by
 from journeys.serving.probabilities import UnconstrainedPolicy, explored
 from journeys.serving.rules import Rules
+from journeys.serving.running_offers import leaves_a_choice
 
 _USUAL_ID_COLUMNS = ("customer_id", "customer")
 
@@ -83,6 +84,7 @@ class Programme:
         self.campaigns = [locator.table(listed.file)] if listed else []
         self.variants = self.rules.variants
         self.budgets = Budgets(config, self.variants)
+        self.follows_offers = leaves_a_choice(config)
         self.columns = policy.columns | config.state_columns
         self.setting = Setting(
             model.version,

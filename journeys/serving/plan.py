@@ -34,6 +34,7 @@ from journeys.serving.decision_maker import Programme
 from journeys.serving.hashing import read_ids
 from journeys.serving.ledger import Ledger
 from journeys.serving.margin import marginal_gain
+from journeys.serving.running_offers import with_days_left
 from journeys.serving.shard_commits import ShardCommits
 from journeys.serving.shards import PlanBatch, make_shards
 from journeys.serving.timetable import customers_zone
@@ -121,6 +122,9 @@ def make_plan(
             own = {to: stream.as_written(name, raw.columns[name]) for to, name in carried.items()}
             save(folder / f"carried-{number}", own)
             spellings = ledger.spelt(read_ids(raw, column)) if ledger.has_spellings else None
+            if programme.follows_offers:
+                customers = spellings or read_ids(raw, column)
+                raw = with_days_left(raw, customers, moment, config, ledger)
             yield PlanBatch(raw, ended, spellings)
 
     shards, unseen = make_shards(programme, stream, batches(), column, moment, scratch)

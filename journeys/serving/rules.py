@@ -23,12 +23,6 @@ from journeys.serving.timetable import Timetable
 from journeys.serving.variants import Variants
 
 
-def covered(names: Iterable[str], config: Config) -> np.ndarray:
-    """[actions]. A rule that names none covers all but the default."""
-    chosen = set(names) or config.actions.keys() - {config.default_action}
-    return np.array([name in chosen for name in config.actions])
-
-
 class Rules:
     def __init__(
         self, config: Config, id_columns: Sequence[str], locator: Locator | None = None

@@ -47,7 +47,9 @@ def test_a_new_subject_line_is_explored_and_wins_if_it_is_better(programme):
     assert set(second.propensity[second.subject == "new"].round(9)) == {0.025}
     assert choices(programme) == [["email", "new"], ["sms", "new"]]
     programme.week(2, pays)
-    shares = programme.status(3)["share_by_part"]["subject"]
+    status = programme.status(3)
+    assert status["response_drift"] == []  # messages earn more, but only by their parts
+    shares = status["share_by_part"]["subject"]
     assert shares["new"][0] is None
     assert shares["new"][1:] == pytest.approx([0.0625, 0.8125], abs=0.05)
     assert shares["dull"][2] == pytest.approx(0.0625, abs=0.04)  # the control
@@ -60,6 +62,15 @@ def test_a_new_subject_line_is_explored_and_wins_if_it_is_better(programme):
     gains = programme.scores().eval("q_message - q_none")
     assert gains.tolist() == pytest.approx([3, 2.5], abs=0.4)
     assert "new" not in set(programme.plan(3).subject)
+
+
+def test_a_change_in_response_to_the_same_parts_is_still_seen(programme):
+    programme.start(**catalogue(["plain", "bold"]))
+    for week in range(2):
+        plan = programme.plan(week)
+        programme.pay(plan, pays(plan) + 2 * week * (plan.action == "message"))
+    [change] = programme.status(2)["response_drift"]
+    assert (change["action"], change["change"]) == ("message", pytest.approx(2, abs=0.3))
 
 
 def test_a_whole_part_can_join_and_leave(programme):

@@ -26,8 +26,9 @@ def test_a_decision_is_read_back_whole(live):
         [setting] = decider.ledger.settings().to_dict("records")
     [row] = live.logged().to_dict("records")
     assert sorted(row.pop("chances").values()) == [0.15, 0.85]
-    assert pd.isna([row.pop("handover"), row.pop("delivered")]).all()
-    assert row == made._asdict() | {
+    blank = ("handover", "delivered", "parts", "send_at", "allowed_values", "redemption")
+    assert pd.isna([row.pop(name) for name in blank]).all()
+    assert row == made.flat() | {
         "position": 0,
         "customer": customer,
         "time": MONDAY.tz_localize("UTC"),

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,16 @@ from scipy.stats import chisquare
 import journeys
 from journeys import InputError, Ledger, Outcome, Scorer
 from journeys.config import validated
+from journeys.decisions.encoder import Encoder, NumberCode
 from journeys.io.moments import as_text, moment_of
+from journeys.model.folder import load_model, save_model
+from journeys.model.q_table import States, Table
+from journeys.serving.decider import Request
 from journeys.serving.timetable import next_time
 from journeys.serving.variants import Variants
+from tests.events.logs import DATA, log_of
 from tests.live import MONDAY, day, people, write_model
+from tests.serving.http.servers import serving
 
 pytestmark = pytest.mark.filterwarnings("ignore::journeys.JourneysWarning")
 PARTS = {
@@ -210,6 +217,28 @@ def test_a_cap_counts_a_send_whose_other_values_are_retired_or_unknown(live):
     assert sent(live, people(3), day(1)) == ["email", "email", "sms"]
 
 
+def test_a_cap_reads_the_parts_of_sends_among_the_events(live):
+    data = DATA | {"schedule": {"every": "7d", "from": "7", "until": "28"}, "customers": "c.csv"}
+    actions = {"none": {}, "message": {"parts": {"channel": PARTS["channel"]}}}
+    features = {"categories": ["segment"], "history": {}}
+    write_model(live.model, {"keen": [0, 3, 0, 2]}, actions=actions, data=data, features=features)
+    events = log_of(*[(f"c{number}", 18, "sent", "message") for number in range(3)])
+    with live.policy(caps={"channel": "sms", **WEEKLY}).decider() as decider:
+        plan = decider.plan(people(3), 20, events.assign(channel=["email", "sms", ""])).decisions
+    assert plan.channel.tolist() == ["sms", "email", "email"]
+
+
+def test_the_service_gives_each_part_under_its_own_name(live):
+    with serving(with_parts(live).policy(consent={"column": "ok"})) as [server]:
+        asked = [{"customer": ok, "features": {"segment": "keen", "ok": ok}} for ok in ("1", "0")]
+        yes, no = server.call("/decisions/batch", {"decisions": asked}).json["decisions"]
+        first, again = (server.call("/decisions", asked[0], Idempotency_Key="k") for _ in "12")
+    assert [yes[name] for name in ("action", *PARTS)] == ["message", "sms", "20", "20:00"]
+    assert yes["send_at"].endswith("T20:00:00Z")
+    assert [no[name] for name in ("action", *PARTS, "send_at")] == ["none", *[None] * 4]
+    assert first.json == again.json
+
+
 def test_business_as_usual_has_its_own_parts(live):
     parts = {"channel": {"column": "by"}, "offer": 0, "hour": "08:00"}
     with_parts(live).policy(
@@ -304,3 +333,22 @@ def test_a_running_offer_blocks_until_it_ends(live):
     with_voucher(blocks="voucher")
     with live.decider() as decider:
         assert decider.decide("c0", {"segment": "keen"}, at=day(27)).action == "mail"
+
+
+def test_the_model_sees_the_days_left_of_an_offer_in_the_ledger(live):
+    """Mail earns only while a voucher has more than a week to run."""
+    actions = {"none": {}, "mail": {}, "voucher": {"duration": "14d", "blocks": "voucher"}}
+    model = load_model(write_model(live.model, {"keen": [0, -1, 5]}, actions=actions))
+    days = NumberCode.fit("voucher_days_left", np.array([0.0, 14.0]))
+    encoder = Encoder(numbers=(days.model_copy(update={"optional": True}),), categories=())
+    centres = encoder.encode(np.array([[0.0], [14.0]])).astype(float)
+    q = np.array([[0.0, -1, 5], [0, 1, 5]])
+    table = Table(States(np.arange(centres.shape[1]), centres), q, 0 * q, 1 + 0 * q)
+    config = model.config.model_dump(exclude_unset=True) | {"features": {}}
+    model = replace(model, config=validated(config, "the test"), encoder=encoder, table=table)
+    save_model(model, live.model)
+    assert live.actions(people(1)) == ["voucher"]
+    assert live.actions(people(2), day(2)) == ["mail", "voucher"]
+    with live.decider() as decider:
+        made = decider.decide_all([Request(each, {}) for each in ("c1", "c0", "c2")], day(8))
+    assert [each.action for each in made.decisions] == ["mail", "none", "voucher"]

@@ -8,8 +8,8 @@ import pytest
 import journeys
 from journeys import InputError, Ledger, Outcome
 from journeys.io.moments import now
-from tests.live import MONDAY, day, people
-from tests.receivers import Answer
+from tests.live import MONDAY, day, people, write_model
+from tests.receivers import Answer, KlaviyoService
 
 
 def listing(live, *ids, name="stop.csv"):
@@ -166,6 +166,38 @@ def test_a_late_run_waits_for_the_end_of_quiet_hours(live, receiver, send, hours
     assert (result.exit_code, result.left, receiver.customers()) == (75, 1, ["c1"])
     hours_later(5)
     assert (send(live, plan).exit_code, receiver.customers()) == (0, ["c0", "c1"])
+
+
+def timed_plan(live, **policy):
+    """By SMS to c0 and by e-mail to c1, three hours from now, when it is no longer quiet."""
+    at = datetime.now(UTC)
+    start, until, hour = (f"{at + timedelta(hours=hours):%H:%M}" for hours in (-1, 2, 3))
+    parts = {"channel": ["email", "sms"], "hour": [hour]}
+    values = {"keen": [0, 1, 0, 1, 0], "mild": [0, 1, 1, 0, 0]}
+    write_model(live.model, values, actions={"none": {}, "message": {"parts": parts}})
+    live.policy(quiet_hours={"from": start, "until": until, "time_zone": "UTC"}, **policy)
+    return live.plan(people(2, ["keen", "mild"]), at)
+
+
+def test_a_webhook_gets_the_parts_that_were_decided_and_are_still_allowed(live, receiver, send):
+    listing(live)
+    plan = timed_plan(live, suppress={"file": "stop.csv", "channel": "sms"})
+    with pytest.raises(InputError, match="column 'channel': 'email' is not what the ledger has"):
+        send(live, plan.assign(channel="email"))
+    listing(live, "c0", "c1")
+    assert send(live, plan.drop(columns="send_at")).withheld == 1
+    [row] = receiver.rows
+    assert (row["id"], row["channel"], row["send_at"]) == ("c1", "email", plan.send_at[1])
+
+
+def test_a_service_that_sends_at_once_waits_for_the_send_time(live, send, hours_later, monkeypatch):
+    monkeypatch.setenv("JOURNEYS_KLAVIYO_KEY", "pk_secret")
+    plan = timed_plan(live)
+    with KlaviyoService() as service:
+        to = {"klaviyo": {"url": service.url, "profile": {"external_id": "id"}}}
+        for hours, left in ((2.5, 2), (3.1, 0)):
+            hours_later(hours)
+            assert send(live, plan, to).left == left
 
 
 @pytest.mark.parametrize("name", ["plan.csv", "plan.parquet"])
