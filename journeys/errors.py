@@ -72,7 +72,12 @@ def quoted(value: object, limit: int = 60) -> str:
 
 
 def listed(names: Iterable[object], limit: int = 12) -> str:
-    shown = [quoted(name) for name in names]
+    return joined(map(quoted, names), limit)
+
+
+def joined(texts: Iterable[str], limit: int = 12) -> str:
+    """Of texts that are safe to print already."""
+    shown = list(texts)
     more = f" and {len(shown) - limit} more" if len(shown) > limit else ""
     return ", ".join(shown[:limit]) + more
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from journeys.advice.coverage import coverage
 from journeys.advice.leaks import suspects
 from journeys.config import Config, load_config
 from journeys.config.source import ConfigSource
@@ -23,9 +24,9 @@ from journeys.events.log import load_log
 from journeys.learners.behaviour import fit_behaviour
 from journeys.learners.propensity import borne_out
 from journeys.pipeline.experience import LEAST_TO_SPLIT
+from journeys.pipeline.findings import about_ties
 
 _FEW_CUSTOMERS = 1_000  # with fewer, `check` warns
-_FEW_DECISIONS = 100  # for one action
 _FEW_REWARDS = 100  # with fewer rewarded decisions, `check` warns
 
 Level = Literal["ok", "note", "warning", "problem"]
@@ -126,18 +127,11 @@ def _about_policy(decisions: Decisions, config: Config, encoder: Encoder) -> Ite
     names = list(config.actions)
     behaviour = fit_behaviour(decisions, encoder, len(names))
     counts = np.bincount(decisions.action, minlength=len(names))
-    allowed = decisions.allowed(len(names))
-    for position, (name, count) in enumerate(zip(names, counts, strict=True)):
-        reach = behaviour.possible[allowed[:, position], position].sum()
-        reach /= max(allowed[:, position].sum(), 1)
-        text = (
-            f"{name!r}: {counted(count, 'decision')} ({count / len(decisions):.1%}). The past "
-            f"policy could have chosen it in about {reach:.0%} of the decisions that allow it."
-        )
-        level: Level = "warning" if count < _FEW_DECISIONS or reach < 0.5 else "ok"
-        yield Finding(level, "support", text if count else f"{name!r} was never logged.")
+    for warns, topic, text in coverage(decisions, config, behaviour):
+        yield Finding("warning" if warns else "ok", topic, text)
+    yield from (Finding("warning", "parts", text) for text in about_ties(decisions))
 
-    if (counts > 0).sum() < 2:
+    if (counts > 0).sum() < 2 and not np.ptp(decisions.options, 0).any():
         only = listed(np.array(names, object)[counts > 0])
         yield Finding(
             "problem", "randomness", f"Only {only} was ever taken, so there is nothing to compare."
@@ -160,10 +154,15 @@ def _about_randomness(sample: Sample) -> Iterator[Finding]:
     choices = sample.allowed.sum(1)
     drawn = sample.paths.first | (not sample.split_once)
     drawn &= choices >= min(choices[drawn].max(), 2)
-    randomness = 1 - sample.propensity[drawn].mean()
+    randomness = 1 - (sample.propensity * sample.part_propensity)[drawn].mean()
+    is_open = sample.open_columns[drawn]
+    even = np.ones((len(is_open), len(sample.config.actions)))  # each action's chance of a repeat
+    for part in sample.catalogue.parts:
+        even[:, part.action] /= is_open[:, part.columns].sum(1).clip(min=1)
+    uniform = 1 - ((even * sample.allowed[drawn]).sum(1) / choices[drawn] ** 2).mean()
     text = (
         f"By the {source}, the past policy would have chosen otherwise {randomness:.0%} of the "
-        f"time on a second draw; a uniform one would {(1 - 1 / choices[drawn]).mean():.0%}."
+        f"time on a second draw; a uniform one would {uniform:.0%}."
     )
     if randomness < 0.02:
         cure = "It was all but a fixed rule. Give a tenth of customers a random action for a while."

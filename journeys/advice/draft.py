@@ -12,6 +12,7 @@ from journeys.advice import guess, vocabulary
 from journeys.advice.draft_events import draft_events
 from journeys.advice.draft_features import features, follows_the_decision
 from journeys.advice.draft_file import File, joined_by_ids
+from journeys.advice.draft_parts import part_columns, parts_by_action
 from journeys.advice.draft_source import kind_of_file
 from journeys.advice.draft_times import read_with_keys
 from journeys.advice.yaml_text import MEANINGS, TODO, catalogue, currency_rates, keyed, text
@@ -100,13 +101,24 @@ def _decisions(file: File, folder: Path) -> Iterator[str]:
         actions = pd.Series(guess.as_names(raw, roles["action"]))
     untreated = actions.reindex(range(sample.rows)).isin([default, ""]).to_numpy()
     earned = guess.as_numbers(sample, reward) if reward else None
-    others = (name for name in sample.columns if name not in roles.values())
+    parts = _parts(file, actions, default)
+    taken = {*roles.values(), *(name for each in parts.values() for name in each)}
+    others = (name for name in sample.columns if name not in taken)
     yield from features(sample, others, partial(follows_the_decision, sample, earned, untreated))
     if (actions == "").any():
         yield f"# {TODO}: where the action is blank, write {default or 'none'!r} in the log."
     elif not default:
         yield "# No logged action seems to send nothing. If one does, make it the default."
-    yield from catalogue(actions, default)
+    yield from catalogue(actions, default, parts)
+
+
+def _parts(file: File, actions: pd.Series, default: str | None) -> dict[str, dict[str, list[str]]]:
+    """A column that varies where nothing was sent describes the customer, whatever its name."""
+    if not default or (actions == default).all():
+        return {}
+    columns, unsent = part_columns(file, file.roles.values(), len(actions)), actions == default
+    columns = columns.loc[~unsent, columns[unsent].nunique() == 1]
+    return parts_by_action(actions[~unsent], columns)
 
 
 def _default(file: File, raw: RawTable) -> str | None:

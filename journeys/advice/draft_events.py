@@ -10,6 +10,7 @@ import pandas as pd
 from journeys.advice import guess, vocabulary
 from journeys.advice.draft_features import changes_with_the_journey, features
 from journeys.advice.draft_file import File
+from journeys.advice.draft_parts import parts_by_action
 from journeys.advice.draft_source import DraftSource, kind_of_file, read_source
 from journeys.advice.draft_times import read_with_keys, schedule
 from journeys.advice.vocabulary import pick, ranked
@@ -59,12 +60,14 @@ def draft_events(files: list[File], folder: Path) -> Iterator[str]:
     yield "  # time_zone: Europe/Paris  # of the schedule and of times with no offset; else UTC"
     yield from _schedule(sources)
     yield "# With no `features.history`, recency, frequency, money and contacts are derived."
+    actions = pd.concat([source.actions.astype(str) for source in sources])
+    parts = parts_by_action(actions, pd.concat([source.parts for source in sources]))
     for file in people:
-        taken = (file.customer, _since(file), *PREPARED_COLUMNS)
+        taken = [file.customer, _since(file), *PREPARED_COLUMNS]
+        taken += (name for each in parts.values() for name in each)
         names = (name for name in file.sample.columns if name not in taken)
         yield from features(file.sample, names, changes_with_the_journey)
-    actions = pd.concat([source.actions.astype(str) for source in sources])
-    yield from catalogue(actions, pick(vocabulary.NOTHING, actions.unique()))
+    yield from catalogue(actions, pick(vocabulary.NOTHING, actions.unique()), parts)
 
 
 def _lists_customers(file: File) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from journeys.advice import guess, vocabulary
 from journeys.advice.draft_file import File
+from journeys.advice.draft_parts import part_columns
 from journeys.advice.draft_times import read_with_keys
 from journeys.advice.vocabulary import ROLES, kinds_by_key, pick, ranked, words
 from journeys.advice.yaml_text import TODO
@@ -22,6 +23,7 @@ class DraftSource:
     kinds: pd.Series
     by_key: dict[str, list[str]]  # its kinds under `sends`, `rewards` and so on
     actions: pd.Series  # of its sends
+    parts: pd.DataFrame  # of its sends: the columns that may be
     moments: np.ndarray | None  # None until the user says how to read them
     amounts: dict[str, str] = field(default_factory=dict)  # kind -> column
     ids: dict[str, str] = field(default_factory=dict)  # the columns for `event_id` and `order`
@@ -74,7 +76,9 @@ def read_source(file: File) -> DraftSource:
         kinds = actions = kinds.cat.rename_categories([name])
         by_key["sends"] = [name]
     time_keys, moments = read_with_keys(raw, roles["time"]) if "time" in roles else ({}, None)
-    source = DraftSource(file, keys | time_keys, kinds, by_key, actions, moments)
+    taken = keys.values() if sent.any() else file.sample.columns
+    parts = part_columns(file, taken, len(sent)).loc[actions.index]
+    source = DraftSource(file, keys | time_keys, kinds, by_key, actions, parts, moments)
     for name in (*by_key["rewards"], *by_key["refunds"]):
         numbers = (n for n in columns_of([name]) if _holds_amounts(file.sample, kinds, name, n))
         if amount := pick(ROLES["reward"], numbers):

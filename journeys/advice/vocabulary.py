@@ -51,6 +51,11 @@ ROLES = {
     "ended": [r"ended|done|terminal|churned|left|finished"],
     "allowed": [r"allowed( actions)?"],
 }
+PARTS = [
+    r"((send|message|email) )?(channel|medium|creative|template|variant|theme|tone|image|cta)",
+    r"(email )?subject( line)?|headline|offer|incentive|discount( (rate|level|pct|percent))?",
+    r"(send )?(hour|slot|daypart)|(send time|time of day|time slot)",
+]
 SINCE = [r".*\b(created|sign(ed)? ?up|join(ed)?|regist\w+|subscribed|since|optin|added)\b.*"]
 EVENT_ID = [r"(event|message|insert) id"]
 ORDER_ID = [r"(order|transaction|invoice|charge|payment)( (id|no|number))?"]

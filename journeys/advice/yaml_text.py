@@ -56,12 +56,19 @@ def currency_rates(codes: set[str]) -> Iterator[str]:
         yield f"  currencies: {rates}  # what 1 of each is worth; or `converted`, if amounts are"
 
 
-def catalogue(logged: pd.Series, default: str | None) -> Iterator[str]:
+def catalogue(
+    logged: pd.Series, default: str | None, parts: Mapping[str, Mapping[str, list[str]]]
+) -> Iterator[str]:
     """With no `default` among the logged actions, one is added: holdouts must get nothing."""
     counts = logged.astype(str).value_counts().drop("", errors="ignore")
     counts = counts.sort_index().sort_values(ascending=False, kind="stable")
     yield "actions:  # add costs and rules, as in {cost: 0.05, eligible: {age: {min: 18}}}"
     if not default:
         yield f"  {(default := 'none')}: {{}}  # sends nothing"
-    yield from (f"  {text(name)}: {{}}  # {count:,} logged" for name, count in counts.items())
+    for name, count in counts.items():
+        own = {} if name == default else parts.get(name, {})
+        yield f"  {text(name)}:{'' if own else ' {}'}  # {count:,} logged"
+        if own:
+            yield "    parts:  # each is chosen with the action; remove any that you do not choose"
+            yield from (f"      {text(part)}: {sequence(values)}" for part, values in own.items())
     yield f"default_action: {text(default)}  # always allowed, and what holdouts get"

@@ -19,15 +19,16 @@ from journeys.model.scorer import Scorer
 from journeys.pipeline.ranker.train_ranker import RankerSummary
 from journeys.pipeline.summary import TRIAL_CUSTOMERS, Summary
 
-_SHOWN_ACTIONS = 10
+_SHOWN_ACTIONS, _SHOWN_PARTS, _SHOWN_VALUES = 10, 12, 6
 
 
 class Run(Result, Summary):
     """A trained model and its verdict. It can be passed wherever a model folder can.
 
     `to_frame()` has a row for the log's policy and for each learner: its `profit` with a 95%
-    `margin`, its `coverage` (the share of choices with data), and its share of each action. The
-    profit is the lift over the log, or in a world the simulated profit a customer.
+    `margin`, its `coverage` (the share of choices with data), and its share of each action. A
+    part's values have their shares of that action, as in `share_message_channel_sms`. The profit is
+    the lift over the log, or in a world the simulated profit a customer.
 
     Attributes:
         folder: The model folder.
@@ -63,9 +64,10 @@ class Run(Result, Summary):
         }
 
     def to_frame(self) -> pd.DataFrame:
-        shares = [f"share_{name}" for name in self.model.config.actions]
+        catalogue = self.scorer.catalogue
+        shares = ["_".join(["share", *key]) for key in catalogue.keys]
         rows = [
-            [*(each.profit or (None, None)), each.coverage, *each.action_mix]
+            [*(each.profit or (None, None)), each.coverage, *catalogue.mix(each.counts)]
             for each in self.standings.values()
         ]
         policies = pd.Index(self.standings, name="policy")
@@ -107,7 +109,8 @@ class Run(Result, Summary):
         yield self.verdict._chart()
 
     def _comparison(self) -> Iterator[list[str]]:
-        names, standings = list(self.model.config.actions), self.standings.values()
+        catalogue, standings = self.scorer.catalogue, self.standings.values()
+        labels = catalogue.labels
         if any(each.profit for each in standings):
             data = self.model.config.data
             lift = "Lift over the log" if data.is_randomised else "Apparent lift (not randomised)"
@@ -115,13 +118,25 @@ class Run(Result, Summary):
             yield [label, *(" ± ".join(map(amount, each.profit or ())) for each in standings)]
         shares = ("" if each.coverage is None else f"{each.coverage:.1%}" for each in standings)
         yield ["Choices backed by data", *shares]
-        mixes = np.array([each.action_mix for each in standings])
-        shown = np.sort(np.argsort(-mixes.max(0), kind="stable")[:_SHOWN_ACTIONS])
-        for position in shown:
-            yield [f"Chooses {names[position]}", *(f"{share:.0%}" for share in mixes[:, position])]
-        if len(shown) < len(names):
-            rest = np.abs(1 - mixes[:, shown].sum(1))
-            yield ["Chooses another action", *(f"{share:.0%}" for share in rest)]
+        mixes = np.array([catalogue.mix(each.counts) for each in standings])
+        some = slice(catalogue.actions)
+        yield from _shares("Chooses", labels[some], mixes[:, some], _SHOWN_ACTIONS, "action")
+        by_use = sorted(catalogue.parts, key=lambda part: -mixes[:, part.action].max())
+        for part in by_use[:_SHOWN_PARTS]:
+            yield [f"Of {labels[part.action]}, by {part.name}", *[""] * len(mixes)]
+            some = part.columns
+            yield from _shares("-", labels[some], mixes[:, some], _SHOWN_VALUES, "value")
+
+
+def _shares(
+    opening: str, labels: list[str], mixes: np.ndarray, most: int, noun: str
+) -> Iterator[list[str]]:
+    """A row for each of the commonest, and one for the rest. [policies, choices]"""
+    shown = np.sort(np.argsort(-np.nan_to_num(mixes).max(0), kind="stable")[:most])
+    rows = [(labels[at], mixes[:, at]) for at in shown]
+    rows += [(f"another {noun}", np.abs(1 - mixes[:, shown].sum(1)))] * (len(shown) < len(labels))
+    for label, shares in rows:
+        yield [f"{opening} {label}", *("" if np.isnan(each) else f"{each:.0%}" for each in shares)]
 
 
 class RankerRun(Result, RankerSummary):

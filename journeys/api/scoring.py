@@ -1,5 +1,10 @@
 """`score` and `rank`, which apply a model to a table."""
 
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
 from journeys.api.arguments import (
     PathLike,
     TableLike,
@@ -17,7 +22,8 @@ from journeys.api.arguments import (
 from journeys.api.result import command
 from journeys.api.table_result import Output, into, written_or_kept
 from journeys.config.source import ConfigLike
-from journeys.errors import InputError, counted
+from journeys.decisions.parts import Catalogue
+from journeys.errors import InputError, counted, joined, quoted
 from journeys.io.locator import Locator, file_at
 from journeys.io.output import check_destination, write_table
 from journeys.io.times import Moment
@@ -69,13 +75,29 @@ def score(
         inputs = [table, *(history or ()), *map(file_at, scorer.model.config.policy.files)]
         check_destination(path, is_scores, inputs)
     reading = as_reading(encoding=encoding, decimal=decimal)
+    chosen = Counter[tuple[str, ...]]() if scorer.catalogue.parts else None
     (rows, notes), frame = written_or_kept(
         path,
-        lambda to: score_into(to, scorer, table, reading, history, at, cluster, customer),
+        lambda to: score_into(to, scorer, table, reading, history, at, cluster, customer, chosen),
         table,
     )
     headline = f"Scored {counted(rows, 'row')}{into(path)}"
-    return Output(path, rows, notes, headline, frame)
+    headline = "\n".join([headline, *(_by_part(scorer.catalogue, chosen) if chosen else ())])
+    return Output(path, rows, notes, headline, frame, _texts=scorer.catalogue.part_names)
+
+
+def _by_part(catalogue: Catalogue, chosen: Counter[tuple[str, ...]]) -> Iterator[str]:
+    mix = catalogue.mix(np.array([chosen[key] for key in catalogue.keys]))
+
+    def commonest(columns: slice) -> str:
+        order = sorted(range(catalogue.width)[columns], key=lambda at: -mix[at])
+        return joined((f"{catalogue.titles[at]} {mix[at]:.0%}" for at in order if mix[at]), 6)
+
+    yield f"Actions: {commonest(slice(catalogue.actions))}."
+    for part in catalogue.parts:
+        if mix[part.action]:
+            name = f"{catalogue.titles[part.action]}, by {quoted(part.name)}"
+            yield f"{name}: {commonest(part.columns)}."
 
 
 @command

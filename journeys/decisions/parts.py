@@ -61,6 +61,30 @@ class Catalogue:
         return [key[0] if len(key) == 1 else "{}: {} {}".format(*key) for key in self.keys]
 
     @cached_property
+    def labels(self) -> list[str]:
+        """Each column's label, or else its action's or value's own name. [K]"""
+        return [each.label or key[-1] for key, each in zip(self.keys, self.settings, strict=True)]
+
+    @cached_property
+    def titles(self) -> list[str]:
+        """For messages: the name that the config uses, and any label. [K]"""
+        return [
+            quoted(key[-1]) + (f" ({quoted(each.label)[1:-1]})" if each.label else "")
+            for key, each in zip(self.keys, self.settings, strict=True)
+        ]
+
+    def counts(self, action: np.ndarray, options: np.ndarray) -> np.ndarray:
+        """How many of these combinations hold each column. [n], [n, P] -> [K]"""
+        return np.bincount(np.append(action, options[options >= 0]), minlength=self.width)
+
+    def mix(self, counts: np.ndarray) -> np.ndarray:
+        """Each action's share of all, and each option's of its action's; or NaN. [K] -> [K]"""
+        among = np.where(
+            self.owner == range(self.width), counts[: self.actions].sum(), counts[self.owner]
+        )
+        return np.asarray(counts / np.where(among > 0, among, np.nan))
+
+    @cached_property
     def variants(self) -> np.ndarray:
         """The catalogue as sets in which any option of one part goes with any of another. [V, K]"""
         return self.split_by([])

@@ -29,8 +29,12 @@ def score_into(
     at: Moment | None = None,
     cluster: str | None = None,
     id_required: str | None = None,
+    chosen: Counter[tuple[str, ...]] | None = None,
 ) -> tuple[int, list[str]]:
-    """Returns the number of rows, and notes on what the input may have got wrong."""
+    """Returns the number of rows, and notes on what the input may have got wrong.
+
+    It counts into `chosen` the actions and values that it gave, by the catalogue's keys.
+    """
     if not id_required:  # `customer` may have been exported as `Customer Id`
         longer = [f"{name}_id" for name in scorer.ids]
         unused = [name for name in longer if name not in scorer.model.config.state_columns]
@@ -47,6 +51,8 @@ def score_into(
         batches = with_histories(config, scorer.ids, stream, events, at, notes, scratch)
         for scores, counts in scratch.workers(partial(_score, scorer), batches):
             unseen.update(counts)
+            if chosen is not None:
+                chosen.update(_counted(scores, scorer.catalogue.part_names))
             if column:
                 scores[column] = stream.as_written(column, scores[column])
             yield scores
@@ -54,6 +60,14 @@ def score_into(
     with scratch_directory(out, cluster) as scratch:
         rows = write_table(tables(scratch), out)
     return rows, notes + scorer.notes_on(unseen, rows)
+
+
+def _counted(scores: pd.DataFrame, parts: list[str]) -> dict[tuple[str, ...], int]:
+    return {
+        (action, *names, *value): count
+        for names in ([], *([part] for part in parts))
+        for (action, *value), count in scores.value_counts(["action", *names]).items()
+    }
 
 
 def _score(

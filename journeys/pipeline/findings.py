@@ -5,10 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from journeys.decisions.encoder import CategoryCode
-from journeys.errors import counted, listed
+from journeys.decisions.parts import Catalogue
+from journeys.decisions.table import Decisions
+from journeys.errors import counted, joined, listed, quoted
 from journeys.model.folder import Model
 from journeys.pipeline.experience import Experience
 from journeys.pipeline.guarding.unmet import guard_notes
+from journeys.pipeline.tied_parts import tied_parts
 
 _OUTLIER_RATIO = 50  # times the reward that nine in ten of the non-zero ones stay below
 _THIN = 30  # decisions an action
@@ -31,6 +34,7 @@ def cautions(model: Model, experience: Experience) -> Iterator[str]:
     yield from guard_notes(model)
     yield from _about_rewards(experience)
     yield from _about_actions(model, experience)
+    yield from _about_parts(experience.buffer.decisions)
     yield from _about_journeys(model, experience)
     yield from _about_features(experience)
 
@@ -55,20 +59,24 @@ def _about_rewards(experience: Experience) -> Iterator[str]:
 
 
 def _about_actions(model: Model, experience: Experience) -> Iterator[str]:
-    names, counts = np.array(list(model.config.actions), object), experience.buffer.action_counts
+    counts = experience.buffer.action_counts
+    names = np.array(Catalogue(model.config).titles[: len(counts)], object)
     valued = model.network.supported[: len(counts)] if model.network else counts > 0
     if not valued.all():
-        yield f"Never logged, so given no value: {listed(names[~valued])}."
+        yield f"Never logged, so given no value: {joined(names[~valued])}."
     if (new := valued & (counts == 0)).any():
-        yield f"Never logged, so valued by their attributes alone: {listed(names[new])}."
+        yield f"Never logged, so valued by their attributes alone: {joined(names[new])}."
     if (thin := (counts > 0) & (counts < _THIN)).any():
-        yield f"Logged fewer than {_THIN} times, so their values are rough: {listed(names[thin])}."
+        yield f"Logged fewer than {_THIN} times, so their values are rough: {joined(names[thin])}."
     decisions = experience.buffer.decisions
     against = ~experience.buffer.allowed[np.arange(len(decisions)), decisions.action]
     if against.any():
+        rules = "`eligible` rules" + " or came while they were blocked" * any(
+            model.config.blocked.values()
+        )
         yield (
-            f"{counted(against.sum(), 'logged decision')} broke today's `eligible` rules "
-            f"({listed(names[np.unique(decisions.action[against])])}). They are learned from; "
+            f"{counted(against.sum(), 'logged decision')} broke today's {rules} "
+            f"({joined(names[np.unique(decisions.action[against])])}). They are learned from; "
             "check that the rules say what you mean."
         )
     if model.config.data.world:
@@ -79,8 +87,34 @@ def _about_actions(model: Model, experience: Experience) -> Iterator[str]:
             "estimates from the date and the features. If past actions were chosen on something "
             "else, the values mistake that choice for the actions' effect."
         )
-    if (experience.buffer.propensity > 0.98).mean() > 0.95:
+    if (experience.buffer.propensity * experience.buffer.part_propensity > 0.98).mean() > 0.95:
         yield "The log hardly ever explored, so it says little about any other choice."
+
+
+def _about_parts(decisions: Decisions) -> Iterator[str]:
+    if not (logged := decisions.parts):
+        return
+    catalogue = logged.catalogue
+    counts, titles = catalogue.counts(decisions.action, logged.options), np.array(catalogue.titles)
+    for part in (each for each in catalogue.parts if counts[each.action]):
+        own, name = counts[part.columns], f"{titles[part.action]}, by {quoted(part.name)}"
+        if not own.all():
+            absent = joined(titles[part.columns][own == 0])
+            yield f"{name}: never logged, so never chosen: {absent}."
+        if (thin := (own > 0) & (own < _THIN)).any():
+            rough = joined(titles[part.columns][thin])
+            yield f"{name}: logged fewer than {_THIN} times, so their values are rough: {rough}."
+    yield from about_ties(decisions)
+
+
+def about_ties(decisions: Decisions) -> Iterator[str]:
+    if logged := decisions.parts:
+        for action, names in tied_parts(logged):
+            yield (
+                f"{logged.catalogue.titles[action]}: the log ties values of {listed(names)} to one "
+                "another, so their effects cannot be told apart. Draw each part on its own for a "
+                "while, or make them one part."
+            )
 
 
 def _about_journeys(model: Model, experience: Experience) -> Iterator[str]:

@@ -5,9 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from journeys.decisions.eligibility import combined
 from journeys.decisions.encoder import blocks
+from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions
 from journeys.maths.samples import some_rows
+from journeys.model.estimate import choose_with_parts
 from journeys.model.folder import Model
 from journeys.model.scorer import Scorer
 from journeys.pipeline import findings
@@ -23,7 +26,7 @@ _COMPARED_ROWS = 50_000
 class Standing:
     """One policy's column in the summary."""
 
-    action_mix: np.ndarray
+    counts: np.ndarray  # how often it takes each action, and then each option
     coverage: float | None = None  # of allowed actions in logged states, the share with a value
     # With its 95% margin: in a world the simulated profit a customer, else the lift over the log.
     profit: tuple[float, float] | None = None
@@ -61,7 +64,8 @@ def summarise(
             for name, learner in learners.items()
         }
     else:
-        standings = {"log": Standing(buffer.action_counts / len(buffer))}
+        counts = Catalogue(model.config).counts(buffer.action, buffer.decisions.options)
+        standings = {"log": Standing(counts)}
         standings |= {name: _standing(learner, experience) for name, learner in learners.items()}
     metrics = {"decisions": float(len(buffer)), "table_states": float(len(model.table.states))}
     metrics["share_of_propensities_estimated"] = float(buffer.decisions.unlogged.mean())
@@ -108,12 +112,15 @@ def model_policy(model: Model) -> Policy:
 def _standing(model: Model, experience: Experience) -> Standing:
     buffer = experience.buffer
     rows = some_rows(len(buffer), _COMPARED_ROWS)
-    counts, valued = np.zeros(buffer.allowed.shape[1]), 0
+    catalogue = Catalogue(model.config)
+    counts, valued = np.zeros(catalogue.width, int), 0
+    allowed = combined([each[rows] for each in buffer.decisions.limits], len(rows), len(counts))
     for block in blocks(len(rows), len(counts)):
-        choice = buffer.choice(model.estimator, rows[block], model.config)
-        counts += np.bincount(choice.action, minlength=len(counts))
+        estimate = model.estimator.estimate(buffer.inputs[rows[block]])
+        choice, options = choose_with_parts(estimate, allowed[block], catalogue)
+        counts += catalogue.counts(choice.action, options)
         valued += np.isfinite(choice.q).sum()
-    return Standing(counts / len(rows), coverage=float(valued / buffer.allowed[rows].sum()))
+    return Standing(counts, coverage=float(valued / buffer.allowed[rows].sum()))
 
 
 def _trial(world: World, policy: Policy, model: Model) -> Standing:
@@ -125,4 +132,4 @@ def _trial(world: World, policy: Policy, model: Model) -> Standing:
         name: (float(totals[column].mean()), float(totals[column].std() / np.sqrt(len(earned))))
         for name, column in model.config.data.metric_columns.items()
     }
-    return Standing(sent / sent.sum(), None, (float(earned.mean()), float(margin)), metrics)
+    return Standing(sent, None, (float(earned.mean()), float(margin)), metrics)

@@ -7,7 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from journeys.config import DAY, Config, History, microseconds
+from journeys.config.actions import Selection
 from journeys.decisions.encoder import CategoryCode, NumberCode
+from journeys.decisions.parts import Catalogue
 from journeys.reporting.figures import number, percent, period, time_span
 
 _FAR = 1e300  # where a blank is put, below or above every value
@@ -196,9 +198,22 @@ def _either(names: Sequence[str]) -> str:
     )
 
 
+def _named(config: Config, selection: Selection) -> list[str]:
+    """The actions' labels; or one phrase for the values of parts."""
+    if not isinstance(selection, dict):
+        return [label_of(config, each) for each in selection]
+    catalogue = Catalogue(config)
+    labels = dict(zip((key[1:] for key in catalogue.keys), catalogue.labels, strict=True))
+    parts = (
+        f"{plain_name(part)} {_either([labels[part, value] for value in values])}"
+        for part, values in selection.items()
+    )
+    return [f"something with {' and '.join(parts)}"]
+
+
 def _verbs(config: Config, history: History) -> tuple[str, str]:
     """For having done what it counts, and for not having done so."""
-    kinds, actions = history.kinds, [label_of(config, each) for each in history.action]
+    kinds, actions = history.kinds, _named(config, history.action)
     known = {_VERBS.get(kind.lower().removesuffix("s")) for kind in kinds}
     if kinds and set(kinds) <= set(config.data.sends):
         sent = f"sent {_either(actions)}" if actions else "contacted"
@@ -214,7 +229,7 @@ def _verbs(config: Config, history: History) -> tuple[str, str]:
         f" with {plain_name(key)} {each}" for key, each in (history.where or {}).items()
     )
     if history.after:
-        detail += f" after {_either([label_of(config, each) for each in history.after])}"
+        detail += f" after {_either(_named(config, history.after))}"
     return verbs[0] + detail, verbs[1] + detail
 
 

@@ -85,8 +85,7 @@ def render(
     step()
     effects = main_effects(logged, next(iter(features), None))
     step()
-    keys, settings = catalogue.keys, catalogue.settings
-    labels = [each.label or key[-1] for key, each in zip(keys, settings, strict=True)]
+    keys, labels = catalogue.keys, catalogue.labels
     colours = {catalogue.default: PALE}
     for choice in choices:
         colours |= zip([at for at in choice.columns if at not in colours], COLOURS, strict=False)

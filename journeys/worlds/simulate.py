@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from journeys.decisions.eligibility import allowed_actions
+from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.raw_table import RawTable
@@ -40,7 +41,7 @@ class Step(NamedTuple):
 
 class Trial(NamedTuple):
     profit: np.ndarray  # discounted, for each customer
-    sent: np.ndarray  # for each action
+    sent: np.ndarray  # for each action, and then each option
     totals: dict[str, np.ndarray]  # of each column that a metric may name, for each customer
 
 
@@ -136,13 +137,14 @@ def simulate(world: World, count: int, seed: int, policy: Policy | None = None) 
 
 def trial(world: World, policy: Policy, count: int, seed: int, discount: float) -> Trial:
     """What a policy earns over the world's `steps` decisions."""
-    profit, sent = np.zeros(count), np.zeros(len(world.actions), int)
+    catalogue = Catalogue(world.actions)
+    profit, sent = np.zeros(count), np.zeros(catalogue.width, int)
     totals = {name: np.zeros(count) for name in ("reward", "ended", *world.metrics)}
     for step in play(world, policy, count, np.random.default_rng(seed)):
         for name, added in {"reward": step.reward, "ended": step.ended, **step.metrics}.items():
             totals[name][step.who] += added * (discount > 0 or step.number == 0)
         profit[step.who] += discount**step.number * step.profit
-        sent += np.bincount(step.action, minlength=len(sent))
+        sent += catalogue.counts(step.action, step.options)
     return Trial(profit, sent, totals)
 
 
