@@ -5,12 +5,13 @@ python benchmarks/parts.py [customers] [seeds] [parts eight flat]
 
 import sys
 import tempfile
-import time
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
+from arena import timed
 
 import journeys
 from journeys.pipeline.summary import model_policy
@@ -52,7 +53,8 @@ def as_flat(log):
         scorer, marks = journeys.Scorer(model), np.eye(WORLD.catalogue.width)[columns].max(1)
         return lambda view: marks[scorer.choose(view.raw).action]
 
-    return CONFIG | {"actions": actions}, log.assign(action=names), policy
+    # Only its policy is compared, so it fits no fold models.
+    return CONFIG | {"actions": actions, "keep_aside": 0}, log.assign(action=names), policy
 
 
 def earned(policy):
@@ -64,11 +66,12 @@ def main(customers=20_000, seeds="012", *forms):
     for seed, form in product(map(int, seeds), forms or ("parts", "eight", "flat")):
         config, log, policy = globals()[f"as_{form}"](simulate(WORLD, int(customers), seed))
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            start = time.process_time()
-            run = journeys.train(config, decisions=log, out=f"{folder}/model", seed=seed)
-            seconds = time.process_time() - start
+            train = partial(journeys.train, decisions=log, out=f"{folder}/model", seed=seed)
+            run, seconds = timed(train, config)
         true = policy and earned(policy(run.scorer.model)) - usual
-        rows.append([seed, form, seconds, true, *(run.verdict.lift or [None] * 3)])
+        rows.append(
+            [seed, form, seconds, true, *((run.verdict and run.verdict.lift) or [None] * 3)]
+        )
         print(*rows[-1], flush=True)
     titles = ["seed", "catalogue", "CPU seconds", "true lift", "estimate", "low", "high"]
     print(f"The log's policy earns {usual:.2f} a customer.")

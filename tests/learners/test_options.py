@@ -7,6 +7,9 @@ import pytest
 import yaml
 
 import journeys
+from journeys.learners.dqn.dynamics.responses import _open_rises
+from journeys.learners.dqn.dynamics.training_rows import TrainingRows
+from journeys.learners.replay_buffer import fill_buffer
 from journeys.worlds.simulate import simulate
 from journeys.worlds.weekly_message import WeeklyMessage
 from tests.messages import KEYS, PARTS, message, messages, served
@@ -105,3 +108,19 @@ def test_the_docs_describe_720_combinations_in_under_40_lines(tmp_path):
     run = journeys.train(tmp_path / "shop.yaml", out=tmp_path / "model")
     assert run.scorer.catalogue.keys == WeeklyMessage().catalogue.keys
     assert np.prod([*map(len, yaml.safe_load(text)["actions"]["message"]["parts"].values())]) == 720
+
+
+def test_a_count_that_a_part_and_paying_raise_is_no_event_of_its_own(jobs):
+    """As an event, it would be expected apart from paying, and the offer's harm would blur."""
+    log = simulate(WeeklyMessage(), 1000, 0)
+    actions = {
+        "none": {},
+        "message": WeeklyMessage.actions["message"].model_dump(mode="json", exclude_unset=True),
+    }
+    for catalogue, events in ((actions, []), ({"none": {}, "message": {}}, [0])):
+        decisions, config, encoder = jobs.read(
+            log.assign(propensity=0.5), actions=catalogue, numbers=["habit"]
+        )
+        buffer = fill_buffer(decisions, config, encoder, np.random.default_rng(0))
+        training = TrainingRows.of(buffer, config, 1.0)
+        assert list(_open_rises(training, training.reward > 0, [])) == events

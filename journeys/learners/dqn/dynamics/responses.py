@@ -245,18 +245,18 @@ def _open_rises(
     rows, found = np.flatnonzero(training.next_row >= 0), dict[int, np.ndarray]()
     rows = rows[some_rows(len(rows), 200_000)]
     for feature in (event_counts or np.flatnonzero(training.levels == 0)) if len(rows) else ():
-        column, cell = (
-            training.values[:, feature],
-            2 * training.action[rows].astype(int) + paid[rows],
-        )
+        column, given = training.values[:, feature], paid[rows] * 1
         if not event_counts:
             values, value = np.unique(column[rows], return_inverse=True)
             if len(values) > FEW_VALUES:
                 continue
-            cell = cell * len(values) + value
+            given = 2 * value + given
         rose = column[training.next_row[rows]] > column[rows]
-        rates = np.bincount(cell, rose)[cell] / np.bincount(cell)[cell]
-        if (rose - rates).var() > _OPEN * rose.var() and len(found) < _MOST_EVENTS:
+        left = rose * 1.0
+        for chosen in (training.action[rows], *training.parts.options[rows].T + 1):
+            cell = 2 * FEW_VALUES * chosen.astype(int) + given
+            left -= np.bincount(cell, left)[cell] / np.bincount(cell)[cell]
+        if left.var() > _OPEN * rose.var() and len(found) < _MOST_EVENTS:
             found[int(feature)] = (column[training.next_row] > column) & (training.next_row >= 0)
     return found
 
