@@ -39,6 +39,7 @@ FUNCTIONS = [
     "explain",
     "score",
     "rank",
+    "export",
     "plan",
     "send",
     "cancel",

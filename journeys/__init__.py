@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from journeys.api.budget_lifts import curve as curve
     from journeys.api.bundled import examples as examples, schema as schema
     from journeys.api.evaluation import evaluate as evaluate, promote as promote
+    from journeys.api.onnx_export import export as export
     from journeys.api.planning import approve as approve, cancel as cancel, plan as plan
     from journeys.api.programme import learn as learn, start as start, status as status
     from journeys.api.recording import erase as erase, prune as prune, record as record
@@ -35,6 +36,7 @@ _EXPORTS = {
     "api.bundled": ["examples", "schema"],
     "api.action_effects": ["effects"],
     "api.evaluation": ["evaluate", "promote"],
+    "api.onnx_export": ["export"],
     "api.recording": ["erase", "prune", "record"],
     "api.planning": ["approve", "cancel", "plan"],
     "api.programme": ["learn", "start", "status"],

@@ -11,6 +11,7 @@ from tests.live import Live, new_ledger
 from tests.warehouses import SYSTEMS, new_warehouse
 
 os.environ.pop("JOURNEYS_DATABASE", None)  # it would win over each test's own
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports to its makers as it starts
 
 
 class Ran(NamedTuple):

@@ -28,6 +28,7 @@ COMMANDS = {
     "explain": ("MODEL CUSTOMERS", "Say why one customer gets their action."),
     "score": ("MODEL CUSTOMERS", "Write each customer's action values and best action."),
     "rank": ("MODEL CANDIDATES", "Write each customer's best k candidates, best first."),
+    "export": ("MODEL", "Write a model as ONNX, to score raw columns in Java, Go or SQL."),
     "plan": ("MODEL CUSTOMERS", "Decide for every customer, within the rules and budgets."),
     "send": ("PLAN", "Hand a plan to a webhook, Klaviyo or Braze. A rerun sends nobody twice."),
     "cancel": ("", "Take back a plan that was never sent."),

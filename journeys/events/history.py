@@ -16,7 +16,8 @@ from journeys.io.times import local
 from journeys.maths.lags import position_within
 
 _WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"], object)
-_FADED_DECIMALS = 6
+ANOTHER = "(another)"  # the last action, where the catalogue lacks it
+FADED_DECIMALS = 6
 _DECIMALS = 9  # hides the rounding that a difference of running totals leaves
 
 
@@ -79,7 +80,7 @@ class Histories:
                 return np.where(count > 0, age / DAY, np.nan)
             life = microseconds(feature.half_life)
             sums = _fading_sums(who, time, values if feature.sum else np.ones(len(who)), life)
-            return (np.append(sums, 0)[last] * np.exp2(age / -life)).round(_FADED_DECIMALS) + 0.0
+            return (np.append(sums, 0)[last] * np.exp2(age / -life)).round(FADED_DECIMALS) + 0.0
         if feature.days_since_first:
             return np.where(count > 0, (self._time - np.append(time, 0)[first]) / DAY, np.nan)
         if feature.count:
@@ -106,8 +107,8 @@ class Histories:
         data, who, time = self._config.data, self._all.who, self._all.time
         sent = np.isin(self._events.kind, self._kinds.codes(data.sends))
         latest = Ordered(who[sent], time[sent]).latest_by(who, time)
-        within = data.attribution_window or (data.schedule.every if data.schedule else None) or "7d"
-        is_recent = (latest >= 0) & (time - np.append(time[sent], 0)[latest] < microseconds(within))
+        within = answer_window(self._config)
+        is_recent = (latest >= 0) & (time - np.append(time[sent], 0)[latest] < within)
         return np.where(is_recent, np.append(np.flatnonzero(sent), 0)[latest], -1)
 
     def _events_of(self, feature: History) -> tuple[np.ndarray, np.ndarray]:
@@ -124,13 +125,19 @@ class Histories:
             counted &= (events[wanted.stored] == text_form(value)).to_numpy(bool, na_value=False)
         if is_last_action(config, feature):
             counted &= action != NO_ACTION
-            names = np.array([*actions, "(another)"], object)
+            names = np.array([*actions, ANOTHER], object)
             return counted, names[np.where(action == OTHER_ACTION, -1, action)[counted]]
         if column := history_column(config, feature):
             counted &= events[column.stored].notna().to_numpy()
             kind = float if column.is_number else object
             return counted, events[column.stored][counted].to_numpy(kind)
         return counted, np.zeros(0)
+
+
+def answer_window(config: Config) -> int:
+    """How long after a send an event still counts as `after` it."""
+    every = config.data.schedule.every if config.data.schedule else None
+    return microseconds(config.data.attribution_window or every or "7d")
 
 
 def _fading_sums(

@@ -146,6 +146,10 @@ def write_folder(
         _write(folder / name, content)
 
 
+class OtherKind(InputError):
+    """The folder is whole, but another class loads it."""
+
+
 class Saved(NamedTuple):
     manifest: dict[str, Any]
     parts: dict[str, dict[str, np.ndarray]]  # each one's tensors
@@ -168,7 +172,7 @@ def read_folder(folder: Path, kind: str) -> Saved:
             f"{folder} is damaged: {WEIGHTS} or {MANIFEST} has changed since training. {_RESTORE}"
         )
     if (found := manifest.get("loaded_by", SCORER)) != kind:
-        raise InputError(f"{folder} holds another kind of model, for {_USES.get(found, found)}.")
+        raise OtherKind(f"{folder} holds another kind of model, for {_USES.get(found, found)}.")
     return Saved(manifest, _nested(safetensors.numpy.load(weights)), checksum[:12])
 
 

@@ -9,6 +9,7 @@ from journeys.decisions.encoder import Inputs, blocks
 from journeys.model.estimate import Estimate, Estimator
 
 THIN_CELL = 30  # visits
+TIED = 1e-11  # squared distances this close are equal
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class States:
             distance = inputs[rows].take(self.inputs, 1).astype(float) @ pull
             distance += lengths
             # Rounding differs with the batch's size, and must not break a tie.
-            state[rows] = (distance <= distance.min(1, keepdims=True) + 1e-11).argmax(1)
+            state[rows] = (distance <= distance.min(1, keepdims=True) + TIED).argmax(1)
         return state
 
 

@@ -1,0 +1,1 @@
+"""A trained model as ONNX graphs, for runtimes that are not Python."""
