@@ -64,6 +64,16 @@ def test_a_cancelled_plan_is_not_sent(live, receiver, send):
     assert receiver.calls == []
 
 
+def test_a_dry_run_is_not_sent(live, receiver, send):
+    live.plan(people(1), day(-1))
+    tried = journeys.plan(
+        live.model, people(2), live.ledger, MONDAY, config=live.config, dry_run=True
+    )
+    with pytest.raises(InputError, match="as after a dry run"):
+        send(live, tried.to_frame())
+    assert receiver.calls == []
+
+
 def test_a_plan_that_is_replaced_during_a_wait_is_not_sent(live, receiver, send, monkeypatch):
     def replace(_):
         journeys.cancel(live.ledger, MONDAY)
