@@ -16,7 +16,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from journeys.config import Features
-from journeys.io.names import Lookup
+from journeys.io.names import Lookup, without_padding
 
 if TYPE_CHECKING:
     from journeys.io.raw_table import RawTable
@@ -129,7 +129,7 @@ class CategoryCode(BaseModel):
             # Text is taken as written, but a number has had no way to keep 02134's zero.
             column = raw.columns[self.name]
             is_text = np.array([isinstance(value, str) for value in column], bool)
-            unpadded = Lookup([re.sub("^0+(?=[0-9]+$)", "", level) for level in self.levels])
+            unpadded = Lookup([without_padding(level) for level in self.levels])
             positions = np.where((positions < 0) & ~is_text, unpadded.find_all(texts), positions)
         return positions
 

@@ -1,6 +1,5 @@
 """The lookup table that says what each campaign was, for events that carry only its id."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +15,7 @@ from journeys.events.columns import EventColumn
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.files import Table, read_raw_table
 from journeys.io.ids import refuse_rounded
-from journeys.io.names import NULL_MARKS, Lookup
+from journeys.io.names import NULL_MARKS, Lookup, without_padding
 from journeys.io.raw_table import RawTable
 from journeys.io.times import read_moments
 
@@ -93,7 +92,7 @@ class Campaigns:
 
     @cached_property
     def _lookups(self) -> tuple[Lookup, dict[str, int]]:
-        bare = pd.Series(map(_unpadded, self.ids)).drop_duplicates(keep=False)
+        bare = pd.Series(map(without_padding, self.ids)).drop_duplicates(keep=False)
         return Lookup(self.ids), dict(zip(bare, bare.index, strict=True))
 
     def find(self, raw: RawTable, title: str) -> np.ndarray:
@@ -102,7 +101,7 @@ class Campaigns:
             return np.full(raw.rows, NO_CAMPAIGN)
         ids, (lookup, bare) = raw.ids(title), self._lookups
         found = [
-            at if (at := lookup.find(text)) >= 0 else bare.get(_unpadded(text), UNLISTED)
+            at if (at := lookup.find(text)) >= 0 else bare.get(without_padding(text), UNLISTED)
             for text in ids.categories
         ]
         return np.where(ids == "", NO_CAMPAIGN, np.array(found, int)[ids.codes])
@@ -139,10 +138,6 @@ def _texts(raw: RawTable, title: str) -> np.ndarray:
     """With '' for any way of writing a blank."""
     texts, codes = raw.coded(title)
     return np.array(["" if text in NULL_MARKS else text for text in texts], object)[codes]
-
-
-def _unpadded(text: str) -> str:
-    return re.sub("^0+(?=[0-9]+$)", "", text)
 
 
 def _first_rows(raw: RawTable, ids: pd.Categorical, read: dict[str, pd.Series]) -> np.ndarray:

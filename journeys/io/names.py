@@ -75,6 +75,11 @@ def loose_form(text: str) -> str:
     return f"{fraction[1]}.{fraction[2]}" if fraction else text
 
 
+def without_padding(text: str) -> str:
+    """A whole number as a spreadsheet leaves it: 007 is 7."""
+    return re.sub("^0+(?=[0-9]+$)", "", text)
+
+
 class Lookup:
     """Finds a name's position: as written, or else loosely, where only one name fits."""
 
