@@ -63,7 +63,8 @@ class Table:
     def for_actions(self, positions: np.ndarray, owner: np.ndarray | None = None) -> Self:
         """With these of its columns, in this order; -1 is one that it has no value for.
 
-        Where the last are options, `owner` gives their actions.
+        Where the last are options, `owner` gives their actions. One that is given an action's
+        column adds nothing.
         """
         actions, options = np.split(
             positions, [len(positions) - (0 if owner is None else len(owner))]
@@ -72,7 +73,7 @@ class Table:
         effects = None
         if owner is not None and len(owner):
             _, gain, stderr = self.options or (None, self.q[:, :0], self.q[:, :0])
-            options = np.where(options < 0, -1, options - self.q.shape[1])
+            gain, stderr = (np.pad(each, ((0, 0), (self.q.shape[1], 0))) for each in (gain, stderr))
             effects = OptionEffects(
                 owner, _columns(gain, options, np.nan), _columns(stderr, options, 0)
             )

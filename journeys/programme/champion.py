@@ -131,11 +131,17 @@ def _is_no_worse(verdict: Verdict) -> bool:
 
 
 def with_catalogue(model: Model, config: Config) -> Model:
-    """The same values, by the actions' names. An action that is new to the model has none."""
+    """The same values, by the actions' names. An action that is new to the model has none.
+
+    Nor has a new value of a part. A whole new part adds nothing, so that its action is still sent.
+    """
     old, new = Catalogue(model.config), Catalogue(config)
     if old.keys == new.keys:
         return replace(model, config=config)
     positions = new.moved_from(old)
+    for part in new.parts:
+        if (positions[part.columns] < 0).all():
+            positions[part.columns] = positions[part.action]
     actions, owner = positions[: new.actions], new.owner[new.actions :]
 
     def moved(learner: Any) -> Any:

@@ -16,13 +16,16 @@ _ABSENT = "(none)"  # the value of a part that the action did not have at the ti
 
 
 def with_past_values(action: Action, values: pd.DataFrame) -> Action:
-    """Also with each value and each part that its decisions had. `values` are theirs, by part."""
-    parts = {}
-    for part in dict.fromkeys([*action.parts, *values.columns[values.notna().any()]]):
+    """With the parts that its decisions had, and their values too. `values` are theirs, by part."""
+    if not len(values):
+        return action
+    parts, had = {}, list(values.columns[values.notna().any()])
+    for part in dict.fromkeys(each for each in (*action.parts, *had) if each in had):
         own = action.parts.get(part, {})
-        past = set(values.reindex(columns=[part])[part].astype(object).fillna(_ABSENT)) - own.keys()
+        past = set(values[part].astype(object).fillna(_ABSENT)) - own.keys()
         parts[part] = own | dict.fromkeys(sorted(past), Option())
-    return action.model_copy(update={"parts": parts})
+    forbidden = tuple(rule for rule in action.forbidden if rule.keys() <= parts.keys())
+    return action.model_copy(update={"parts": parts, "forbidden": forbidden})
 
 
 def logged_parts(
@@ -60,10 +63,14 @@ def open_values(
 def in_catalogue(decisions: Decisions, old: Catalogue, new: Catalogue) -> Decisions:
     """Those that a catalogue has, whose actions are the first of the old one's."""
     columns, kept = new.moved_from(old), decisions.action < new.actions
-    limits = [each[:, columns[columns < each.shape[1]]] for each in decisions.limits]
+    limits = [
+        each[:, columns if each.shape[1] > old.actions else columns[: new.actions]]
+        for each in decisions.limits
+    ]
     parts = None
-    if decisions.parts and new.parts:
-        options = new.by_part(np.append(old.moved_from(new), NO_OPTION)[decisions.parts.options])
+    if new.parts:
+        options = new.by_part(np.append(old.moved_from(new), NO_OPTION)[decisions.options])
         kept &= ((options >= 0) == (decisions.action[:, None] == new.part_owner)).all(1)
-        parts = LoggedParts(new, options, decisions.parts.joint)
+        joint = decisions.parts.joint if decisions.parts else np.full(len(decisions), np.nan)
+        parts = LoggedParts(new, options, joint)
     return replace(decisions, limits=limits, parts=parts).take(kept)

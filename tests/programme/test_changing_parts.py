@@ -81,11 +81,22 @@ def test_a_whole_part_can_join_and_leave(programme):
     programme.week(0, pays)
     programme.configure(**catalogue(["plain", "bold"], hour=["08:00", "20:00"]))
     programme.learn(1, "--config", "job.yaml")
+    assert choices(programme) == [["email", "bold"], ["sms", "bold"]]  # it goes on sending
     programme.week(1, with_hour)
     assert programme.scores().hour.tolist() == ["20:00"] * 2
     programme.configure(**catalogue(["plain", "bold"]))
     programme.learn(2, "--config", "job.yaml")
     programme.week(2, pays)
+    assert choices(programme) == [["email", "bold"], ["sms", "bold"]]
+
+
+def test_an_action_that_had_no_parts_can_get_some(programme):
+    programme.start(actions={"none": {}, "message": {}}, policy=POLICY)
+    programme.week(0, lambda plan: 1 + (plan.action == "message"))
+    programme.configure(**catalogue(["plain", "bold"]))
+    programme.learn(1, "--config", "job.yaml")
+    assert choices(programme) == [["email", "plain"]] * 2
+    programme.week(1, pays)
     assert choices(programme) == [["email", "bold"], ["sms", "bold"]]
 
 
