@@ -1,9 +1,7 @@
 """`export`, which writes a model as ONNX."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 
 import pandas as pd
 
@@ -11,10 +9,10 @@ from journeys.api.arguments import PathLike, as_path
 from journeys.api.display import Part
 from journeys.api.result import Result, command
 from journeys.errors import InputError, counted, listed
+from journeys.exporting.exported import Exported
 
 
-@dataclass(frozen=True, repr=False)
-class OnnxExport(Result):
+class OnnxExport(Result, Exported):
     """The files that were written. `to_frame()` has a row for each input.
 
     Attributes:
@@ -26,14 +24,6 @@ class OnnxExport(Result):
         unstepped: The features from events that the model reads and the step does not give.
         notes: What deserves a look.
     """
-
-    path: Path
-    inputs: dict[str, str]
-    outputs: list[str]
-    actions: list[str]
-    step: Path | None
-    unstepped: list[str]
-    notes: list[str]
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.inputs.items(), columns=["input", "type"])
@@ -63,4 +53,4 @@ def export(model: PathLike, out: PathLike) -> OnnxExport:
         )
     from journeys.exporting.onnx_files import export_into
 
-    return OnnxExport(path, *export_into(path, folder))
+    return OnnxExport(**vars(export_into(path, folder)))

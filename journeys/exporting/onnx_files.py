@@ -2,12 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from journeys.errors import InputError, listed, quoted
+from journeys.exporting.exported import Exported
 from journeys.exporting.graph import PRODUCER
 from journeys.exporting.input_columns import input_names
 from journeys.exporting.scoring_graph import SCORING, scoring_graph
@@ -15,15 +15,6 @@ from journeys.exporting.step_graph import STEP, step_graph
 from journeys.io.scratch import folder_beside
 from journeys.model.folder import OtherKind, load_model
 from journeys.os_errors import os_errors_at
-
-
-class Exported(NamedTuple):
-    inputs: dict[str, str]
-    outputs: list[str]
-    actions: list[str]
-    step: Path | None
-    unstepped: list[str]
-    notes: list[str]
 
 
 def export_into(path: Path, folder: Path) -> Exported:
@@ -66,9 +57,8 @@ def export_into(path: Path, folder: Path) -> Exported:
     unstepped = step.unstepped if step else [*config.features.derived, *config.features.running]
     if step and unstepped:
         notes.append(f"The step cannot give {listed(unstepped)}. Compute those yourself.")
-    return Exported(
-        inputs, [*graph.outputs], actions, step_path if step else None, unstepped, notes
-    )
+    step_file = step_path if step else None
+    return Exported(path, inputs, [*graph.outputs], actions, step_file, unstepped, notes)
 
 
 def _check_replaceable(path: Path, graph: str) -> None:
