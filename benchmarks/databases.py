@@ -79,7 +79,7 @@ def main():
     # A child's peak memory starts from its parent's, so this process stays small.
     with (
         tempfile.TemporaryDirectory() as name,
-        multiprocessing.Pool(1, maxtasksperchild=1) as helper,
+        multiprocessing.Pool(1) as helper,
         psycopg.connect(url, autocommit=True) as connection,
     ):
         connection.execute("CREATE SCHEMA bench")
