@@ -185,21 +185,6 @@ def test_a_model_from_a_log_is_kept_until_one_is_surely_better(programme, jobs):
     assert list(Scorer.load("model").model.config.actions) == list(MAIL)
 
 
-def test_a_champion_that_breaks_a_guardrail_gives_way_to_a_poorer_model(programme, jobs):
-    data = {"outcome_window": "7d", "metrics": {"opens": "opened"}}
-    log = campaign(2000, 0).assign(opened=lambda log: log.action == "mail")
-    keys = {"policy": {"explore": {"epsilon": 0.5}}}
-    table_on(jobs, log, data=data, **keys)
-    programme.customers = pd.DataFrame({"customer": range(3000), "young": [0, 1] * 1500})
-    plan = programme.plan(0)
-    mailed = plan.action == "mail"
-    programme.pay(plan, 3.0 * mailed * plan.young, opened=mailed)
-    keys |= {"numbers": ["young"], "actions": MAIL, "learner": "table", "discount": 0}
-    config = jobs.write(log, data, guardrails={"opens": {"max_ratio": 0.5}}, **keys)
-    assert "Verdict: worse" in programme.learn(1, "--config", config)
-    assert programme.scores(young=[0, 1]).action.tolist() == ["none", "none"]
-
-
 def test_a_model_from_a_log_outlasts_a_ledger_with_no_outcomes(programme, jobs):
     table_on(jobs, campaign(2000, 0), data={"outcome_window": "7d"})
     programme.customers = pd.DataFrame({"customer": range(8000), "young": [0, 1] * 4000})

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from journeys import InputError, Ledger, Outcome, Scorer
+from tests.evaluation.logs import MAIL, campaign, table_on
 from tests.programme.conftest import liked
 
 METRICS = {"opens": "opened", "orders": "orders", "leavers": "ended"}
@@ -76,3 +77,31 @@ def test_a_programme_keeps_to_the_rate_that_its_guardrail_began_with(programme):
         assert scores.action.tolist() == ["mail", "none"]
         assert scores.q_mail.tolist() == pytest.approx([4.5, 2.5])
     assert Scorer.load("model").model.guard.usual_rates["opens"] == pytest.approx(1 / 3, abs=0.04)
+
+
+def a_week_after_a_log(programme, jobs, ratio, pays):
+    """The champion mails the young, who are half. Each mail is opened. Gives what `learn` says."""
+    data = {"outcome_window": "7d", "metrics": {"opens": "opened"}}
+    log = campaign(2000, 0).assign(opened=lambda log: log.action == "mail")
+    keys = {"policy": {"explore": {"epsilon": 0.5}}}
+    table_on(jobs, log, data=data, **keys)
+    programme.customers = pd.DataFrame({"customer": range(3000), "young": [0, 1] * 1500})
+    plan = programme.plan(0)
+    mailed = plan.action == "mail"
+    programme.pay(plan, mailed * pays(plan), opened=mailed)
+    keys |= {"numbers": ["young"], "actions": MAIL, "learner": "table", "discount": 0}
+    config = jobs.write(log, data, guardrails={"opens": {"max_ratio": ratio}}, **keys)
+    return programme.learn(1, "--config", config)
+
+
+def test_a_champion_that_breaks_a_guardrail_gives_way_to_a_poorer_model(programme, jobs):
+    assert "Verdict: worse" in a_week_after_a_log(programme, jobs, 0.5, lambda plan: 3 * plan.young)
+    assert programme.scores(young=[0, 1]).action.tolist() == ["none", "none"]
+
+
+def test_the_gate_refuses_a_better_model_that_breaks_a_guardrail(programme, jobs, monkeypatch):
+    monkeypatch.setattr("journeys.programme.update.guarded_table", lambda table, *_: table)
+    said = a_week_after_a_log(programme, jobs, 1.2, lambda plan: 3)
+    assert "Verdict: better" in said
+    assert "(at most 1.2 times the usual) is broken" in said
+    assert programme.scores(young=[0, 1]).action.tolist() == ["none", "mail"]

@@ -79,9 +79,6 @@ class Constraints:
         """What a metric's bounds refer to, where that is not this log's own total."""
         return self._given_rates[name] * self.length if name in self._given_rates else None
 
-    def multipliers_for(self, prices: Mapping[str, float]) -> np.ndarray:
-        return np.array([max(each.sign * prices[each.metric], 0.0) for each in self.bounds])
-
     def excess(self, estimator: Estimator) -> Excess:
         terms, rare = self.terms(policies.of_model(estimator, self.sample))
         errors = np.hypot([standard_error(each, self.customer) for each in terms], rare)

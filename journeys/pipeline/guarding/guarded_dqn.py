@@ -110,7 +110,7 @@ class GuardedDqn(ExpectedDqn):
         if not found.nearest and (logged.score > Z).any():
             found = search(in_both, found.multipliers, unit)
             head = nearby.head_at(found.multipliers)
-        elif found.nearest and (logged.estimate[found.nearest.score > Z] <= 0).all():
+        elif found.nearest and (logged.score[found.nearest.score > Z] <= 1).all():
             found = found._replace(nearest=None)  # the log does not bear the model out
         in_profit, unguarded = {}, estimator(nearby.head_at(0 * unit))
         if found.multipliers.any():

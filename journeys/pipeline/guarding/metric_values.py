@@ -77,12 +77,12 @@ def fitted_q(
     last, added, correction = visits.last, model.profit, None
     if not len(model.carry):
         return FittedQ(last.least_squares(added, _RIDGE), added, np.zeros(0), None)
-    own, later = served(visits.states), served(visits.next_states)
+    own, later = served(visits.states).toarray(), served(visits.next_states)
     carry, onward = model.under(own), visits.next_states.hidden
 
     def value_of(head: np.ndarray, states: StateBatch) -> np.ndarray:
         seen = embed(states)
-        return np.asarray((seen.hidden @ head * served(seen)).sum(1))
+        return np.asarray(np.einsum("nh,nh->n", seen.hidden, served(seen) @ head.T))
 
     value = onward @ last.lstd(carry, onward, (added * own).sum(1))
     for backup in range(_BACKUPS):
@@ -91,7 +91,7 @@ def fitted_q(
             negligible = _NEGLIGIBLE * float(np.abs(added).mean())
             correction = model.correction(partial(value_of, head), negligible)
             added = added + model.future(0 * value, correction)
-        value = (onward @ head * later).sum(1)
+        value = np.einsum("nh,nh->n", onward, later @ head.T)
         error = ((added + model.future(value) - q) * own).sum(1)
         value += onward @ last.lstd(carry, onward, error)
     return FittedQ(

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from journeys.learners.dqn.dynamics.targets import ExpectedTargets
 from journeys.learners.dqn.lstd import LastLayer
@@ -24,7 +25,7 @@ class Embedded(NamedTuple):
     allowed: np.ndarray  # [n, A]
 
 
-Served = Callable[[Embedded], np.ndarray]
+Served = Callable[[Embedded], sparse.csr_array]
 """A policy's choice in each state, as weights on the actions and their options. [n, A]"""
 
 
@@ -50,30 +51,25 @@ class Visits:
         self._onward = model.carry / (discount or 1)
 
     def of_policy(self, served: Served) -> np.ndarray:
-        first, later = served(self._first), served(self.next_states)
-        return self._carried(first, later, 1.0)
+        return self._carried(served(self._first), served(self.next_states), 1.0)
 
     def of_behaviour(self) -> np.ndarray:
         """The model knows that policy only in its own states, so it acts after the matching."""
-        first, later = (
-            np.ones((len(each.hidden), 1), np.float32) for each in (self._first, self.next_states)
-        )
+        both = (np.ones((len(each.hidden), 1)) for each in (self._first, self.next_states))
+        first, later = map(sparse.csr_array, both)
         return self._carried(first, later, self._model.behaviour)
 
     def _carried(
-        self, first: np.ndarray, later: np.ndarray, then: np.ndarray | float
+        self, first: sparse.csr_array, later: sparse.csr_array, then: np.ndarray | float
     ) -> np.ndarray:
-        own = self.states.hidden
+        def matched(states: Embedded, shares: sparse.csr_array) -> np.ndarray:
+            weights = self._matching @ (shares.T @ states.hidden).T
+            return np.asarray(self.states.hidden @ weights * then)
 
-        def matched(states: Embedded, shares: np.ndarray) -> np.ndarray:
-            return np.asarray(own @ (self._matching @ (states.hidden.T @ shares)) * then)
-
-        now = matched(self._first, first / len(first))
+        now, target = matched(self._first, first / first.shape[0]), self._model.target.ravel()
         total, steps, stay = now.copy(), min(self._horizon, _MOST_STEPS), 0.0
         for _ in range(steps - 1):
-            shares = np.bincount(
-                self._model.target.ravel(), (self._onward * now).ravel(), len(later)
-            )
+            shares = np.bincount(target, (self._onward * now).ravel(), later.shape[0])
             stay = float(np.clip(shares.sum() / max(now.sum(), 1e-30), 0, 1))
             now = matched(self.next_states, later * shares[:, None])
             total += now

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
+from journeys.decisions.encoder import blocks
 from journeys.learners.dqn.dynamics.next_states import StateBatch
 from journeys.learners.dqn.dynamics.targets import ExpectedTargets
 from journeys.learners.dqn.expected_dqn import served_choice
@@ -70,7 +72,7 @@ class NearbyPolicies:
                 break
             in_profit, states = self.in_profit(head), self._visits.states
             q = states.hidden @ np.hsplit(in_profit, 2)[0]
-            advantage = q - (q * self._served(head, states)).sum(1, keepdims=True)
+            advantage = q - (q * self._served(head, states).toarray()).sum(1, keepdims=True)
             best, most = None, 0.0
             for tried in self._exceptions(head, in_profit, visited.sum(1)):
                 visited = self._visited(tried)
@@ -99,11 +101,13 @@ class NearbyPolicies:
                     tried[:, action] += _OVERRIDE * (priced.max() - priced[action]) * bump
                     yield tried
 
-    def _served(self, head: np.ndarray, states: Embedded) -> np.ndarray:
-        catalogue = self._profit.catalogue
-        return catalogue.as_weights(
-            *served_choice(_scores(head, states), states.allowed, catalogue)
-        )
+    def _served(self, head: np.ndarray, states: Embedded) -> sparse.csr_array:
+        catalogue, found = self._profit.catalogue, []
+        for rows in blocks(*states.allowed.shape):
+            some = Embedded(*(each[rows] for each in states))
+            choice = served_choice(_scores(head, some), some.allowed, catalogue)
+            found.append(sparse.csr_array(catalogue.as_weights(*choice), dtype=float))
+        return sparse.vstack(found, "csr")
 
     def _visited(self, head: np.ndarray) -> np.ndarray:
         return self._visits.of_policy(partial(self._served, head)).astype(np.float32)
