@@ -29,7 +29,7 @@ from journeys.pipeline.guarding.nearby_policies import NearbyPolicies
 from journeys.progress import Progress
 
 _SEARCHES = (2 / 12, 3 / 12, 4 / 12, 6 / 12)  # of the training; later, values would not catch up
-_FIRST_STATES = 20_000  # journeys' starts that totals are carried forward from
+_LOGGED_STATES = 40_000  # of journeys' starts, which totals are carried on from, and of the rest
 _METRIC_WEIGHT = 0.5  # of the metrics' error in the loss
 _IMPROVEMENTS = 2  # steps of policy iteration, from the guarded policy to the unguarded one
 
@@ -59,11 +59,14 @@ class GuardedDqn(ExpectedDqn):
         centred = (each.profit - each.profit.mean(0) for each in (model, *self._metrics))
         self.hold(metric_targets=np.hstack([each / (each.std() + 1e-12) for each in centred]))
         self.metric_head = nn.Linear(self.head.in_features, self.metric_targets.shape[1])
-        sample = self._constraints.sample
-        first = np.flatnonzero(sample.paths.first)
-        first = first[some_rows(len(first), _FIRST_STATES)]
-        inputs = model.responses.columns.inputs_of(sample.decisions.values[first])
-        self._first = StateBatch(inputs, sample.open_columns[first] & model.valued)
+        first = self._constraints.sample.paths.first
+        self._first, self._later = self._logged(first), self._logged(~first)
+
+    def _logged(self, among: np.ndarray) -> StateBatch:
+        sample, model = self._constraints.sample, self._unpriced
+        rows = np.flatnonzero(among)[some_rows(int(among.sum()), _LOGGED_STATES)]
+        inputs = model.responses.columns.inputs_of(sample.decisions.values[rows])
+        return StateBatch(inputs, sample.open_columns[rows] & model.valued)
 
     def begin_round(self) -> None:
         self._charge(self.multipliers.cpu().numpy())  # which a checkpoint may have set
@@ -145,8 +148,8 @@ class GuardedDqn(ExpectedDqn):
         discount = float(discounts.mean()) if len(discounts) else 0.0
         visits = Visits(self._model, embed, embed(self._first), sample.horizon, discount)
         head = np.vstack([network.weights[-1], network.biases[-1]])
-        models = self._unpriced, *self._metrics
-        return NearbyPolicies(head, self._prices, models, self._constraints, visits, embed)
+        models, later = (self._unpriced, *self._metrics), embed(self._later)
+        return NearbyPolicies(head, self._prices, models, self._constraints, visits, embed, later)
 
 
 def _with_head(network: Network, head: np.ndarray) -> Network:

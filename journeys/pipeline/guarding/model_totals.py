@@ -51,26 +51,30 @@ class Visits:
         self._onward = model.carry / (discount or 1)
 
     def of_policy(self, served: Served) -> np.ndarray:
-        return self._carried(served(self._first), served(self.next_states), 1.0)
+        return self._carried(served(self._first), served(self.next_states), 1.0)[0]
 
-    def of_behaviour(self) -> np.ndarray:
-        """The model knows that policy only in its own states, so it acts after the matching."""
+    def of_behaviour(self) -> tuple[np.ndarray, np.ndarray]:
+        """Also its visits to the next states. [S, A], [M]
+
+        The model knows that policy only in its own states, so it acts after the matching.
+        """
         both = (np.ones((len(each.hidden), 1)) for each in (self._first, self.next_states))
         first, later = map(sparse.csr_array, both)
         return self._carried(first, later, self._model.behaviour)
 
     def _carried(
         self, first: sparse.csr_array, later: sparse.csr_array, then: np.ndarray | float
-    ) -> np.ndarray:
+    ) -> tuple[np.ndarray, np.ndarray]:
         def matched(states: Embedded, shares: sparse.csr_array) -> np.ndarray:
             weights = self._matching @ (shares.T @ states.hidden).T
             return np.asarray(self.states.hidden @ weights * then)
 
         now, target = matched(self._first, first / first.shape[0]), self._model.target.ravel()
         total, steps, stay = now.copy(), min(self._horizon, _MOST_STEPS), 0.0
+        arrivals = np.zeros(later.shape[0])
         for _ in range(steps - 1):
             shares = np.bincount(target, (self._onward * now).ravel(), later.shape[0])
             stay = float(np.clip(shares.sum() / max(now.sum(), 1e-30), 0, 1))
             now = matched(self.next_states, later * shares[:, None])
-            total += now
-        return np.asarray(total + now * (stay ** np.arange(1, self._horizon - steps + 1)).sum())
+            total, arrivals = total + now, arrivals + shares
+        return total + now * (stay ** np.arange(1, self._horizon - steps + 1)).sum(), arrivals

@@ -36,14 +36,20 @@ class NearbyPolicies:
         constraints: Constraints,
         visits: Visits,
         embed: Callable[[StateBatch], Embedded],
+        later: Embedded,
     ) -> None:
-        """`head` was trained at these prices. `models` are of the profit, and then each metric."""
+        """`head` was trained at these prices. `models` are of the profit, and then each metric.
+
+        `later` is a sample of the log's states after each journey's first.
+        """
         self._head, self._prices, self._constraints = head, prices, constraints
         self._visits, self._embed, (self._profit, *metrics) = visits, embed, models
         values = [fitted_q(each, visits, partial(self._served, head), embed) for each in metrics]
         self._slopes = np.array([each.head for each in values])
         self._added = [each.draws(metric) for each, metric in zip(values, metrics, strict=True)]
-        logs = visits.of_behaviour()
+        logs, self._arrivals = visits.of_behaviour()
+        self._later, self._mix = later, logs.sum(0) / logs.sum()
+        self._immediate = np.array([visits.last.least_squares(m.profit, 1e-6) for m in metrics])
         self._usual = [np.tensordot(logs, each, 2) for each in self._added]
 
     def head_at(self, multipliers: np.ndarray) -> np.ndarray:
@@ -51,7 +57,7 @@ class NearbyPolicies:
         return np.asarray(self._head + np.hstack([added, 0 * added]))
 
     def excess_at(self, multipliers: np.ndarray) -> Excess:
-        return self._excess(self._visited(self.head_at(multipliers)))
+        return self._excess(head := self.head_at(multipliers), self._visited(head))
 
     def in_profit(self, head: np.ndarray) -> np.ndarray:
         """With the same penalty, each action's profit if that head makes the later decisions."""
@@ -68,7 +74,7 @@ class NearbyPolicies:
             _EXCEPTIONS if multipliers.any() and not self._profit.catalogue.parts else 0
         ):
             visited = self._visited(head)
-            if (self._excess(visited).shortfall(0)[multipliers > 0] > -MARGIN).all():
+            if (self._excess(head, visited).shortfall(0)[multipliers > 0] > -MARGIN).all():
                 break
             in_profit, states = self.in_profit(head), self._visits.states
             q = states.hidden @ np.hsplit(in_profit, 2)[0]
@@ -77,7 +83,7 @@ class NearbyPolicies:
             for tried in self._exceptions(head, in_profit, visited.sum(1)):
                 visited = self._visited(tried)
                 gain = float((visited * advantage).sum())
-                if gain > most and (self._excess(visited).shortfall(0) <= 0).all():
+                if gain > most and (self._excess(tried, visited).shortfall(0) <= 0).all():
                     best, most = tried, gain
             if best is None:
                 break
@@ -112,8 +118,23 @@ class NearbyPolicies:
     def _visited(self, head: np.ndarray) -> np.ndarray:
         return self._visits.of_policy(partial(self._served, head)).astype(np.float32)
 
-    def _excess(self, visited: np.ndarray) -> Excess:
-        constraints, found = self._constraints, []
+    def _missed(self, head: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What each metric gains where the log's real states take the place of the model's.
+
+        Near a tie, a policy may change its action in states that only the model reaches. This is
+        for the policy, and for the log's mix of actions. [G] twice
+        """
+        if not (count := len(self._later.hidden)):
+            return np.zeros(len(self._immediate)), np.zeros(len(self._immediate))
+        real = np.full(count, self._arrivals.sum() / count)
+        ours, mixed = np.zeros((2, *self._immediate.shape[1:]))
+        for states, weight in ((self._later, real), (self._visits.next_states, -self._arrivals)):
+            ours += ((self._served(head, states) * weight[:, None]).T @ states.hidden).T
+            mixed += np.outer(weight @ states.hidden, self._mix)
+        return np.tensordot(self._immediate, ours, 2), np.tensordot(self._immediate, mixed, 2)
+
+    def _excess(self, head: np.ndarray, visited: np.ndarray) -> Excess:
+        constraints, found, (ours, mixed) = self._constraints, [], self._missed(head)
         for name, sign, ratio in constraints.bounds:
             number = list(constraints.sample.config.guardrails).index(name)
             usual, (logged, _, high) = self._usual[number], constraints.logged[name]
@@ -123,7 +144,8 @@ class NearbyPolicies:
                 errors.append(ratio * (high - logged) / Z)
             over = sign * (np.tensordot(visited, self._added[number], 2) - ratio * usual)
             errors.append(math.sqrt(np.mean((over[1:] - over[0]) ** 2)))
-            found.append((over[0], math.hypot(*errors)))
+            missed = max(sign * (ours[number] - ratio * mixed[number]) - errors[0], 0)
+            found.append((over[0] + missed, math.hypot(*errors)))
         return Excess(*np.transpose(found))
 
 
