@@ -21,7 +21,7 @@ from journeys.pipeline.guarding.metric_values import fitted_q
 from journeys.pipeline.guarding.model_totals import Embedded, Visits
 from journeys.pipeline.guarding.multipliers import MARGIN, Excess
 
-_PLANNING_ERROR = 0.01  # of a total: what the draws leave out, such as the trees and the matching
+_PLANNING_ERROR = 0.005  # of a total: what the draws leave out, such as the trees and the matching
 _COMMON = 0.03  # of a policy's visits: a state that has so many is worth a try of its own
 _EXCEPTIONS, _TRIED_ACTIONS = 3, 3
 _OVERRIDE = 1.3  # times an action's shortfall, since a last layer fits one state only roughly
@@ -144,7 +144,7 @@ class NearbyPolicies:
                 errors.append(ratio * (high - logged) / Z)
             over = sign * (np.tensordot(visited, self._added[number], 2) - ratio * usual)
             errors.append(math.sqrt(np.mean((over[1:] - over[0]) ** 2)))
-            missed = max(sign * (ours[number] - ratio * mixed[number]) - errors[0], 0)
+            missed = max(sign * (ours[number] - ratio * mixed[number]) - Z * errors[0], 0)
             found.append((over[0] + missed, math.hypot(*errors)))
         return Excess(*np.transpose(found))
 
