@@ -12,6 +12,7 @@ from journeys import explain, report
 from journeys.reporting.segments import state_names
 from tests.evaluation.logs import campaign, table_on
 from tests.jobs import mixed_log
+from tests.learners.test_guardrails import DATA, GAIN, mailings
 from tests.learners.test_right_values import funnel_log
 
 CHROMIUM = os.environ.get("JOURNEYS_TEST_CHROMIUM") or shutil.which("chromium")
@@ -161,6 +162,20 @@ def test_it_speaks_by_part(jobs, show):
     assert "'mail', with channel 'sms'" in str(said)
     assert [(each.value, each.chosen) for each in said.parts] == [("email", False), ("sms", True)]
     assert said.parts[0].margin == pytest.approx(-2.1, abs=0.3)
+
+
+def test_it_gives_each_metrics_lift_and_the_guardrails_price(jobs, show):
+    keys = {"numbers": ["keen"], "actions": {"none": {}, "mail": {}}, "keep_aside": None}
+    guardrails = {"complaints": {"max_ratio": 1.17}}
+    table_on(jobs, mailings(6_000), data=DATA, guardrails=guardrails, **keys)
+    page = show(jobs.model / "report.html")
+    # The five keenest are mailed, and not half of everyone; only the least keen ever order.
+    complaints, orders = (numbers(row)[:2] for row in rows(page, "metrics"))
+    assert [*complaints, *orders] == pytest.approx([1_500, 0, 500, -500], abs=150)
+    said = page.locator("#metrics").inner_text()
+    assert "The guardrail on complaints, at most 117% of today's, is kept." in said
+    cost = numbers(said.partition("Keeping it costs about")[2])[0]
+    assert cost == pytest.approx(GAIN[:5].sum() / 10, abs=0.05)
 
 
 def test_a_withheld_lift_shows_no_figure(jobs, show, tmp_path):
