@@ -29,7 +29,7 @@ from journeys.maths.samples import some_rows
 from journeys.model.estimate import Estimate, Estimator
 
 Unit = Literal["spend", "contacts"]
-_SHARES = (0.1, 0.25, 0.45, 0.7)  # of what the model uses with no budget
+SHARES = (0.1, 0.25, 0.45, 0.7)  # of what the model uses with no budget
 _PRICED_ROWS = 4_000
 
 
@@ -63,10 +63,11 @@ def budget_curve(
     guide: Estimator,
     of: Unit,
     actions: Sequence[str] = (),
+    shares: Sequence[float] = SHARES,
 ) -> Curve:
     tariff, some = _tariff(sample.config, of, actions), some_rows(len(sample), _PRICED_ROWS)
     own = _Demand(values.own(some), sample.open_columns[some], tariff)
-    limits = own.at(0) * np.array(_SHARES)
+    limits = own.at(0) * np.array(shares)
     prices = own.prices_for(limits)
 
     def priced(each: Values) -> list[TargetPolicy]:
@@ -194,7 +195,9 @@ def _budgets(
     asked = [at for at, verdict in enumerate(verdicts) if verdict.lift and wanted[at].any()]
     budgets = [None if each.any() else Interval(0.0, 0.0, 0.0) for each in wanted]
     if asked:
-        valued = value_policies([found[at] for at in asked], sample.with_state(wanted.T), guide)
+        valued = value_policies(
+            [found[at] for at in asked], sample.with_state(wanted.T), guide, are_supported=True
+        )
         for at, valuation in zip(asked, valued, strict=True):
             headline = verdicts[at].headline
             budgets[at] = mean(valuation.terms[headline], _widening(valuation, headline))

@@ -51,8 +51,12 @@ def value_policies(
     sample: Sample,
     guide: Estimator | None,
     progress: Progress = silent,
+    are_supported: bool = False,
 ) -> Iterator[Valuation]:
-    """In order, and a few at a time, since each holds several numbers for every journey."""
+    """In order, and a few at a time, since each holds several numbers for every journey.
+
+    A caller that knows that they `are_supported` spares that check.
+    """
     folds, log = _Folds(sample, StateBasis(sample, guide, patterns=True)), the_logs(sample)
     others = [policy for policy in policies if policy.name != LOG]
     size = max(_READ_AT_ONCE // int(sample.paths.first.sum()), 1)
@@ -70,7 +74,12 @@ def value_policies(
                 surprise, later = _surprises(sample, readings[0].values())
                 yield readings.pop(0).valuation(surprise, later)
             each_once = (readings.pop(0) for _ in range(len(readings)))
-            finish = partial(_Reading.valuation, surprise=surprise, later_surprise=later)
+            finish = partial(
+                _Reading.valuation,
+                surprise=surprise,
+                later_surprise=later,
+                is_supported=are_supported,
+            )
             for valuation in in_threads(finish, each_once, 60 * len(sample)):
                 step()
                 yield valuation
@@ -245,7 +254,9 @@ class _Reading:
             telling_size(weights) * sample.reward_size / self._terms.shape[1],
         )
 
-    def valuation(self, surprise: np.ndarray, later_surprise: np.ndarray) -> Valuation:
+    def valuation(
+        self, surprise: np.ndarray, later_surprise: np.ndarray, is_supported: bool = False
+    ) -> Valuation:
         policy, paths, (full, short, by_contacts) = self._policy, self._sample.paths, self._terms
         terms = {
             PER_DECISION: importance.per_decision(paths, policy.ratio),
@@ -256,7 +267,7 @@ class _Reading:
         foretold = paths.totals(paths.worth * (policy.ratio - 1) * later_surprise)
         return Valuation(
             policy,
-            support_of(policy, self._sample),
+            Support(0.0, []) if is_supported else support_of(policy, self._sample),
             terms,
             np.array([full - short, foretold]),
             by_contacts - full,

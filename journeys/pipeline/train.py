@@ -184,7 +184,7 @@ def _judged(
     model = replace(model, metrics=metrics, verdict=record, calibration=calibration)
     summary = replace(summary, model=model, standings=standings, verdict_text=record["in_words"])
     drawn = sample if world or fold_models else as_drawn(whole, [])
-    curve = main_curve(model, sample, verdicts[0], judging.values)
+    curve = main_curve(model, sample, verdicts[0], judging.values, is_quick=True)
     page = render(
         model,
         name,

@@ -1,5 +1,6 @@
 """A model against every policy that someone will ask about, and what each action adds."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from journeys.evaluation import policies
-from journeys.evaluation.budget_curve import Curve, budget_curve, usual_unit
+from journeys.evaluation.budget_curve import SHARES, Curve, budget_curve, usual_unit
 from journeys.evaluation.effects import Effects, effects_in
 from journeys.evaluation.excursions import default_horizon, outcomes_of
 from journeys.evaluation.fallbacks import with_fallbacks
@@ -20,6 +21,7 @@ from journeys.evaluation.sample import Sample
 from journeys.evaluation.state_basis import StateBasis
 from journeys.evaluation.valuation import value_policies
 from journeys.evaluation.verdict import OF_THE_LOG, Verdict, compare
+from journeys.maths.intervals import word_for
 from journeys.model.folder import Model
 from journeys.progress import Progress, silent
 from journeys.reporting.segments import feature_of
@@ -27,7 +29,9 @@ from journeys.reporting.segments import feature_of
 MOST_ACTIONS = 50
 ONE_STEP = "looking one step ahead"
 _EFFECTS_ACTIONS, _EFFECTS_HORIZON = 12, 4
-_CURVE_ROWS, _CURVE_PART = 100_000, 100  # so many rows, or that part of them if it is more
+_CURVE_ROWS, _CURVE_PART = 1_000_000, 100  # so many rows, or that part of them if it is more
+_QUICK_CELLS, _CELLS_A_ROW = 4_500_000, 40  # a row costs as much as that many more features
+_QUICK_SHARES = (0.2, 0.5)
 
 
 class Review(NamedTuple):
@@ -75,15 +79,28 @@ def main_effects(sample: Sample, by: str | None) -> list[Effects]:
 
 
 def main_curve(
-    model: Model, sample: Sample, verdict: Verdict, values: Callable[[Sample], FoldValues]
+    model: Model,
+    sample: Sample,
+    verdict: Verdict,
+    values: Callable[[Sample], FoldValues],
+    is_quick: bool = False,
 ) -> Curve | None:
-    """From some of a large log's customers, whose smaller sample must not outvote the verdict."""
+    """A quick one, for training, has fewer points and is from some of a large log's customers.
+
+    It is left out where those are too few to show even the verdict's lift.
+    """
     if verdict.withheld in OF_THE_LOG or len(model.config.actions) == 1:
         return None
-    some = sample.some_customers(max(_CURVE_ROWS, len(sample) // _CURVE_PART))
-    vars(some)["why_unproven"] = sample.why_unproven
+    rows = _QUICK_CELLS // (len(model.encoder.codes) + _CELLS_A_ROW) if is_quick else _CURVE_ROWS
+    some = sample.some_customers(max(rows, len(sample) // _CURVE_PART))
+    if is_quick and some is not sample:
+        blurred = verdict.lift and verdict.lift.widened(math.sqrt(len(sample) / len(some)))
+        if word_for(blurred) == "inconclusive":
+            return None
+    vars(some)["why_unproven"] = sample.why_unproven  # fewer rows must not prove more
     unit, logs = usual_unit(model.config), policies.the_logs(some)
-    return budget_curve(values(some), logs, some, model.estimator, unit)
+    shares = _QUICK_SHARES if is_quick else SHARES
+    return budget_curve(values(some), logs, some, model.estimator, unit, shares=shares)
 
 
 def _commonest(sample: Sample, most: int) -> list[int]:

@@ -141,6 +141,15 @@ def test_it_gives_what_each_action_adds_and_what_a_budget_earns(jobs, show):
     assert page.locator(".plot .dot").count() == 3
 
 
+def test_training_leaves_out_a_curve_that_its_sample_cannot_show(jobs, monkeypatch):
+    monkeypatch.setattr("journeys.reporting.review._QUICK_CELLS", 41 * 60)
+    model = table_on(jobs, log := campaign(2000, 0, effect=0.7), keep_aside=None)
+    assert jobs.summary.model.verdict["verdict"] == "better"
+    assert "What a smaller budget would earn" in report(model).html
+    assert 'id="budget"' not in report(model).html
+    assert 'id="budget"' in report(model, log).html
+
+
 def test_it_speaks_by_part(jobs, show):
     log, rng = campaign(4000, 0, effect=0), np.random.default_rng(1)
     channel = np.where(log.action == "mail", rng.choice(["email", "sms"], len(log)), "")
