@@ -142,7 +142,7 @@ def test_it_gives_what_each_action_adds_and_what_a_budget_earns(jobs, show):
 
 
 def test_training_leaves_out_a_curve_that_its_sample_cannot_show(jobs, monkeypatch):
-    monkeypatch.setattr("journeys.reporting.review._QUICK_CELLS", 41 * 60)
+    monkeypatch.setattr("journeys.reporting.review._QUICK_CELLS", 41 * 20)
     model = table_on(jobs, log := campaign(2000, 0, effect=0.7), keep_aside=None)
     assert jobs.summary.model.verdict["verdict"] == "better"
     assert "What a smaller budget would earn" in report(model).html
