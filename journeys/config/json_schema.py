@@ -35,6 +35,8 @@ class _Generator(GenerateJsonSchema):
         full = self.generate_inner(schema["schema"])
         if full.get("type") == "array":
             return {"anyOf": [full["items"], full]}
+        if "additionalProperties" in full:  # values with no settings may be a list
+            return {"anyOf": [{"type": "array", "items": _TEXT}, full]}
         return {"anyOf": [_TEXT, full]} if "$ref" in full else full
 
     def default_schema(self, schema: Any) -> JsonSchemaValue:
