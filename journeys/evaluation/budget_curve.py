@@ -22,9 +22,9 @@ from journeys.evaluation.metric_sample import for_column
 from journeys.evaluation.policies import TargetPolicy
 from journeys.evaluation.rule_columns import uses_by_column
 from journeys.evaluation.sample import Sample
-from journeys.evaluation.valuation import MARGINAL, Valuation, value_policies
+from journeys.evaluation.valuation import MARGINAL, value_policies
 from journeys.evaluation.verdict import OF_THE_LOG, Reason, Verdict, Word, compare
-from journeys.maths.intervals import Interval, standard_error
+from journeys.maths.intervals import Interval, Z, standard_error
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import Estimate, Estimator
 
@@ -184,11 +184,11 @@ def _budgets(
     guide: Estimator,
 ) -> list[Interval | None]:
     """What each policy uses. It is valued as profit is: the sample's rewards are the log's use."""
-    customer = sample.customer[sample.paths.first]
+    paths = sample.paths
 
-    def mean(terms: np.ndarray, widening: float = 1.0) -> Interval:
-        around = Interval.around(terms.mean(), widening * standard_error(terms, customer))
-        return Interval._make(max(end, 0.0) for end in around)
+    def mean(terms: np.ndarray, allowance: float = 0.0) -> Interval:
+        error = math.hypot(standard_error(terms, sample.customer[paths.first]), allowance / Z)
+        return Interval._make(max(end, 0.0) for end in Interval.around(terms.mean(), error))
 
     if sample.horizon == 1:
         return list(map(mean, wanted))
@@ -199,10 +199,9 @@ def _budgets(
             [found[at] for at in asked], sample.with_state(wanted.T), guide, are_supported=True
         )
         for at, valuation in zip(asked, valued, strict=True):
-            headline = verdicts[at].headline
-            budgets[at] = mean(valuation.terms[headline], _widening(valuation, headline))
+            terms = valuation.terms[headline := verdicts[at].headline]
+            # By state, what meeting other customers changes rests on a linear model of their moves.
+            # It may be nothing, or twice as much.
+            change = terms.mean() - paths.totals(paths.stands_for * wanted[at]).mean()
+            budgets[at] = mean(terms, change * (headline == MARGINAL))
     return budgets
-
-
-def _widening(valuation: Valuation, estimator: str) -> float:
-    return valuation.widening if estimator == MARGINAL else 1.0

@@ -119,14 +119,15 @@ def about_budget(curve: Curve) -> Iterator[str]:
     if not (top := curve.points[-1].budget):
         return
     yield (
-        f"With no limit the model {use} {figure(CROWD * top.estimate)}, where {TODAY} {use} "
+        f"With no limit the model {use} about {figure(CROWD * top.estimate)}, where {TODAY} {use} "
         f"{figure(CROWD * today)}."
     )
     known = ((each.budget, each.lift) for each in curve.points[1:] if each.budget and each.lift)
-    if top.low > today and (within := [each for each in known if each[0].low <= today]):
+    near = 1.1 * today
+    if top.estimate > near and (within := [each for each in known if each[0].estimate <= near]):
         (budget, lift), adds = within[-1], "adds" if curve.randomised else "seems to add"
         estimate, ends = rounded(lift, times=CROWD)
-        yield f"Held to {figure(CROWD * budget.estimate)}, it {adds} {estimate} ({ends})."
+        yield f"Held to about {figure(CROWD * budget.estimate)}, it {adds} {estimate} ({ends})."
 
 
 def unknowns(config: Config, verdict: Verdict) -> Iterator[str]:

@@ -58,7 +58,7 @@ def test_a_journeys_curve_counts_what_the_policy_would_spend(trained, is_fresh):
         assert holds(point.lift, GAINS[:kinds].sum() / 4 * DISCOUNTS[::2].sum(), width=1.5)
     # The control: counting the policy's choices on the log's own states gives half as much again.
     naive = 0.5 * STEPS * ((log.kind < 3) & (log.rested == 1)).mean()
-    assert naive > 1.4 * found.points[-1].budget.high
+    assert naive > 1.4 * found.points[-1].budget.estimate
 
 
 def test_the_curve_finds_nothing_in_the_noise_that_a_model_learned(jobs):

@@ -135,7 +135,7 @@ def test_it_gives_what_each_action_adds_and_what_a_budget_earns(jobs, show):
     # For 10,000 customers, of whom the log mails half at random, and the model the young half.
     truths = [(0, 0.25 * 34_390), (10_000, 34_390)]
     for row, (true_spend, true_lift) in zip(rows(page, "budget"), truths, strict=True):
-        spend, _, low, high = numbers(row)
+        spend, *_, low, high = numbers(row)
         assert spend == true_spend
         assert low <= true_lift <= high < low + 6_000
     assert page.locator(".plot .dot").count() == 3
