@@ -8,15 +8,15 @@ from journeys.api.arguments import (
     TablesLike,
     as_duration,
     as_ledger,
-    as_locator,
     as_reading,
     as_tables,
 )
 from journeys.api.display import Part
 from journeys.api.result import Result, command
 from journeys.config.file import with_tables
-from journeys.config.source import ConfigLike
+from journeys.config.source import ConfigLike, as_source
 from journeys.errors import InputError, counted, listed
+from journeys.io.locator import Locator
 from journeys.io.moments import as_text
 from journeys.serving.hashing import checked_id
 from journeys.serving.ledger import Ledger, Receipt
@@ -78,21 +78,23 @@ def record(
     from journeys.programme.record import record_file
     from journeys.programme.record_events import record_events
 
-    tables = as_tables(outcomes, "outcomes", as_locator(database, config)) or []
-    if len(tables) != 1 and config is None:
-        raise InputError("Give one table of outcomes, which may be a folder or a quoted glob.")
     reading = as_reading(
         encoding=encoding, decimal=decimal, date_order=date_order, time_format=time_format
     )
-    events = tables if isinstance(config, Mapping) else None  # so that a dict need not name files
-    source = None if config is None else with_tables(config, events=events)
-    if source and reading != as_reading(encoding="utf-8"):
-        raise InputError(f"For events, say in {source} how the files are to be read.")
+    given = None if config is None else as_source(config)
+    if given and reading != as_reading(encoding="utf-8"):
+        raise InputError(f"For events, say in {given} how the files are to be read.")
     with Ledger(as_ledger(ledger), create=False) as opened:
-        if source:
+        locator = Locator(database, given, opened.last_database())
+        tables = as_tables(outcomes, "outcomes", locator) or []
+        if config is not None:
+            events = tables if isinstance(config, Mapping) else None  # a dict need not name files
+            source = with_tables(config, events=events)
             recorded, unread = record_events(opened, tables, source, replace), list[str]()
-        else:
+        elif len(tables) == 1:
             recorded, unread = record_file(opened, tables[0], reading, replace)
+        else:
+            raise InputError("Give one table of outcomes, which may be a folder or a quoted glob.")
     counts, notes = recorded.receipts, list(_notes_on(recorded, unread))
     repeated = counts[Receipt.REPEATED] + counts[Receipt.IGNORED]
     return RecordedOutcomes(counts[Receipt.NEW], counts[Receipt.REPLACED], repeated, notes)

@@ -112,8 +112,7 @@ def send(
     length = None if within is None else as_duration(within, "--within")
     with Ledger(as_ledger(ledger), create=False) as opened, scratch_directory() as scratch:
         destination = _connected(settings, opened.id)
-        stored = [None, *(each.data.database for each in opened.configs().values())][-1]
-        table = as_table(plan, "plan", Locator(database, policy, stored))
+        table = as_table(plan, "plan", Locator(database, policy, opened.last_database()))
         outbox = Outbox(opened, policy, scratch.folder, database)
         outbox.fill(table, as_reading(encoding=encoding))
         sender, stop = Sender(opened, outbox, destination, unknown, length), None

@@ -151,10 +151,14 @@ class Watch(Generic[Served]):
         self._stamps |= {path: stamp_of(path) for path in self._shared}
         contacts = contact_policy_of(config)
         config = contacts.added_to(config) if contacts else config
+        if database := (locator := self.locator(model)).database():
+            # The ledger keeps it, so that `send` looks for opt-outs where the plan did.
+            data = config.data.model_copy(update={"database": str(database)})
+            config = config.model_copy(update={"data": data})
         self._lists |= set(config.policy.suppress)
         self._stamps |= {path: stamp_of(path) for path in self._list_paths() - self._stamps.keys()}
         try:
-            programme = self._with_rules(model, config, self.locator(model))
+            programme = self._with_rules(model, config, locator)
         finally:
             self._lists_read_at = time.monotonic()
         if contacts:

@@ -3,6 +3,7 @@
 import inspect
 import json
 import re
+import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,7 +17,7 @@ from journeys.cli.commands import COMMANDS
 from journeys.io.sql import query
 from tests.events.logs import ACTIONS, DATA, shop_log
 from tests.jobs import MIXED, mixed_log
-from tests.live import MONDAY, day, people
+from tests.live import ACTIONS as PLANNED_ACTIONS, MONDAY, day, people, write_model
 from tests.promotions import ITEMS, offers, trained_folder
 from tests.receivers import Receiver
 from tests.test_docs import block
@@ -88,6 +89,33 @@ def test_a_plan_in_a_table_is_sent_less_those_who_opted_out(warehouse, live, mon
         plan = warehouse.query("SELECT * FROM plan")
         sent = journeys.send(plan, live.ledger, hook, progress=opt_out_meanwhile, **options)
     assert (sent.handed_over, sent.withheld) == (2, 2)
+
+
+@on("sqlite")
+@pytest.mark.parametrize("named_by", ["model", "option", "config"])
+def test_send_and_record_query_the_database_that_the_plan_did(warehouse, live, named_by):
+    warehouse.load("gone", people(1))
+    shutil.copy(live.folder / "shop.sqlite", copy := live.folder / "replica.db")
+    data = {"decisions": "log.csv", "customer": "id", "action": "sent", "reward": "paid"}
+    trained_on = warehouse.url if named_by == "model" else f"sqlite:///{copy}"
+    write_model(live.model, data=data | {"database": trained_on})
+    config = yaml.safe_load(live.policy(suppress=[{"file": "gone.sql"}]).config.read_text())
+    if named_by == "config":
+        config |= {"data": data | {"database": warehouse.url}, "default_action": "none"}
+        config |= {"features": {"categories": ["segment"]}, "actions": PLANNED_ACTIONS}
+        live.config.write_text(yaml.safe_dump(config))
+    options = {"config": live.config, "database": warehouse.url if named_by == "option" else None}
+    plan = journeys.plan(live.model, people(3), live.ledger, MONDAY, out_table="plan", **options)
+
+    warehouse.run("INSERT INTO gone VALUES ('c1', '')")
+    with Receiver() as receiver:
+        journeys.send(plan.to_frame(), live.ledger, receiver.url)
+        assert receiver.customers() == ["c2"]
+        assert journeys.send(
+            warehouse.query("SELECT * FROM plan"), live.ledger, receiver.url
+        ).earlier
+    orders = warehouse.query("SELECT id AS outcome_id, decision_id, 1 AS reward FROM plan")
+    assert journeys.record(orders, live.ledger).new == 3
 
 
 @on("sqlite")

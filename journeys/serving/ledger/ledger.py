@@ -331,6 +331,11 @@ class Ledger:
     def last_config(self) -> Config:
         return list(self.configs().values())[-1]
 
+    def last_database(self) -> str | None:
+        """The URL, without its secrets, that .sql files queried for the last decision."""
+        configs = self.settings().config
+        return configs.iloc[-1].get("data", {}).get("database") if len(configs) else None
+
     def lessons(self) -> list[dict[str, Any]]:
         """What each `journeys learn` found, by its time, `at`."""
         chunks = self._database.stream("SELECT lesson FROM journeys_lessons ORDER BY time", [], 100)
