@@ -11,10 +11,14 @@ from typing import Any, ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
+_PASSWORD = re.compile(r"(://?[^\s:/@]*:)[^\s/]*@")  # a Path keeps only one of the slashes
 
 
 class InputError(ValueError):
     """Bad input. The message names the place and the cure, and commands exit with 2."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(_without_passwords(message))
 
 
 class PartialFailure(InputError):
@@ -67,8 +71,13 @@ def counted(count: int, noun: str) -> str:
 
 def quoted(value: object, limit: int = 60) -> str:
     """A user's value, safe to print: control characters are escaped and long text is cut."""
-    text = str(value)
+    text = _without_passwords(str(value))
     return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def _without_passwords(text: str) -> str:
+    """A database's URL may have been put anywhere by a slip, and a message repeats what it got."""
+    return _PASSWORD.sub(r"\1***@", text)
 
 
 def listed(names: Iterable[object], limit: int = 12) -> str:

@@ -5,6 +5,7 @@ import pytest
 from journeys import InputError
 from journeys.config.urls import DatabaseUrl
 from journeys.io.locator import Locator
+from tests.live import MONDAY, people
 
 
 @pytest.mark.parametrize(
@@ -58,6 +59,22 @@ def test_a_table_is_no_url_with_a_password(place):
     with pytest.raises(InputError, match=r"is no table|Keys") as refusal:
         Locator().table(place)
     assert "s3cret" not in str(refusal.value)
+
+
+def test_a_url_in_the_wrong_place_is_repeated_without_its_password(live, command, monkeypatch):
+    monkeypatch.chdir(live.folder)
+    url = f"postgresql://ann:s3cret{'x' * 60}@db/shop"
+    people(1).to_csv("people.csv", index=False)
+    (live.folder / "slip.yaml").write_text(f"data: {{database:{url}}}")
+    plan = "plan", live.model, "people.csv", "--ledger", live.ledger, "--at", MONDAY
+    for slip in (
+        ("effects", "slip.yaml"),
+        (*plan, "--out", "plan.csv", "--keep", url),
+        (*plan, "--out", "plan.csv", "--config", url),
+        (*plan, "--database", "sqlite:///shop.db", "--out-table", url),
+    ):
+        ran = command(*slip)
+        assert (ran.code, "s3cret" in ran.out + ran.err) == (2, False), slip
 
 
 def test_which_database_counts(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from journeys.config.urls import DatabaseUrl
+from journeys.config.urls import DatabaseUrl, scheme_of
 from journeys.errors import InputError, quoted
 from journeys.io.sql.driver import MARK, SQL_TYPES, Existing, TableName, driver_for
 from journeys.io.sql.query import NO_DATABASE
@@ -25,7 +25,7 @@ class DatabaseTable:
 
     @classmethod
     def named(cls, name: object, database: DatabaseUrl | None) -> "DatabaseTable":
-        if not isinstance(name, str) or not all(map(str.strip, name.split("."))):
+        if not isinstance(name, str) or scheme_of(name) or not all(map(str.strip, name.split("."))):
             raise InputError("--out-table takes a name, such as `plan` or `marketing.plan`.")
         if not database:
             raise InputError(f"--out-table needs a database. {NO_DATABASE}")
