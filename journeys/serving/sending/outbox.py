@@ -149,8 +149,8 @@ class Outbox:
             return np.asarray(raw.ids(name), object) != owners
 
         if not self._id_column:
-            fitting = (name for name in raw.columns if not differs(name).all())
-            self._id_column = next(fitting, next(iter(raw.columns)))
+            fitting = next((name for name in raw.columns if not differs(name).any()), None)
+            self._id_column = fitting or min(raw.columns, key=lambda name: differs(name).sum())
         raw.refuse(
             differs(self._id_column),
             self._id_column,

@@ -35,6 +35,7 @@ _LOST_IN_A_ROW = 2  # batches; more would only leave more customers in doubt
 _MANY_REJECTED = 100
 _POLL = 0.1  # seconds between looks at rows that another run has claimed
 _MOST_PROBLEMS = 10
+_WAITING = "Waiting for another run's request to end"
 NEEDS_MENDING, NEEDS_A_LOOK, TRY_AGAIN = 2, 3, 75  # exit codes; the last is EX_TEMPFAIL
 
 
@@ -76,8 +77,13 @@ class Sender:
     def run(self, progress: Progress) -> None:
         try:
             for pending in self._outbox:
-                while pending := self._pass_over(pending, progress):
+                busy = self._pass_over(pending, progress)
+                total = len(busy)
+                while busy:
+                    progress(_WAITING, total - len(busy), total)
                     time.sleep(_POLL)
+                    if not (busy := self._pass_over(busy, progress)):
+                        progress(_WAITING, total, total)
             self._note_absent()
         except InputError as error:
             code = TRY_AGAIN if isinstance(error, LedgerUnavailable) else NEEDS_MENDING

@@ -15,6 +15,7 @@ import pytest
 
 import journeys
 from journeys import Ledger
+from journeys.io.moments import now
 from journeys.serving.ledger import LedgerUnavailable
 from tests.live import MONDAY, people
 from tests.receivers import Answer, Receiver
@@ -172,3 +173,20 @@ def test_a_kill_between_the_request_and_its_record(live, receiver, send, how, un
     process = subprocess.Popen([sys.executable, "-m", "journeys", *arguments])
     assert (process.wait(), len(receiver.calls)) == (130 if how == signal.SIGTERM else -how, 2)
     assert (len(send(live, plan).unknown), receiver.customers()) == (unknown, SIX)
+
+
+def test_a_run_says_that_it_waits_for_the_request_of_another(live, receiver, send):
+    plan, stages = live.plan(people(2)), []
+
+    def mark(state, seconds):
+        with Ledger(live.ledger) as ledger, ledger.writing() as transaction:
+            transaction.handovers.mark([plan.decision_id[0]], state, now() + seconds * 10**6, None)
+
+    def progress(stage, done, total):
+        stages.append((stage.split()[0], done, total))
+        if stage.startswith("Waiting"):
+            mark("accepted", 0)
+
+    mark("unknown", 60)
+    assert (send(live, plan, progress=progress).earlier, receiver.customers()) == (1, ["c1"])
+    assert stages == [("Sending", 1, 2), ("Waiting", 0, 1), ("Waiting", 1, 1)]

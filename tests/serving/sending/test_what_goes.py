@@ -55,6 +55,12 @@ def test_rows_may_be_dropped_repeated_reordered_or_set_to_the_default(live, rece
     )
 
 
+def test_a_column_that_matches_an_id_by_chance_is_not_the_ids(live, receiver, send):
+    plan = live.plan(people(3).assign(id=[40, 41, 42]))
+    plan.insert(0, "age", [63, 41, 29])
+    assert (send(live, plan).exit_code, receiver.customers()) == (0, ["40", "41", "42"])
+
+
 def test_a_cancelled_plan_is_not_sent(live, receiver, send):
     live.plan(people(1), day(-1))
     plan = live.plan(people(2))
