@@ -8,6 +8,7 @@ from typing import Any, ClassVar, get_args
 import yaml
 from pydantic import ValidationError
 
+from journeys.config.actions import Action, Option
 from journeys.config.schema import Config
 from journeys.config.scope import ActionRule, part_names_in
 from journeys.config.section import Section
@@ -74,7 +75,8 @@ def with_policy(trained: Config, path: ConfigSource, text: str) -> Config:
     if "data" in content:
         given = validated(content, str(path))
         if given.actions and (
-            given.actions != trained.actions or given.default_action != trained.default_action
+            with_counted_values(given.actions, trained) != trained.actions
+            or given.default_action != trained.default_action
         ):
             raise InputError(
                 f"{path}: `actions` or `default_action` differs from the model's, and only "
@@ -89,6 +91,23 @@ def with_policy(trained: Config, path: ConfigSource, text: str) -> Config:
         )
     settings = trained.model_dump(mode="json", exclude_none=True)
     return _anchored(validated(settings | content, str(path)), path)
+
+
+def with_counted_values(actions: dict[str, Action], trained: Config) -> dict[str, Action]:
+    """A retired value whose sends the model's features count stays in the catalogue, forbidden."""
+    history = (trained.features.history or {}).values()
+    named = [of for each in history for of in (each.action, each.after) if isinstance(of, dict)]
+    counted = {(part, value) for of in named for part, values in of.items() for value in values}
+    actions = dict(actions)
+    for name in actions.keys() & trained.actions.keys():
+        for part, options in trained.actions[name].parts.items():
+            action = actions[name]
+            gone = {value for value in options if (part, value) in counted}
+            if retired := tuple(sorted(gone - action.parts.get(part, options).keys())):
+                parts = action.parts | {part: action.parts[part] | dict.fromkeys(retired, Option())}
+                forbidden = (*action.forbidden, {part: retired})
+                actions[name] = action.model_copy(update={"parts": parts, "forbidden": forbidden})
+    return actions
 
 
 def changed_config(trained: Config, path: ConfigSource) -> Config:

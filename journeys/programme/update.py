@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from journeys.config import Config, validated
-from journeys.config.file import changed_config
+from journeys.config.file import changed_config, with_counted_values
 from journeys.config.source import ConfigSource
 from journeys.decisions.encoder import LazyInputs
 from journeys.decisions.fingerprints import TrainingIndex
@@ -221,6 +221,7 @@ def _changed(config: Config, path: ConfigSource) -> Config:
     """The file's config, but for the features, on which the states rest."""
     given = changed_config(config, path)
     if given.data.world or given.derives_history:
+        given = given.model_copy(update={"actions": with_counted_values(given.actions, config)})
         brought = config.model_dump(
             include={"features"} | ({"actions", "default_action"} if given.data.world else set())
         )

@@ -120,3 +120,37 @@ def test_train_reads_a_ledger_as_the_docs_export_it(programme):
     ]
     # The best earns 2.75. The log's even draws earned 0.625, and 70% of it was those.
     assert run.verdict.lift.low < (2.75 - 0.625) * 0.7 < run.verdict.lift.high
+
+
+def test_a_model_from_events_takes_a_new_subject_line_in_place_of_one_that_it_counts(programme):
+    ids = [f"c{number}" for number in range(150)]
+    rng, customers = np.random.default_rng(0), pd.DataFrame({"id": ids})
+    sends = customers[:100].assign(time="2025-12-22", event="sent", action="message")
+    sends["channel"] = "email"
+    sends["subject"] = rng.choice(["plain", "bold"], len(sends))
+    orders = sends.query("subject == 'bold'")[["id"]].assign(time="2025-12-23", event="order")
+    signups = customers.assign(time="2025-12-01", event="signup")
+    pd.concat([signups, sends, orders]).to_csv("events.csv", index=False)
+    data = {key: key for key in ("time", "event", "action")} | {
+        "events": "events.csv",
+        "customer": "id",
+        "sends": ["sent"],
+        "rewards": {"order": 5},
+        "schedule": {"every": "7d", "from": "2025-12-22", "until": "2025-12-29"},
+        "outcome_window": "7d",
+    }
+    keys = {"data": data, "features": {}, "keep_aside": 0}
+    programme.configure(**keys, **catalogue(["plain", "bold"]))
+    programme.run("train", "job.yaml", "--out", "model")
+    programme.customers = customers
+    first = programme.plan(0, "--events", "events.csv")
+    assert first.subject.value_counts().idxmax() == "bold"
+    programme.pay(first, 1)
+
+    programme.configure(**keys, **catalogue(["new", "plain"]))
+    for week in (1, 2):
+        programme.learn(week, "--config", "job.yaml")
+        plan = programme.plan(week, "--events", "events.csv", "--config", "job.yaml")
+        assert set(plan.subject) == {"", "new", "plain"}
+        programme.pay(plan, 1)
+    assert "subject_bold_sent_overall" in journeys.Scorer.load("model").model.config.features.names
