@@ -207,8 +207,8 @@ def _about_precision(sample: Sample) -> Finding:
 def forecast_margin(whole: Sample) -> tuple[float, float] | None:
     """The 95% margin of the lift, and what the log's policy earns; None where it cannot be told.
 
-    It judges a few policies that each take one action wherever it had support. They leave
-    the log about as far as a model might, and the middle margin is given.
+    It judges a few policies that each take one action and one value of each part, wherever those
+    had support. They leave the log about as far as a model might, and the middle margin is given.
     """
     sample = whole.some_customers(_FORECAST_ROWS)
     counts, is_open = (
@@ -216,12 +216,11 @@ def forecast_margin(whole: Sample) -> tuple[float, float] | None:
         sample.possible & sample.allowed,
     )
     by_use = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    trials = []
-    for action in by_use[np.unique(np.linspace(0, len(by_use) - 1, 3).round().astype(int))]:
-        otherwise = by_use[is_open[:, by_use].argmax(1)]
-        trials.append(
-            policies.taking("a trial", np.where(is_open[:, action], action, otherwise), sample)
-        )
+    choices = np.repeat(by_use, np.bincount(sample.catalogue.owner)[by_use])
+    trials, rng = [], np.random.default_rng(0)
+    for action in choices[np.unique(np.linspace(0, len(choices) - 1, 3).round().astype(int))]:
+        taken = np.where(is_open[:, action], action, by_use[is_open[:, by_use].argmax(1)])
+        trials.append(policies.taking("a trial", taken, sample, _some_options(taken, sample, rng)))
     logs, *valued = value_policies([policies.the_logs(sample), *trials], sample, None)
     verdicts = [compare(each, logs, sample) for each in valued]
     if not (margins := [(v.lift.high - v.lift.low) / 2 for v in verdicts if v.lift]):
@@ -230,3 +229,13 @@ def forecast_margin(whole: Sample) -> tuple[float, float] | None:
     return float(np.median(margins) * np.sqrt(sample.customers / judging)), verdicts[
         0
     ].against.value or 0
+
+
+def _some_options(
+    action: np.ndarray, sample: Sample, rng: np.random.Generator
+) -> np.ndarray | None:
+    """By one random order of preference, which puts those with no support last."""
+    if not (catalogue := sample.catalogue).parts:
+        return None
+    liking = rng.random(catalogue.width, np.float32) + np.asarray(sample.behaviour.possible_options)
+    return catalogue.only(action, catalogue.best(liking, sample.open_columns))

@@ -87,12 +87,20 @@ class Decisions:
     def repeats(self) -> np.ndarray:
         """True on a customer's later rows, if every customer kept their first action throughout.
 
-        That is a test that split the customers once, so only first rows were drawn.
+        That is a test that split the customers once, so only first rows were drawn. It may have
+        split them by their parts alone.
         """
         later = np.diff(self.customer, prepend=-1) == 0
         changes = np.diff(self.action, prepend=-1) != 0
-        is_split = later.sum() >= _MANY_REPEATS and np.ptp(self.action) and not changes[later].any()
-        return later & bool(is_split)
+        if later.sum() < _MANY_REPEATS or changes[later].any():
+            return np.zeros(len(self), bool)
+        differ = np.ptp(self.action) or (np.ptp(self.options, 0).any() and self.keeps_parts)
+        return later & bool(differ)
+
+    @property
+    def keeps_parts(self) -> bool:
+        """Whether no customer's parts ever changed."""
+        return not np.diff(self.options, axis=0)[np.diff(self.customer) == 0].any()
 
     def inputs(self, encoder: Encoder) -> LazyInputs:
         known = self.encoded

@@ -50,7 +50,8 @@ def combination_weights(
     for each in range(catalogue.actions):
         mine = (action == each) & (logged == each)
         sizes = [len(part.values) for part in catalogue.parts if part.action == each]
-        if _needs_no_pooling(exact[mine], pooled[mine], sizes):
+        # After a single split, later rows' weights do not average 1, which pooling relies on.
+        if sample.split_once or _needs_no_pooling(exact[mine], pooled[mine], sizes):
             pooled[mine], pairs[mine] = exact[mine], 0
     return CombinationWeights(pooled, pairs if pairs.any() else None)
 

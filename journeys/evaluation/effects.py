@@ -119,7 +119,7 @@ def effects_in(
     ) -> _Figures:
         whole = own[of].whole
         ours, theirs = (Arm(*(each[whole[arm.rows]] for each in arm)) for arm in (ours, theirs))
-        contrast, among, members = own[of].contrast(ours, theirs), among & whole, members & whole
+        contrast, among, members = own[of].contrast(ours, theirs), among * whole, members & whole
         estimate, low, high = contrast.interval if contrast else (None, None, None)
         return estimate, low, high, len(ours.rows), float(among.sum() / max(members.sum(), 1))
 

@@ -194,5 +194,9 @@ def as_drawn(sample: Sample, notes: list[str]) -> Sample:
     decisions = replace(
         sample.decisions, propensity=np.where(repeats, 1, sample.decisions.propensity)
     )
+    if parts := decisions.parts:
+        # Where parts were drawn anew, a logged number may or may not include the first split.
+        joint = np.where(repeats, 1 if decisions.keeps_parts else np.nan, parts.joint)
+        decisions = replace(decisions, parts=replace(parts, joint=joint))
     sample = replace(sample, decisions=decisions, split_once=True)
     return sample.take(~(repeats & sample.paths.first))

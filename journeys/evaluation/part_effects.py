@@ -14,20 +14,25 @@ _SURE = 4  # standard errors
 def option_arms(sample: Sample, members: np.ndarray) -> Iterator[tuple[int, Arm, Arm, np.ndarray]]:
     """For each option after a part's first: its column, both arms, and whom they speak for.
 
+    Support is known only in the action's own rows, so the last gives each row a share of them.
+
     Both arms are weighted to one mix of the other parts, among those that go with both options. The
     arms are empty if the log tied its option to other parts, so that they cannot be told apart.
     """
     if not (parts := sample.decisions.parts):
         return
     catalogue, options, allowed = parts.catalogue, parts.options, sample.open_columns
-    possible = allowed & np.asarray(sample.behaviour.possible_options)
+    possible = np.asarray(sample.behaviour.possible_options)
     inverse = 1 / (sample.propensity * sample.part_propensity)
     for number, part in enumerate(catalogue.parts):
         first = part.columns.start
         others = [p for p in np.flatnonzero(catalogue.part_owner == part.action) if p != number]
-        supported = members & sample.possible[:, part.action] & possible[:, first]
+        supported = members & sample.possible[:, part.action] & allowed[:, first]
+        stands_for = (sample.decisions.action == part.action) / sample.propensity
         for option in range(first + 1, part.columns.stop):
-            among = supported & possible[:, option]
+            is_open = supported & allowed[:, option]
+            among = is_open & possible[:, first] & possible[:, option]
+            share = stands_for[among].sum() / (stands_for[is_open].sum() or 1)
             rows = np.flatnonzero(among & np.isin(options[:, number], (first, option)))
             mix = parts[rows].shares(sample.reference, allowed[rows])[:, others].prod(1)
             swapped = options[rows]
@@ -38,7 +43,7 @@ def option_arms(sample: Sample, members: np.ndarray) -> Iterator[tuple[int, Arm,
             ours, theirs = (
                 Arm(rows[its], weight[its]) for its in (counts & is_ours, counts & ~is_ours)
             )
-            yield option, ours, theirs, among
+            yield option, ours, theirs, is_open * share
 
 
 def _are_alike(others: np.ndarray, weight: np.ndarray, is_ours: np.ndarray) -> bool:

@@ -26,13 +26,15 @@ def support_of(policy: TargetPolicy, sample: Sample) -> Support:
     """A log gives only the taken action's propensity, so there are three ways to tell."""
     if policy.name == LOG:
         return Support(0.0, [])
+    if sample.split_once:  # a policy is followed only as long as it keeps to its first choice
+        first, ratio = sample.paths.first, policy.ratio
+        start = support_of(policy.take(first), replace(sample.take(first), split_once=False))
+        if policy.action is not None and not sample.decisions.keeps_parts:
+            ratio = taking(policy.name, policy.action, sample).ratio
+        strays = np.average(~first & (ratio == 0), weights=sample.paths.product_before(ratio))
+        return start._replace(missing=max(start.missing, float(strays)))
     if policy.options is not None and policy.action is not None:
         return _with_parts(policy, policy.action, policy.options, sample)
-    if sample.split_once:  # a policy is followed only as long as it keeps to its first choice
-        first, reach = sample.paths.first, sample.paths.product_before(policy.ratio)
-        start = support_of(policy.take(first), replace(sample.take(first), split_once=False))
-        strays = np.average(~first & (policy.ratio == 0), weights=reach)
-        return start._replace(missing=max(start.missing, float(strays)))
     followed = policy.probability > 0
     untried = (sample.propensity >= CERTAIN) & ~sample.estimated & ~followed
     seems = (sample.propensity >= _LIKELY_CERTAIN) & sample.estimated & ~followed

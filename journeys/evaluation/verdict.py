@@ -193,7 +193,8 @@ def _costs_of_paths(ours: TargetPolicy, theirs: TargetPolicy, sample: Sample) ->
 
     It comes from the ratios alone, so that no outcome has a say in which estimator leads.
     """
-    growth = 1 if sample.split_once else max(np.mean(each.ratio**2) for each in (ours, theirs))
+    again = ~sample.paths.first | (not sample.split_once)  # a single split does not compound
+    growth = max((each.ratio[again] ** 2).sum() for each in (ours, theirs)) / max(again.sum(), 1)
     by_step = np.bincount(sample.paths.step, sample.paths.worth**2)
     compounded = np.exp(np.minimum(np.log(max(growth, 1)) * np.arange(len(by_step)), 100))
     return np.asarray((by_step * compounded).cumsum() / by_step.cumsum())

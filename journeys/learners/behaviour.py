@@ -74,6 +74,8 @@ def fit_behaviour(
         earlier = parts.options[rows, :number][:, catalogue.part_owner[:number] == part.action]
         fitted = _fit_choice(theirs, encoder, len(part.values), progress, earlier)
         propensity[rows] *= fitted.propensity
+        # Rows of other actions say nothing of an option, unless it had no support anywhere.
+        possible[:, part.columns] = (fitted.possible & is_open).any(0)
         possible[rows, part.columns] = fitted.possible | ~is_open
     return replace(policy, of_parts=propensity, possible_options=possible)
 

@@ -55,10 +55,11 @@ def _as_meant(decisions: Decisions, behaviour: BehaviourPolicy) -> Decisions:
     if not (parts := decisions.parts):
         return decisions
     propensity, joint = decisions.propensity.copy(), parts.joint.copy()
-    for action in np.unique(decisions.action[~np.isnan(joint)]):
-        rows = np.flatnonzero((decisions.action == action) & ~np.isnan(joint))
-        ratio = behaviour.propensity[rows] / joint[rows]
-        noise = _SURE * standard_error(ratio, decisions.customer[rows])
+    drawn = ~decisions.repeats
+    for action in np.unique(decisions.action[~np.isnan(joint) & drawn]):
+        rows = (decisions.action == action) & ~np.isnan(joint)
+        ratio = (behaviour.propensity / joint)[rows & drawn]
+        noise = _SURE * standard_error(ratio, decisions.customer[rows & drawn])
         if ratio.mean() < min(1 + _ROUNDED + noise, 1.5):
             propensity[rows], joint[rows] = joint[rows], np.nan
     return replace(decisions, propensity=propensity, parts=replace(parts, joint=joint))

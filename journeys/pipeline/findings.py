@@ -96,8 +96,16 @@ def _about_parts(decisions: Decisions) -> Iterator[str]:
         return
     catalogue = logged.catalogue
     counts, titles = catalogue.counts(decisions.action, logged.options), np.array(catalogue.titles)
+    against = catalogue.marked(decisions.action, logged.options)
+    against &= ~decisions.allowed(catalogue.width)
     for part in (each for each in catalogue.parts if counts[each.action]):
         own, name = counts[part.columns], f"{titles[part.action]}, by {quoted(part.name)}"
+        if (broken := against[:, part.columns].sum(0)).any():
+            yield (
+                f"{name}: {counted(broken.sum(), 'logged decision')} broke today's `eligible` "
+                f"rules ({joined(titles[part.columns][broken > 0])}). Check that the rules say "
+                "what you mean."
+            )
         if not own.all():
             absent = joined(titles[part.columns][own == 0])
             yield f"{name}: never logged, so never chosen: {absent}."

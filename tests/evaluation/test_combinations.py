@@ -5,8 +5,12 @@ import pandas as pd
 import pytest
 
 import journeys
+from journeys.advice.check import forecast_margin
 from journeys.evaluation import policies
+from journeys.evaluation.fallbacks import judge
+from journeys.evaluation.logs import as_drawn
 from journeys.evaluation.sample import Sample
+from journeys.learners.propensity import checked
 from tests.messages import KEYS, PARTS, message, messages, profit, served, with_rewards
 
 CROSS_FITTED = KEYS | {"keep_aside": None}
@@ -138,3 +142,56 @@ def test_a_log_that_kept_to_a_few_combinations_is_weighted_exactly(jobs):
     assert policy.pairs is None
     assert ((policy.ratio > 0) == (log.channel == "sms")).all()
     assert policy.ratio.mean() == pytest.approx(1, abs=0.03)
+
+
+def test_an_effect_covers_only_those_for_whom_the_log_tried_the_value(jobs):
+    log = messages(4000, 10).drop(columns="propensity")
+    log.loc[(log.young == 1) & (log.channel == "sms"), "channel"] = "email"
+    log["subject"] = log.subject.replace("e", "a")
+    shares = effects_of(jobs, log).share.dropna()
+    assert shares["channel", "sms"].item() == pytest.approx(0.5, abs=0.04)
+    assert (shares["subject", "e"].item(), shares["subject", "b"].item()) == (0, 1)
+
+
+def test_check_foretells_the_margin_of_a_model_that_chooses_parts(jobs):
+    log = messages(6000, 11).query("action == 'message'").assign(propensity=1 / 60)
+    lift = jobs.train(log, actions=message(), **CROSS_FITTED).model.verdict["lift"]
+    foretold = forecast_margin(Sample.of(*jobs.read(log, actions=message(), **CROSS_FITTED)))[0]
+    assert foretold == pytest.approx((lift["high"] - lift["low"]) / 2, rel=0.5)
+
+
+FEW = {"channel": PARTS["channel"], "offer": ["0", "0.1"], "subject": ["c"]}
+
+
+@pytest.mark.parametrize(
+    ("sent", "redrawn", "stated"),
+    [(1, False, 1 / 6), (0.5, False, 1 / 12), (0.5, True, 1 / 12), (0.5, True, 0.5)],
+)
+def test_customers_who_were_split_once_are_weighted_once(jobs, sent, redrawn, stated):
+    """They keep their action for three weeks, and their parts too unless those are redrawn."""
+    rng, customers = np.random.default_rng(0), 1500
+    log = pd.DataFrame(product(range(customers), range(3)), columns=["customer", "time"])
+    log["action"] = np.where(rng.random(customers) < sent, "message", "none").repeat(3)
+    for part, values in FEW.items():
+        drawn = rng.choice(list(values), (customers, 3))
+        log[part] = drawn.ravel() if redrawn else drawn[:, 0].repeat(3)
+    log.loc[log.action == "none", list(FEW)] = None
+    log = log.assign(young=1, propensity=np.where(log.action == "none", 0.5, stated))
+    keys = KEYS | {"discount": 0.9, "actions": message(FEW)}
+    decisions, config, encoder = jobs.read(with_rewards(log, rng), **keys)
+    decisions, behaviour, _ = checked(decisions, config, encoder, "the log")
+    sample = as_drawn(Sample(config, encoder, decisions, behaviour), [])
+    policy = always(sample, channel="sms", offer="0.1", subject="c")
+    later = policy.ratio[~sample.paths.first & (policy.ratio > 0)]
+    assert later == pytest.approx(6 if redrawn else 1, rel=0.1)
+    verdict = judge(policy, policies.the_logs(sample), sample, None)
+    true = (3.5 - profit(log).mean()) * (1 + 0.9 + 0.81)
+    assert true - 1.5 < verdict.lift.low < true < verdict.lift.high < true + 1.5
+
+
+def test_training_says_which_values_were_sent_against_their_rules(jobs):
+    parts = PARTS | {"channel": PARTS["channel"] | {"sms": {"eligible": {"young": [1]}}}}
+    log = messages(600, 12)
+    jobs.train(log, actions=message(parts), **KEYS)
+    count = len(log.query("channel == 'sms' and young == 0"))
+    assert f"{count} logged decisions broke today's `eligible` rules ('sms')" in str(jobs.summary)
