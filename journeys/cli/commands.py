@@ -4,13 +4,15 @@ import json
 import os
 from collections.abc import Container, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 import journeys
 from journeys.cli.from_function import LEDGER_VARIABLE, as_command
+from journeys.errors import listed
 from journeys.version import VERSION
 
 # The function's first arguments, the defaults that only the command has, and a summary.
@@ -44,6 +46,15 @@ COMMANDS = {
 }
 
 
+class _Command(TyperCommand):
+    allow_extra_args = True  # Typer's own refusal would print a URL's password
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if extra := super().parse_args(ctx, args):
+            ctx.fail(f"Got unexpected extra arguments: {listed(extra)}.")
+        return extra
+
+
 def run(arguments: Sequence[str]) -> None:
     named = [each for each in arguments if not each.startswith("-")][:1]
     command_line(named)(arguments, prog_name="journeys")
@@ -55,8 +66,8 @@ def command_line(loaded: Container[str] = COMMANDS) -> typer.Typer:
     app.callback()(_before_any_command)
     for name, (usage, summary) in COMMANDS.items():
         command = as_command(getattr(journeys, name), usage) if name in loaded else lambda: None
-        app.command(name, help=summary)(command)
-    app.command()(serve)
+        app.command(name, cls=_Command, help=summary)(command)
+    app.command(cls=_Command)(serve)
     return app
 
 

@@ -121,7 +121,8 @@ def load_event_roles(path: ConfigSource) -> Config:
     data = read_keys(path).get("data")
     if not isinstance(data, dict) or not data.get("events"):
         raise InputError(
-            f"{path} has no `data.events`. Describe the export there, as for `prepare`."
+            f"{path} has no `data.events`. Describe the export there, as for `prepare`. For a "
+            "table of outcomes, leave --config out."
         )
     unused = ("customers", "action", "propensity", "attribution_window", "campaign", "campaigns")
     data = {key: value for key, value in data.items() if key not in unused}

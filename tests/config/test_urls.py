@@ -69,6 +69,7 @@ def test_a_url_in_the_wrong_place_is_repeated_without_its_password(live, command
     plan = "plan", live.model, "people.csv", "--ledger", live.ledger, "--at", MONDAY
     for slip in (
         ("effects", "slip.yaml"),
+        (*plan, "--out", "plan.csv", url),
         (*plan, "--out", "plan.csv", "--keep", url),
         (*plan, "--out", "plan.csv", "--config", url),
         (*plan, "--database", "sqlite:///shop.db", "--out-table", url),
