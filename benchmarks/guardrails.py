@@ -49,7 +49,7 @@ def main():
     parser.add_argument("--worlds", nargs="+", default=list(WORLDS))
     parser.add_argument("--learners", nargs="+", default=["dqn", "table"])
     parser.add_argument("--customers", type=int, default=20_000)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3, 4])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     options = parser.parse_args()
     warnings.simplefilter("ignore", journeys.JourneysWarning)
     rows = []
