@@ -102,6 +102,14 @@ def part_weights(
     return weights
 
 
+def with_even_parts(decisions: Decisions) -> np.ndarray:
+    """Each action's propensity as its combination's implies it, had parts been drawn evenly."""
+    if not (parts := decisions.parts):
+        return decisions.propensity
+    weights = part_weights(decisions, parts.joint, np.ones(parts.catalogue.width))
+    return np.where(np.isnan(parts.joint), decisions.propensity, 1 / weights.clip(min=1e-9))
+
+
 def reference_shares(decisions: Decisions, part_propensity: np.ndarray) -> np.ndarray:
     """The mix of options to weight rows to: the log's own or an even one, whichever is nearer. [K]
 
@@ -122,11 +130,7 @@ def _contradiction(decisions: Decisions, behaviour: BehaviourPolicy, names: list
     decisions, behaviour = decisions.take(drawn), behaviour.take(drawn)
     action, propensity = decisions.action, decisions.propensity
     if (common := too_common(action, propensity)) is None and decisions.parts:
-        # Under an even mix of combinations, theirs must pass the same test.
-        even = np.ones(decisions.parts.catalogue.width)
-        common = too_common(
-            action, 1 / part_weights(decisions, decisions.parts.joint, even).clip(min=1e-9)
-        )
+        common = too_common(action, with_even_parts(decisions))
     if common is not None:
         reason = f"{names[common]!r} was taken more often than its logged propensities allow"
     elif too_high(action, propensity):

@@ -124,3 +124,9 @@ def test_a_count_that_a_part_and_paying_raise_is_no_event_of_its_own(jobs):
         buffer = fill_buffer(decisions, config, encoder, np.random.default_rng(0))
         training = TrainingRows.of(buffer, config, 1.0)
         assert list(_open_rises(training, training.reward > 0, [])) == events
+
+
+def test_the_random_slice_holds_the_sends_whose_propensity_is_their_combinations(jobs):
+    keys = KEYS | {"learner": "contextual", "contextual": {"learns_from": "random"}}
+    scorer = jobs.train(messages(3000, 0), actions=message(), **keys)
+    assert served(scorer) == pytest.approx(2.75)

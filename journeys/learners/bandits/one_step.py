@@ -11,6 +11,7 @@ from journeys.errors import InputError
 from journeys.learners.bandits import regressors
 from journeys.learners.bandits.arms import group_offsets
 from journeys.learners.bandits.regressors import Labelled, fit_arms, fit_linear, fit_trees
+from journeys.learners.propensity import with_even_parts
 from journeys.learners.protocol import Fitted
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.maths.intervals import standard_error, total_bounds
@@ -51,7 +52,9 @@ def fit_one_step(buffer: ReplayBuffer, config: Config) -> OneStep:
         importance = np.minimum(1 / buffer.propensity, _HEAVIEST * allowed.sum(1))
         examples = examples._replace(importance=importance)
         if config.contextual.learns_from == "random":
-            examples = examples.take(_random_slice(decisions.propensity, allowed))
+            logged = decisions.propensity
+            logged = np.where(np.isnan(logged), with_even_parts(decisions), logged)
+            examples = examples.take(_random_slice(logged, allowed))
         fitted = _contextual(examples, config)
     return _less(fitted, np.array(config.costs))
 
