@@ -134,6 +134,10 @@ class Catalogue:
         is_open = self.open_variants(allowed, self.variants)
         return _meets(is_open, self.variants[:, : self.actions])
 
+    def open_columns(self, allowed: np.ndarray) -> np.ndarray:
+        """Those that are in an allowed combination. [n, K] -> [n, K]"""
+        return allowed & _meets(self.open_variants(allowed, self.variants), self.variants)
+
     def variant_of(self, action: np.ndarray, options: np.ndarray) -> np.ndarray:
         """Each combination's place among `variants`; -1 if it is forbidden. [n], [n, P] -> [n]"""
         found = np.full(len(action), -1)

@@ -23,14 +23,15 @@ def option_arms(sample: Sample, members: np.ndarray) -> Iterator[tuple[int, Arm,
         return
     catalogue, options, allowed = parts.catalogue, parts.options, sample.open_columns
     possible = np.asarray(sample.behaviour.possible_options)
+    reachable = catalogue.open_columns(allowed)
     inverse = 1 / (sample.propensity * sample.part_propensity)
     for number, part in enumerate(catalogue.parts):
         first = part.columns.start
         others = [p for p in np.flatnonzero(catalogue.part_owner == part.action) if p != number]
-        supported = members & sample.possible[:, part.action] & allowed[:, first]
+        supported = members & sample.possible[:, part.action] & reachable[:, first]
         stands_for = (sample.decisions.action == part.action) / sample.propensity
         for option in range(first + 1, part.columns.stop):
-            is_open = supported & allowed[:, option]
+            is_open = supported & reachable[:, option]
             among = is_open & possible[:, first] & possible[:, option]
             share = stands_for[among].sum() / (stands_for[is_open].sum() or 1)
             rows = np.flatnonzero(among & np.isin(options[:, number], (first, option)))

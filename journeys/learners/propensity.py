@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from journeys.config import Config
 from journeys.decisions.encoder import Encoder
@@ -71,6 +72,14 @@ def with_estimates(decisions: Decisions, behaviour: BehaviourPolicy) -> np.ndarr
     if not unlogged.any():
         return decisions.propensity
     return np.where(unlogged, behaviour.propensity, decisions.propensity)
+
+
+def choice_groups(allowed: np.ndarray, most: int) -> np.ndarray:
+    """Rows that had the same choice, numbered from the commonest. Those past `most` are one."""
+    packed = pd.DataFrame(np.packbits(allowed, axis=1))
+    group = pd.factorize(pd.util.hash_pandas_object(packed, index=False))[0]
+    by_size = np.argsort(np.argsort(-np.bincount(group), kind="stable"))
+    return np.asarray(np.minimum(by_size[group], most))
 
 
 def part_propensities(

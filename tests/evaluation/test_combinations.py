@@ -195,3 +195,13 @@ def test_training_says_which_values_were_sent_against_their_rules(jobs):
     jobs.train(log, actions=message(parts), **KEYS)
     count = len(log.query("channel == 'sms' and young == 0"))
     assert f"{count} logged decisions broke today's `eligible` rules ('sms')" in str(jobs.summary)
+
+
+def test_an_effect_does_not_cover_those_for_whom_rules_leave_the_value_no_combination(jobs):
+    log = messages(3000, 13).drop(columns="propensity")
+    log = log.query("(channel != 'sms' or young == 1) and (offer != '0.3' or channel == 'sms')")
+    parts = PARTS | {"channel": PARTS["channel"] | {"sms": {"eligible": {"young": [1]}}}}
+    actions = message(parts, forbidden=[{"channel": ["email", "push"], "offer": "0.3"}])
+    found = journeys.effects(jobs.write(log, actions=actions, **KEYS)).parts
+    [share] = [each.share for each in found if each.value == "0.3"]
+    assert share == pytest.approx(log.young.mean(), abs=0.02)

@@ -130,3 +130,28 @@ def test_the_random_slice_holds_the_sends_whose_propensity_is_their_combinations
     keys = KEYS | {"learner": "contextual", "contextual": {"learns_from": "random"}}
     scorer = jobs.train(messages(3000, 0), actions=message(), **keys)
     assert served(scorer) == pytest.approx(2.75)
+
+
+@pytest.mark.parametrize("learner", ["table", "dqn"])
+def test_a_value_gets_no_credit_for_what_rules_tie_it_to(jobs, learner):
+    """Only good customers may be texted, and the deep offer goes only by post, which sells."""
+    rng, rows = np.random.default_rng(0), 6000
+    log = pd.DataFrame({"young": rng.integers(2, size=rows), "good": rng.integers(2, size=rows)})
+    log["action"] = rng.choice(["none", "message"], rows)
+    log["channel"] = np.where(log.good & rng.integers(2, size=rows), "sms", "email")
+    log["paper"] = rng.choice(["no", "yes"], rows)
+    log["offer"] = np.where((log.paper == "yes") & (rng.random(rows) < 0.5), "deep", "small")
+    adds = 2 * (log.paper == "yes") - 0.5 * (log.offer == "deep") - 0.5 * (log.channel == "sms")
+    log["reward"] = 3 * log.good + adds * (log.action == "message") + rng.normal(0, 0.5, rows)
+    parts = {
+        "channel": {"email": {}, "sms": {"eligible": {"good": [1]}}},
+        "paper": ["no", "yes"],
+        "offer": ["small", "deep"],
+    }
+    actions = message(parts, forbidden=[{"paper": "no", "offer": "deep"}])
+    scorer = jobs.train(log, actions=actions, **KEYS | {"learner": learner, "dqn": {"steps": 100}})
+    scores = scorer.score(pd.DataFrame({"young": [0, 1], "good": 1}))
+    assert scores[list(parts)].to_numpy().tolist() == [["email", "yes", "small"]] * 2
+    assert (scores.q_message - scores.q_none).tolist() == pytest.approx([2, 2], abs=0.3)
+    sent = log.query("action == 'message'").reward  # the control: plain means favour both
+    assert min(sent[log.channel == "sms"].mean(), sent[log.offer == "deep"].mean()) > sent.mean()

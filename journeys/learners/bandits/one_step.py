@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from journeys.config import Config
 from journeys.decisions.encoder import LazyInputs
@@ -11,7 +10,7 @@ from journeys.errors import InputError
 from journeys.learners.bandits import regressors
 from journeys.learners.bandits.arms import group_offsets
 from journeys.learners.bandits.regressors import Labelled, fit_arms, fit_linear, fit_trees
-from journeys.learners.propensity import with_even_parts
+from journeys.learners.propensity import choice_groups, with_even_parts
 from journeys.learners.protocol import Fitted
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.maths.intervals import standard_error, total_bounds
@@ -61,10 +60,7 @@ def fit_one_step(buffer: ReplayBuffer, config: Config) -> OneStep:
 
 def _on_like_customers(examples: Labelled, allowed: np.ndarray) -> Arms:
     """An action that only the best customers may get must not get the credit for who they are."""
-    packed = pd.DataFrame(np.packbits(allowed, axis=1))
-    group = pd.factorize(pd.util.hash_pandas_object(packed, index=False))[0]
-    by_size = np.argsort(np.argsort(-np.bincount(group), kind="stable"))
-    group = np.minimum(by_size[group], _MOST_GROUPS)
+    group = choice_groups(allowed, _MOST_GROUPS)
     if group.any():
         weight = examples.importance * examples.fading
         offsets = group_offsets(examples.action, group, examples.reward, weight)

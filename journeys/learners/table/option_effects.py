@@ -3,9 +3,12 @@
 import numpy as np
 
 from journeys.learners.penalties import is_thin, penalty_where_thin
-from journeys.learners.propensity import part_weights
+from journeys.learners.propensity import choice_groups, part_weights
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.model.q_table import OptionEffects
+
+_MOST_GROUPS, _MOST_SWEEPS = 5_000, 50
+_SETTLED = 1e-3  # of the errors' standard deviation
 
 
 def fit_option_effects(
@@ -17,31 +20,54 @@ def fit_option_effects(
     catalogue, first = parts.catalogue, parts.catalogue.actions
     weights = buffer.decisions.weight * part_weights(buffer.decisions, buffer.part_propensity)
     gain, penalty = np.full((2, states, catalogue.width), np.nan)
-    for part, option in zip(catalogue.parts, parts.options.T, strict=True):
-        if not len(rows := np.flatnonzero((option >= 0) & (weights > 0))):
+    group = choice_groups(buffer.decisions.allowed(catalogue.width)[:, first:], _MOST_GROUPS)
+    for action in np.unique(catalogue.part_owner):
+        if not len(rows := np.flatnonzero((buffer.action == action) & (weights > 0))):
             continue
-        count, weight = len(part.values), weights[rows]
-        value, costs = option[rows] - part.columns.start, catalogue.costs[part.columns]
-        costs = costs - np.average(costs[value], weights=weight)  # known, and so never shrunk
+        its = np.flatnonzero(catalogue.part_owner == action)
+        weight, at, options = weights[rows], state[rows], parts.options[rows][:, its].T
         # The action's value is that of the log's own mix of options. What the weighted mix adds to
         # it would show in every part, and must count once.
         mean = np.average(errors[rows], weights=weight)
-        shift = mean + _shrunk_means(state[rows], errors[rows] - mean, weight, states)[0]
-        earned = errors[rows] - shift[state[rows]] + costs[value]
-        overall, variance = _shrunk_means(value, earned, weight, count)
-        cell = state[rows] * count + value
-        own, more = _shrunk_means(cell, earned - overall[value], weight, states * count)
-        tries = np.bincount(value, minlength=count)
-        mine = np.where(tries > 0, overall - costs + own.reshape(states, count), np.nan)
-        mine += shift[:, None] / np.count_nonzero(catalogue.part_owner == part.action)
-        thin, tried = (np.tile(each, (states, 1)) for each in (tries, tries > 0))
-        thin = is_thin(thin, len(rows), count) & tried
-        stderr = np.sqrt(variance + more.reshape(states, count))
-        stderr += penalty_where_thin(np.nan_to_num(mine), thin, tried)
-        gain[:, part.columns], penalty[:, part.columns] = mine, stderr
+        shift = mean + _shrunk_means(at, errors[rows] - mean, weight, states)[0]
+        spent = catalogue.costs[options]  # known, and so never shrunk
+        usual = np.average(spent, 1, weight)
+        left = errors[rows] - shift[at] + spent.sum(0) - usual.sum()
+        # An option gets no credit for those that it goes with, or for who may have it.
+        of_group, *of_parts = _backfitted([group[rows], *options], left, weight)
+        left -= of_group + sum(of_parts)
+        shift += _shrunk_means(at, of_group, weight, states)[0]
+        for number, option, added, cost in zip(its, options, of_parts, usual, strict=True):
+            columns, earned = catalogue.parts[number].columns, left + added
+            count, value = columns.stop - columns.start, option - columns.start
+            overall, variance = _shrunk_means(value, earned, weight, count)
+            cell = at * count + value
+            own, more = _shrunk_means(cell, earned - overall[value], weight, states * count)
+            tries, net = np.bincount(value, minlength=count), catalogue.costs[columns] - cost
+            mine = np.where(tries > 0, overall - net + own.reshape(states, count), np.nan)
+            mine += shift[:, None] / len(its)
+            thin, tried = (np.tile(each, (states, 1)) for each in (tries, tries > 0))
+            thin = is_thin(thin, len(rows), count) & tried
+            stderr = np.sqrt(variance + more.reshape(states, count))
+            stderr += penalty_where_thin(np.nan_to_num(mine), thin, tried)
+            gain[:, columns], penalty[:, columns] = mine, stderr
     return OptionEffects(
         catalogue.owner[first:], gain[:, first:], np.nan_to_num(penalty[:, first:])
     )
+
+
+def _backfitted(factors: list[np.ndarray], y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """What each factor adds to each row. They are fitted in turn, on what the others leave."""
+    added, left = np.zeros((len(factors), len(y))), y.copy()
+    for _ in range(_MOST_SWEEPS):
+        before = left.copy()
+        for own, level in zip(added, factors, strict=True):
+            left += own
+            own[:] = _shrunk_means(level, left, weight, int(level.max()) + 1)[0][level]
+            left -= own
+        if (left - before).std() <= _SETTLED * y.std():
+            break
+    return added
 
 
 def _shrunk_means(

@@ -10,7 +10,10 @@ from journeys.decisions.parts import Catalogue
 from journeys.learners.dqn.dynamics.attributes import attribute_table
 from journeys.learners.dqn.regression.terms import Traits
 from journeys.learners.penalties import is_thin
+from journeys.learners.propensity import choice_groups
 from journeys.learners.replay_buffer import ReplayBuffer
+
+_MOST_GROUPS = 64
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class PartRows:
     allowed: np.ndarray  # [N, O]
     thin: np.ndarray  # [N, O] the log seldom tried the option there
     tries: np.ndarray  # [O] by weight
+    group: np.ndarray | None = None  # [N] by the open options, if the features do not tell those
 
     @classmethod
     def of(cls, buffer: ReplayBuffer, config: Config) -> Self:
@@ -37,8 +41,11 @@ class PartRows:
             thin[:, part.columns] = is_thin(own, own.sum(), len(own))
         if buffer.behaviour:
             thin |= ~np.asarray(buffer.behaviour.possible_options)
-        allowed = decisions.allowed(catalogue.width)
-        return cls(catalogue, options, allowed[:, first:], thin[:, first:], tries[first:])
+        allowed, group = decisions.allowed(catalogue.width)[:, first:], None
+        read = {column for option in catalogue.settings[first:] for column in option.eligible}
+        if config.data.is_programme or read - set(config.features.names):
+            group = choice_groups(allowed, _MOST_GROUPS)
+        return cls(catalogue, options, allowed, thin[:, first:], tries[first:], group)
 
     @property
     def traits(self) -> tuple[tuple[int, Traits], ...]:

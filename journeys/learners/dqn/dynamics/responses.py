@@ -217,6 +217,7 @@ def rows_of(training: TrainingRows, columns: Columns, rows: np.ndarray, by_actio
         np.zeros(len(rows), np.int8) if training.date is None else numbered(training.date[rows]),
         training.weight[rows].astype(np.float32),
         training.parts.options[rows],
+        None if training.parts.group is None else training.parts.group[rows],
     )
 
 

@@ -65,6 +65,7 @@ class Rows(NamedTuple):
     date: np.ndarray  # numbered from 0; each has a free effect
     weight: np.ndarray
     options: np.ndarray  # [N, parts]
+    group: np.ndarray | None = None  # options are compared only within one
 
 
 def runs(action: np.ndarray) -> Iterator[tuple[int, slice]]:
