@@ -87,6 +87,47 @@ class Grocer(SolvableWorld):
         return mostly(np.where(customers["loyalty"] < 3, 3, 0), len(self.actions), 0.5)
 
 
+class Outfitter(SolvableWorld):
+    """Few kinds of customer: every send tires them, and the tired unsubscribe."""
+
+    numbers: ClassVar = {"fatigue": (0, 3), "engagement": (0, 2)}
+    categories: ClassVar = {"tier": ("new", "regular", "vip")}
+    actions: ClassVar = {
+        "none": Action(),
+        "email": Action(cost=0.02),
+        "push": Action(cost=0.01),
+        "sms": Action(cost=0.1),
+    }
+    metrics = ("unsubscribes",)
+    guardrails: ClassVar = {"unsubscribes": {"max_ratio": 1.0}}
+    discount, steps = 0.9, 12
+
+    def start(self, count, rng):
+        return {
+            "fatigue": rng.binomial(3, 0.2, count),
+            "engagement": rng.integers(0, 3, count),
+            "tier": rng.choice(3, count, p=[0.45, 0.35, 0.2]),
+        }
+
+    def outcomes(self, customers, action):
+        fatigue, engagement, tier = (customers[key] for key in ("fatigue", "engagement", "tier"))
+        pull = np.array([[0, 0.03, 0.07, 0.09], [0, 0.06, 0.04, 0.12], [0, 0.05, 0.02, 0.15]])
+        buys = 0.04 + 0.03 * engagement + pull[tier, action] * (1 - 0.15 * fatigue)
+        leaves = 0.002 + np.array([0, 0.004, 0.012, 0.02])[action] * (1 + 0.6 * fatigue)
+        tired = {"fatigue": np.clip(fatigue + np.where(action > 0, 1, -1), 0, 3)}
+        keener, cooler = ({"engagement": np.clip(engagement + each, 0, 2)} for each in (1, -1))
+        idle = (1 - leaves) * (1 - buys)
+        return [
+            Possibility(leaves, 0.0, None, {"unsubscribes": 1}),
+            Possibility((1 - leaves) * buys, 20.0 + 5 * tier, tired | keener),
+            Possibility(0.15 * idle, 0.0, tired | cooler),
+            Possibility(0.85 * idle, 0.0, tired),
+        ]
+
+    def usual(self, customers):
+        return np.tile([0.5, 0.25, 0.15, 0.1], (len(customers["tier"]), 1))
+
+
 class Exact:
     """Profit is discounted over a journey of any length. Policies are [states, actions]."""
 

@@ -9,12 +9,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from arena import timed
-from guarded_worlds import Exact, Grocer, Newsletter
+from guarded_worlds import Exact, Grocer, Newsletter, Outfitter
 
 import journeys
 from journeys.worlds.simulate import as_frame
 
-WORLDS = {"newsletter": Newsletter, "grocer": Grocer}
+WORLDS = {"newsletter": Newsletter, "grocer": Grocer, "outfitter": Outfitter}
 
 
 def run(name, learner, guarded, customers, seed):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from journeys.errors import amount, between, quoted
+from journeys.evaluation.metric_lifts import broken
 from journeys.evaluation.verdict import Verdict
 
 _OPENINGS = {"kept": "holds", "broken": "is broken", "inconclusive": "is not surely kept or broken"}
@@ -21,14 +22,14 @@ def about_metrics(verdict: Verdict) -> Iterator[str]:
     for name, guardrail in verdict.guardrails.items():
         yield _about_guardrail(name, guardrail)
     subject = "guardrails" if len(verdict.guardrails) > 1 else "guardrail"
-    if (price := verdict.price) and not any(price.values()):
-        yield f"The most profitable policy needed no change for the {subject}."
-    elif price:
+    if (price := verdict.price) and any(price.values()):
         yield (
             f"Without the {subject}, profit would change by about "
             f"{amount(price['estimate'], '+')} {'a customer' if verdict.horizon > 1 else span} "
             f"({between(price['low'], price['high'])})."
         )
+    elif price and not broken(verdict.guardrails):
+        yield f"The most profitable policy needed no change for the {subject}."
 
 
 def bounds_in_words(guardrail: Mapping[str, Any]) -> str:

@@ -175,7 +175,7 @@ def about_guardrails(config: Config, verdict: Verdict) -> Iterator[str]:
     standings = {"kept": "is kept", "broken": "is broken", "inconclusive": "may or may not be kept"}
     for name, each in verdict.guardrails.items():
         ends = {"at least": each["min_ratio"], "at most": each["max_ratio"]}
-        bound = " and ".join(f"{end} {at:.0%}" for end, at in ends.items() if at is not None)
+        bound = " and ".join(f"{end} {100 * at:g}%" for end, at in ends.items() if at is not None)
         standing = standings[each["verdict"]]
         words = f"The guardrail on {plain_name(name)}, {bound} of today's, {standing}."
         if price := each.get("price_per_unit"):
@@ -186,5 +186,5 @@ def about_guardrails(config: Config, verdict: Verdict) -> Iterator[str]:
         estimate, likely = rounded(Interval(**cost), sign="")
         which = "the guardrails" if len(verdict.guardrails) > 1 else "it"
         yield f"Keeping {which} costs about {estimate} {span(config, verdict.horizon)} ({likely})."
-    elif cost:
+    elif cost and not broken(verdict.guardrails):
         yield "The most profitable policy needed no change for that."

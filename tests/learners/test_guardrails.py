@@ -7,6 +7,8 @@ import pytest
 import journeys
 from journeys.errors import InputError
 from journeys.pipeline.guarding.multipliers import MARGIN, Excess, search
+from journeys.pipeline.train import train
+from tests.learners.test_runs import stop_at, weights
 from tests.messages import KEYS, message, messages
 
 pytestmark = pytest.mark.filterwarnings("ignore::journeys.JourneysWarning")
@@ -92,6 +94,42 @@ def test_a_guardrail_changes_the_part_that_breaks_it(jobs, learner):
     assert (scores.q_message - scores.q_none).to_numpy() == pytest.approx(2, abs=0.4)
 
 
+def test_the_table_does_not_chase_the_noise_in_a_rare_metric(jobs):
+    """Every mail is as risky, so those go that earn most. A cell has about three complaints."""
+    log = mailings(20_000).assign(town=np.arange(20_000) % 10)
+    log["complained"] &= np.random.default_rng(1).random(len(log)) < 0.1
+    keys = {"numbers": ["keen", "town"], "learner": "table", "discount": 0}
+    keys |= {"actions": {"none": {}, "mail": {}}, "guardrails": {"complaints": {"max_ratio": 1}}}
+    everyone = pd.DataFrame({"keen": KEEN.repeat(10), "town": np.tile(KEEN, 10)})
+    mailed = jobs.train(log, data=DATA, **keys).score(everyone).action == "mail"
+    assert 0.3 <= mailed.mean() <= 0.5  # the margin leaves out some of the best half
+    assert everyone.keen[mailed].min() >= 4
+
+
+def test_a_guarded_run_resumes_to_the_unbroken_result(jobs):
+    keys = {"numbers": ["keen"], "actions": {"none": {}, "mail": {}}, "dqn": {"steps": 375}}
+    config = jobs.write(mailings(600), DATA, guardrails={"complaints": {"max_ratio": 1}}, **keys)
+    train(config, jobs.folder / "unbroken")
+    with pytest.raises(RuntimeError, match="power cut"):
+        train(config, jobs.model, progress=stop_at(12))
+    resumed = train(config, jobs.model)
+    assert resumed.resumed_at == 250
+    assert resumed.model.guard.prices["complaints"] > 0
+    assert weights(jobs.model) == weights(jobs.folder / "unbroken")
+
+
+def test_a_broken_guardrail_is_not_said_to_have_needed_no_change(jobs):
+    log, keys = mailings(2_000), {"learner": "table", "numbers": ["keen"], "discount": 0}
+    keys |= {"actions": {"none": {}, "mail": {}}}
+    trained(jobs, log, {"complaints": {"max_ratio": 3}}, **keys)
+    later, page = mailings(2_000, seed=1).assign(time=1), jobs.folder / "page.html"
+    for ratio, words in ((3, "300% of today&#39;s, is kept"), (0.995, "99.5% of today")):
+        config = jobs.write(later, DATA, guardrails={"complaints": {"max_ratio": ratio}}, **keys)
+        text = journeys.report(jobs.model, config, page).path.read_text("utf-8")
+        assert words in text
+        assert ("needed no change" in text) == (ratio == 3)
+
+
 def test_a_guardrail_that_holds_anyway_costs_nothing(jobs):
     log, keys = mailings(2_000), {"learner": "table"}
     assert trained(jobs, log, {"complaints": {"max_ratio": 3}}, **keys).equals(
@@ -135,3 +173,13 @@ def test_the_search_leaves_its_margin_and_no_more():
 def test_no_profit_is_spent_on_a_metric_that_no_price_moves():
     found = search(lambda price: Excess(-1e-6 * price, np.ones(1)), np.zeros(1), np.ones(1))
     assert (found.multipliers, found.unsure, found.nearest) == (0, True, None)
+
+
+def test_a_bound_with_no_room_for_a_margin_is_not_traded_for_a_vaguer_estimate():
+    def measure(price):
+        """From a price of 1 the bound just holds, and the policy is measured twice as well."""
+        return Excess(np.where(price < 1, 3.0, -1.0), np.where(price < 1, 2.0, 1.0))
+
+    found = search(measure, np.zeros(1), np.ones(1), optimism=6.0, errors_vary=True)
+    assert found.multipliers >= 1
+    assert found.unsure.all()

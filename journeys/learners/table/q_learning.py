@@ -35,7 +35,7 @@ def replay(
     cell = state[: len(buffer)] * shape[1] + buffer.action
     visits = np.bincount(cell, minlength=size).reshape(shape)
     weight = buffer.decisions.weight
-    share = _shares(cell, buffer.propensity / weight)
+    share = cell_shares(cell, buffer.propensity / weight)
     profit, valued = buffer.profit, visits > 0
     if config.table.reward == "uplift":
         untreated = np.bincount(cell, share * profit, size).reshape(shape)[:, config.default_index]
@@ -72,7 +72,7 @@ def replay(
     return Table(states, np.where(valued, q, np.nan), penalty, visits, effects)
 
 
-def _shares(cell: np.ndarray, propensity: np.ndarray) -> np.ndarray:
+def cell_shares(cell: np.ndarray, propensity: np.ndarray) -> np.ndarray:
     """Each transition's weight in its cell.
 
     A state mixes unlike customers. Without inverse propensities, an action that the log gave to

@@ -52,17 +52,27 @@ def search(
     start: np.ndarray,
     unit: np.ndarray,
     optimism: np.ndarray | float = 0.0,
+    errors_vary: bool = False,
 ) -> Search:
-    """`unit` is a multiplier that hardly matters. `optimism` is how far `measure` falls short."""
+    """`unit` is a multiplier that hardly matters. `optimism` is how far `measure` falls short.
+
+    `errors_vary` from one policy to another where they come from weights on the log.
+    """
     tried: list[_Point] = []
+    scale: np.ndarray | None = None  # one standard error for all tries, in place of each one's own
+
+    def short(excess: Excess) -> tuple[np.ndarray, np.ndarray]:
+        error = excess.error if scale is None else scale
+        return excess.shortfall(optimism) * (excess.error / error), error
 
     def worst(each: _Point) -> float:
-        return float(each.excess.shortfall(optimism).max())
+        return float(short(each.excess)[0].max())
 
     def narrow(start: np.ndarray, allowance: float) -> None:
         def attempt(multipliers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             tried.append(_Point(multipliers, excess := measure(multipliers)))
-            return excess.shortfall(optimism) - allowance, excess.error
+            shortfall, error = short(excess)
+            return shortfall - allowance, error
 
         _cut_down(attempt, start, unit)
 
@@ -71,14 +81,16 @@ def search(
         # The best policy may be a mixture of some that each break another bound. So aim further in.
         narrow(closest.multipliers, -worst(closest))
     allowance = 0.0
-    if (least := min(map(worst, tried))) > 0:
-        allowance = least + _INDIFFERENT
+    if min(map(worst, tried)) > 0:
+        if errors_vary:  # or a policy would seem nearer to a bound for being less well measured
+            scale = np.median([each.excess.error for each in tried], 0)
+        allowance = min(map(worst, tried)) + _INDIFFERENT
         narrow(next(each for each in tried if worst(each) <= allowance).multipliers, allowance)
 
     def duality_gap(each: _Point) -> float:
         """At most so much profit is lost to a policy that uses up every bound."""
-        slack = (allowance - each.excess.shortfall(optimism)) * each.excess.error
-        return float(each.multipliers @ slack)
+        shortfall, error = short(each.excess)
+        return float(each.multipliers @ ((allowance - shortfall) * error))
 
     best = min((each for each in tried if worst(each) <= allowance), key=duality_gap)
     nearest = min((each.excess for each in tried), key=lambda each: each.score.max())

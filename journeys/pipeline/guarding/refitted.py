@@ -10,16 +10,19 @@ from journeys.learners.bandits.one_step import fit_bandit, fit_one_step
 from journeys.learners.protocol import Fitted
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.table.q_learning import replay
-from journeys.maths.intervals import Z
 from journeys.model.estimate import Estimate, choose
 from journeys.model.folder import Model
 from journeys.model.one_step_models import Boosted
 from journeys.model.q_table import Table
 from journeys.pipeline.guarding.constraints import Constraints
 from journeys.pipeline.guarding.multipliers import MARGIN, Excess, search
+from journeys.pipeline.guarding.pooled_cells import pooled
 
 _LEFT_OUT = 1e-6  # a weight that takes a row out of a fit
 _SPLITS = 4  # of the customers into halves
+# Standard errors: one-sided 99.5%. Weights on the log have errors with long tails, and a search
+# stops at the first of its many tries that they favour.
+_LOG_MARGIN = 2.58
 
 
 class Refit:
@@ -39,6 +42,7 @@ class Refit:
         self._metrics = np.array(
             [each.without_date_effects(self._state).profit for each in metrics]
         )
+        self._in_cells = self._pooled(self._buffer)
         kind = {"model": "trees" if isinstance(model.bandit, Boosted) else "linear"}
         self._config = config.model_copy(
             update={"contextual": config.contextual.model_copy(update=kind)}
@@ -46,19 +50,25 @@ class Refit:
 
     def at(self, prices: np.ndarray, rows: np.ndarray | None = None) -> Model:
         """From only these rows, if any are given."""
-        model, buffer = self._model, self._buffer
-        buffer = replace(buffer, profit=buffer.profit - prices @ self._metrics)
+        model, buffer, in_cells = self._model, self._buffer, self._in_cells
         if rows is not None:
             weight = buffer.decisions.weight * np.where(rows, 1, _LEFT_OUT)
             buffer = replace(buffer, decisions=replace(buffer.decisions, weight=weight))
+            in_cells = self._pooled(buffer)
+        table = self._table(replace(buffer, profit=buffer.profit - prices @ in_cells))
+        buffer = replace(buffer, profit=buffer.profit - prices @ self._metrics)
         bandit = model.bandit and fit_one_step(buffer, self._config)
-        return replace(model, table=self._table(buffer), bandit=bandit)
+        return replace(model, table=table, bandit=bandit)
 
     def in_profit(self, table: Table) -> Table:
         """Each action's profit, if a priced table makes the later decisions."""
         estimate, buffer = Estimate(table.q[self._state], table.penalty[self._state]), self._buffer
         action = choose(estimate, buffer.allowed, self._config.default_index).action
         return self._table(replace(buffer, allowed=action[:, None] == range(table.q.shape[1])))
+
+    def _pooled(self, buffer: ReplayBuffer) -> np.ndarray:
+        centres = self._model.table.states.centres
+        return np.array([pooled(each, buffer, self._state, centres) for each in self._metrics])
 
     def _table(self, buffer: ReplayBuffer) -> Table:
         return replay(buffer, self._model.table.states, self._config, state=self._state)
@@ -83,14 +93,14 @@ def _guarded(model: Model, buffer: ReplayBuffer, usual_rates: Mapping[str, float
     def excess(multipliers: np.ndarray) -> Excess:
         return constraints.excess(refit.at(multipliers @ signs).estimator)
 
-    rough = search(excess, 0 * unit, unit).multipliers
+    rough = search(excess, 0 * unit, unit, errors_vary=True).multipliers
     if rough.any():  # a policy is measured best in a basis that holds its own values
         constraints = Constraints(
             buffer, model.config, usual_rates, refit.at(rough @ signs).estimator
         )
     optimism = _optimism(refit, rough @ signs, constraints, buffer)
-    optimism += (Z - MARGIN) * excess(rough).error  # weights on the log have errors with long tails
-    found = search(excess, rough, unit, optimism)
+    optimism += (_LOG_MARGIN - MARGIN) * excess(rough).error
+    found = search(excess, rough, unit, optimism, errors_vary=True)
     priced = refit.at(found.multipliers @ signs)
     guard = constraints.guard(found, priced.estimator, model.estimator)
     if not found.multipliers.any():
