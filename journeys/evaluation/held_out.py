@@ -18,7 +18,7 @@ from journeys.model.calibration import Calibration, forecast_gains
 from journeys.model.estimate import Estimator
 from journeys.model.folder import Model
 
-_CALIBRATED_CELLS = 20_000_000  # rows times actions
+_CALIBRATED_ROWS, _CALIBRATED_CELLS = 1_000_000, 20_000_000  # the second is rows times actions
 
 
 class HeldOut:
@@ -60,7 +60,8 @@ class HeldOut:
         """None where nobody randomised the log, which then shows no gain."""
         if not self._sample.is_randomised:
             return None
-        sample = self._sample.some_customers(_CALIBRATED_CELLS // len(self._model.config.actions))
+        most = min(_CALIBRATED_ROWS, _CALIBRATED_CELLS // len(self._model.config.actions))
+        sample = self._sample.some_customers(most)
         half = self._half_of(sample)
         fair = [
             (each.estimator, np.flatnonzero(half == number))

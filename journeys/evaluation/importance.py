@@ -96,8 +96,10 @@ def self_normalised(paths: Paths, ratio: np.ndarray) -> np.ndarray:
     value = np.bincount(paths.step, earned) / total
     later = np.cumsum((value / total)[::-1])[::-1] - value / total
     earned /= total[paths.step]
-    earned -= weight * (value / total)[paths.step]
-    earned[paths.ended] -= weight[paths.ended] * later[paths.step[paths.ended]]
+    retiring = weight[paths.ended] * later[paths.step[paths.ended]]
+    weight *= (value / total)[paths.step]  # in place, as a large log needs the room
+    earned -= weight
+    earned[paths.ended] -= retiring
     return value.sum() + paths.first.sum() * paths.totals(earned)
 
 

@@ -72,6 +72,8 @@ def value_policies(
             _read(readings, folds, step)
             if not number:
                 surprise, later = _surprises(sample, readings[0].values())
+                if not sample.decisions.parts:  # only they need it, and a large log needs the room
+                    surprise = np.empty(0)
                 yield readings.pop(0).valuation(surprise, later)
             each_once = (readings.pop(0) for _ in range(len(readings)))
             finish = partial(

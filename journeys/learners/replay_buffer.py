@@ -1,7 +1,7 @@
 """The replay buffer: a few whole arrays, from which a batch is one gather."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
@@ -21,6 +21,20 @@ from journeys.model.q_table import States
 
 _MAX_DONORS = 4_000  # an action; keeps the search linear in the log's size
 _FIXED_FEATURE_WEIGHT = 0.1  # of a feature that never changes, against 1 for the others
+
+
+class LoggedStates(NamedTuple):
+    """A copy of a few, since Lightning's callbacks outlive training and must hold no buffer."""
+
+    inputs: np.ndarray
+    allowed: np.ndarray
+    catalogue: Catalogue
+
+    def choice(self, estimator: Estimator) -> Choice:
+        estimate, catalogue = estimator.estimate(self.inputs), self.catalogue
+        if estimate.q.shape[1] == catalogue.actions:  # it leaves any parts to the table
+            return choose(estimate, self.allowed[:, : catalogue.actions], catalogue.default)
+        return choose_with_parts(estimate, self.allowed, catalogue)[0]
 
 
 @dataclass(frozen=True)
@@ -45,13 +59,10 @@ class ReplayBuffer:
     def action(self) -> np.ndarray:
         return self.decisions.action
 
-    def choice(self, estimator: Estimator, rows: np.ndarray, config: Config) -> Choice:
-        """What a learner would choose in these logged states."""
-        catalogue, estimate = Catalogue(config), estimator.estimate(self.inputs[rows])
-        if estimate.q.shape[1] == catalogue.actions:  # it leaves any parts to the table
-            return choose(estimate, self.allowed[rows], catalogue.default)
-        allowed = combined([each[rows] for each in self.decisions.limits], *estimate.q.shape)
-        return choose_with_parts(estimate, allowed, catalogue)[0]
+    def some_states(self, rows: np.ndarray, config: Config) -> LoggedStates:
+        catalogue, limits = Catalogue(config), [each[rows] for each in self.decisions.limits]
+        allowed = combined(limits, len(rows), catalogue.width)
+        return LoggedStates(self.inputs[rows], allowed, catalogue)
 
     @property
     def action_counts(self) -> np.ndarray:

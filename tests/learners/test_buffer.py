@@ -1,6 +1,14 @@
+import gc
+import weakref
+
 import numpy as np
 
 from journeys.learners.replay_buffer import fill_buffer
+from journeys.learners.table.clustering import fit_states
+from journeys.learners.table.fit_table import table_model
+from journeys.learners.workspace import Workspace
+from journeys.pipeline.phases import with_learner
+from journeys.progress import silent
 from tests.jobs import steady_log
 
 
@@ -36,3 +44,19 @@ def test_equal_cut_off_rows_share_out_the_futures_of_their_like(jobs):
     _, counts = np.unique(futures, return_counts=True)
     assert len(counts) == 2
     assert abs(counts[0] / counts.sum() - 0.5) < 0.08
+
+
+def test_training_lets_go_of_the_buffer_at_once(jobs):
+    """A reference cycle would keep a large log in memory beside its halves."""
+    decisions, config, encoder = jobs.read(steady_log(20, 3), dqn={"steps": 25})
+    rng = np.random.default_rng(0)
+    buffer = fill_buffer(decisions, config, encoder, rng)
+    table = table_model(buffer, fit_states(decisions, config, encoder, rng), config, 0)
+    held = weakref.ref(buffer)
+    gc.disable()
+    try:
+        with_learner(table, buffer, Workspace(jobs.folder), silent)
+        del buffer
+        assert held() is None
+    finally:
+        gc.enable()

@@ -4,7 +4,6 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +92,7 @@ class _Watcher(lightning.Callback):
         progress: Progress,
     ) -> None:
         rows = np.linspace(0, len(buffer) - 1, min(len(buffer), _WATCHED_STATES)).astype(int)
-        self._choice = partial(buffer.choice, rows=rows, config=config)
+        self._states = buffer.some_states(rows, config)
         self._checkpoint, self._tb_logger, self._progress = checkpoint, tb_logger, progress
 
     def on_train_batch_end(
@@ -104,7 +103,7 @@ class _Watcher(lightning.Callback):
         for name, value in outputs.items():
             self._tb_logger.scalar(f"dqn/{name}", float(value), step)
         if is_last or done % _ROUNDS_A_CHECKPOINT == 0:
-            self._tb_logger.choices("dqn", self._choice(module.export()), step)
+            self._tb_logger.choices("dqn", self._states.choice(module.export()), step)
         if not is_last and done % _ROUNDS_A_CHECKPOINT == 0:
             trainer.save_checkpoint(self._checkpoint, weights_only=False)
         trainer.should_stop = is_last

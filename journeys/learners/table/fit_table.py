@@ -34,7 +34,7 @@ def table_model(
         one_step = settled(replace(buffer, discount=np.zeros(len(buffer))), states, config)
     if tb_logger:
         rows = some_rows(len(buffer), min(20_000, 2_000_000 // len(config.actions)))
-        tb_logger.choices("table", buffer.choice(table, rows, config), 0)
+        tb_logger.choices("table", buffer.some_states(rows, config).choice(table), 0)
         tb_logger.heat_map(table)
     fingerprint = buffer.decisions.fingerprint()
     return Model(
