@@ -1,5 +1,6 @@
 """Fold models for a model that learned from everyone, so that every customer can judge it."""
 
+import gc
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -57,6 +58,7 @@ class _Half:
 
     @classmethod
     def of(cls, observed: Observed, number: int, seed: int, workspace: Workspace) -> "_Half":
+        gc.collect()  # Lightning leaves the last fit, with its data, in a reference cycle
         others, behaviour = np.asarray(observed.half != number), observed.behaviour
         return cls(
             number,
@@ -70,8 +72,10 @@ class _Half:
         )
 
     def __call__(self, progress: Progress) -> FoldModel:
+        half = self.number + 1  # Lightning keeps `report`, so it must not refer to `self`
+
         def report(stage: str, done: int, total: int) -> None:
-            progress(f"{stage}, on half {self.number + 1} for the verdict", done, total)
+            progress(f"{stage}, on half {half} for the verdict", done, total)
 
         self.workspace.folder.mkdir(exist_ok=True)
         with reproducibly(self.seed):  # afresh, so that it matters not what was fitted before
