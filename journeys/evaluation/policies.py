@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from journeys.evaluation.combinations import combination_weights
+from journeys.evaluation.combination_weights import combination_weights
 from journeys.evaluation.estimates import Estimates
 from journeys.evaluation.sample import Sample
 from journeys.model.estimate import Estimator

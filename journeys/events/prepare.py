@@ -25,7 +25,7 @@ from journeys.events.periods import find_periods
 from journeys.events.properties import find_properties
 from journeys.events.repeats import refuse_unlike_repeats, without_repeats
 from journeys.events.runs import running_features
-from journeys.events.sends_and_rewards import Sent, find_metrics, find_rewards, find_sends
+from journeys.events.sends_and_rewards import PeriodSends, find_metrics, find_rewards, find_sends
 from journeys.events.sent_parts import options_of
 from journeys.events.timelines import Cohort, Store
 from journeys.io.column_spec import ColumnSpec
@@ -152,7 +152,7 @@ def _refuse_distant_schedule(loader: Loader) -> None:
         )
 
 
-def _propensities(config: Config, table: pd.DataFrame, sent: Sent) -> np.ndarray:
+def _propensities(config: Config, table: pd.DataFrame, sent: PeriodSends) -> np.ndarray:
     if not config.features.running:
         return sent.propensity
     is_open = open_while_running(_states(config, table), config)

@@ -18,7 +18,7 @@ from journeys.io.column_spec import ColumnSpec
 from journeys.io.raw_table import RawTable
 
 
-class Sent(NamedTuple):
+class PeriodSends(NamedTuple):
     action: np.ndarray
     propensity: np.ndarray  # NaN where it was not logged
     time: np.ndarray  # long ago, where nothing was sent
@@ -32,7 +32,7 @@ def find_sends(
     is_reminder: np.ndarray,
     periods: Periods,
     tally: Counter[str],
-) -> Sent:
+) -> PeriodSends:
     """The first send in the window is the action; at one instant, the first in the catalogue."""
     clock = Clock.of(config.data)
     is_send = events.kind.isin(kinds.codes(config.data.sends)) & (events.time >= clock.start)
@@ -43,7 +43,7 @@ def find_sends(
     prompt = periods.is_within(clock, clock.schedule.send_within, period, sends.time.to_numpy())
     first = sends.assign(period=period)[prompt].sort_values(["time", "action"], kind="stable")
     first = first.drop_duplicates("period")
-    sent = Sent(
+    sent = PeriodSends(
         np.full(len(periods), config.default_index),
         np.full(len(periods), np.nan),
         np.full(len(periods), LONG_AGO),
@@ -68,7 +68,7 @@ def find_rewards(
     kinds: Kinds,
     events: pd.DataFrame,
     periods: Periods,
-    sent: Sent,
+    sent: PeriodSends,
     tally: Counter[str],
 ) -> np.ndarray:
     """Each amount goes to at most one decision: the one in whose period it falls."""

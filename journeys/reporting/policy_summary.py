@@ -19,7 +19,7 @@ _SHUFFLED_CELLS = 120_000  # rows times features
 _SEGMENTS, _PART_SEGMENTS = 6, 4
 
 
-class Choices(NamedTuple):
+class ChoiceSummary(NamedTuple):
     """Among the actions, or among one part's values. Mixes span all the catalogue's columns."""
 
     part: Part | None
@@ -37,7 +37,7 @@ class Investment(NamedTuple):
     later: float
 
 
-def choices(model: Model, sample: Sample) -> list[Choices]:
+def choices(model: Model, sample: Sample) -> list[ChoiceSummary]:
     """Of the action, and then of each part of an action that the model takes."""
     rows, catalogue, logged = some_rows(len(sample), 20_000), sample.catalogue, sample.decisions
     estimates = Estimates(
@@ -55,7 +55,7 @@ def choices(model: Model, sample: Sample) -> list[Choices]:
             order = np.argsort(-(mix + today / 2), kind="stable")[: np.count_nonzero(mix + today)]
             most = _PART_SEGMENTS if part else _SEGMENTS
             segments = segmenter.segments(ours, catalogue.width, most)
-            found.append(Choices(part, order.tolist(), today, mix, segments))
+            found.append(ChoiceSummary(part, order.tolist(), today, mix, segments))
     return found
 
 

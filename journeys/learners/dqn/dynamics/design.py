@@ -12,7 +12,7 @@ from journeys.decisions.encoder import Encoder, blocks
 from journeys.learners.behaviour import significant_tree
 from journeys.learners.dqn.dynamics.fading import Memory
 from journeys.learners.dqn.dynamics.training_rows import TrainingRows
-from journeys.learners.dqn.regression.candidates import Candidates
+from journeys.learners.dqn.regression.candidates import CandidateActions
 from journeys.learners.dqn.regression.rows import Layout
 from journeys.maths.samples import some_rows
 
@@ -28,7 +28,7 @@ class _Mark(NamedTuple):
     left: np.ndarray  # [the catalogue's columns, K] what each action or option leaves in them
     part: int  # the one whose option it records, or -1
 
-    def left_by(self, candidates: Candidates) -> np.ndarray:
+    def left_by(self, candidates: CandidateActions) -> np.ndarray:
         return self.left[_recorded(candidates.action, candidates.options, self.part)]
 
 
@@ -109,7 +109,7 @@ class Columns:
             values[:, feature] = self.encoder.codes[feature].decode(whole[:, owners == feature].T)
         return values
 
-    def repeats(self, columns: np.ndarray, candidates: Candidates) -> list[np.ndarray]:
+    def repeats(self, columns: np.ndarray, candidates: CandidateActions) -> list[np.ndarray]:
         """For each mark, whether the action is like the last one, which often works less. [n, A]"""
         return [
             (np.abs(columns[mark.columns].T[:, None] - mark.left_by(candidates)) < 1e-4).all(2)

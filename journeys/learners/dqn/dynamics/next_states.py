@@ -9,7 +9,7 @@ from journeys.decisions.encoder import blocks
 from journeys.learners.dqn.dynamics.responses import Responses, by_action_and_date, rows_of
 from journeys.learners.dqn.dynamics.training_rows import TrainingRows
 from journeys.learners.dqn.dynamics.transitions import Transitions
-from journeys.learners.dqn.regression.candidates import Candidates
+from journeys.learners.dqn.regression.candidates import CandidateActions
 from journeys.learners.dqn.regression.rows import Rows
 from journeys.learners.dqn.regression.terms import Traits
 from journeys.maths.samples import some_rows
@@ -40,7 +40,7 @@ class SampledStates(NamedTuple):
     columns: np.ndarray  # [I + 1, S]
     states: StateBatch
     thin_options: np.ndarray  # [S, O]
-    candidates: Candidates
+    candidates: CandidateActions
     next_states: StateBatch
     target: np.ndarray  # [B, S, K] each branch's next state
 
@@ -116,7 +116,7 @@ class NextStateModel:
         return now
 
     def _branches(
-        self, now: np.ndarray, noise: np.ndarray, candidates: Candidates, most: int
+        self, now: np.ndarray, noise: np.ndarray, candidates: CandidateActions, most: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Many actions leave a customer in the same state, which is then listed once.
 

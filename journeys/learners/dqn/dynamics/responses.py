@@ -11,7 +11,7 @@ from journeys.decisions.parts import Catalogue
 from journeys.learners.dqn.dynamics.design import Columns
 from journeys.learners.dqn.dynamics.part_rows import PartRows
 from journeys.learners.dqn.dynamics.training_rows import TrainingRows
-from journeys.learners.dqn.regression.candidates import Candidates
+from journeys.learners.dqn.regression.candidates import CandidateActions
 from journeys.learners.dqn.regression.glm import Regression, fit_regression
 from journeys.learners.dqn.regression.rows import AMOUNT, PROBABILITY, Family, Rows, runs
 from journeys.learners.dqn.regression.terms import Traits
@@ -55,7 +55,7 @@ class _Event(NamedTuple):
         columns: np.ndarray,
         repeats: Sequence[np.ndarray],
         draws: bool,
-        candidates: Candidates,
+        candidates: CandidateActions,
     ) -> np.ndarray:
         could = self.ceiling.allows(columns[self.ceiling.column])
         return self.regression.forecast(columns, repeats, draws, candidates) * could[:, None, None]
@@ -88,7 +88,7 @@ class Responses:
         return self.columns.inputs_behind(used)
 
     def forecast(
-        self, columns: np.ndarray, candidates: Candidates, draws: bool = False
+        self, columns: np.ndarray, candidates: CandidateActions, draws: bool = False
     ) -> Forecast:
         def expected(regression: Regression | _Event, given: list[np.ndarray]) -> np.ndarray:
             return regression.forecast(columns, given, draws, candidates)
@@ -108,22 +108,24 @@ class Responses:
             carry = [each * share for share in (1 - event, event) for each in carry]
         return Forecast(reward, carry)
 
-    def candidates(self, columns: np.ndarray, allowed: np.ndarray, parts: PartRows) -> Candidates:
+    def candidates(
+        self, columns: np.ndarray, allowed: np.ndarray, parts: PartRows
+    ) -> CandidateActions:
         """Around each state's best options, were every next state worth the same."""
         catalogue = parts.catalogue
         tries = np.tile(np.append(np.zeros(catalogue.actions), parts.tries), (len(allowed), 1))
         reference = catalogue.best(tries, np.ones_like(allowed))
         for _ in range(_ASCENTS if catalogue.parts else 0):
             profit, carry = self.expected(
-                columns, Candidates.around(reference, catalogue), catalogue
+                columns, CandidateActions.around(reference, catalogue), catalogue
             )
             worth = profit.max(1).mean() / max(1 - carry.sum(0).mean(), 1e-3)
             best = catalogue.best(profit + carry.sum(0) * worth, allowed)
             reference = np.where(best < 0, reference, best)
-        return Candidates.around(reference, catalogue)
+        return CandidateActions.around(reference, catalogue)
 
     def expected(
-        self, columns: np.ndarray, candidates: Candidates, catalogue: Catalogue
+        self, columns: np.ndarray, candidates: CandidateActions, catalogue: Catalogue
     ) -> tuple[np.ndarray, np.ndarray]:
         """The profit [n, K], and each branch's probability times the discount [B, n, K]."""
         some = blocks(columns.shape[1], catalogue.width)
@@ -163,7 +165,10 @@ def fit_responses(
         rows = by_action_and_date(training, rows[some_rows(len(rows), most)])
         data = rows_of(training, columns, rows, extra)
         for action, some in runs(data.action) if extra else ():
-            own, only = data.columns[:-extra, some], Candidates.taken(action, data.options[some])
+            own, only = (
+                data.columns[:-extra, some],
+                CandidateActions.taken(action, data.options[some]),
+            )
             repeats = columns.repeats(own, only)
             stacked = _stacked([each.forecast(own, repeats, False, only) for each in events])
             known = [*repeats, *stacked, *(each[rows[some], None] for each in given)]

@@ -26,7 +26,7 @@ from journeys.learners.dqn.dynamics.next_states import (
 )
 from journeys.learners.dqn.dynamics.responses import Responses, fit_responses
 from journeys.learners.dqn.dynamics.training_rows import TrainingRows
-from journeys.learners.dqn.regression.candidates import Candidates
+from journeys.learners.dqn.regression.candidates import CandidateActions
 from journeys.learners.dqn.regression.glm import DRAWS, Regression, fit_regression
 from journeys.learners.dqn.regression.rows import NUMBER
 from journeys.learners.dqn.regression.terms import Traits
@@ -46,7 +46,7 @@ class ExpectedTargets:
     """
 
     catalogue: Catalogue
-    candidates: Candidates
+    candidates: CandidateActions
     responses: Responses
     traits: Traits
     read: np.ndarray  # [I] the inputs that matter
@@ -171,7 +171,7 @@ def expected_targets(
 def _by_branch(
     correction: Regression | None,
     columns: np.ndarray,
-    candidates: Candidates,
+    candidates: CandidateActions,
     branches: int,
     draws: bool,
 ) -> list[np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 from journeys.decisions.parts import Catalogue
 
 
-class Candidates(NamedTuple):
+class CandidateActions(NamedTuple):
     """K for each of n states."""
 
     action: np.ndarray  # [K]

@@ -7,7 +7,7 @@ import numpy as np
 
 from journeys.learners.dqn.regression.backfitting import backfit
 from journeys.learners.dqn.regression.basis import Basis, Product
-from journeys.learners.dqn.regression.candidates import Candidates
+from journeys.learners.dqn.regression.candidates import CandidateActions
 from journeys.learners.dqn.regression.newton import Newton
 from journeys.learners.dqn.regression.rows import AMOUNT, NUMBER, Family, Rows
 from journeys.learners.dqn.regression.search import lacking
@@ -41,7 +41,7 @@ class Regression:
         columns: np.ndarray,
         by_action: Sequence[np.ndarray] = (),
         draws: bool = False,
-        candidates: Candidates | None = None,
+        candidates: CandidateActions | None = None,
     ) -> np.ndarray:
         """The expected outcome. [D, n], each [n, A] or broadcast to it -> [n, A, 1 (+ DRAWS)]
 
