@@ -1,32 +1,27 @@
-"""720 combinations as parts, beside a flat catalogue with attributes and beside eight actions.
+"""720 combinations as parts, beside a flat catalogue with attributes and beside eight actions."""
 
-python benchmarks/parts.py [customers] [seeds] [parts eight flat]
-"""
-
-import sys
+import argparse
 import tempfile
 import warnings
 from functools import partial
 from itertools import product
 
 import numpy as np
-import pandas as pd
 from arena import timed
 
 import journeys
-from journeys.pipeline.summary import model_policy
 from journeys.worlds.catalogue import log_config
-from journeys.worlds.simulate import simulate, trial, usual_policy
+from journeys.worlds.simulate import as_frame, simulate
 from journeys.worlds.weekly_message import WeeklyMessage
 
 WORLD = WeeklyMessage()
 CONFIG = log_config(WORLD).model_dump(mode="json", exclude_unset=True, exclude_none=True)
 PARTS = WORLD.actions["message"].parts
-TRIED = 200_000
+PEOPLE, DRAWS = 1_500, 200
 
 
 def as_parts(log):
-    return CONFIG, log, model_policy
+    return CONFIG, log
 
 
 def as_eight(log):
@@ -37,46 +32,63 @@ def as_eight(log):
         action=("subject " + subject.astype(str)).where(sent, "none"),
         propensity=np.where(sent, np.where(subject == 6, 0.2, 0.05), 0.5),
     )
-    return CONFIG | {"actions": {name: {} for name in log.action.unique()}}, log, None
+    return CONFIG | {"actions": {name: {} for name in log.action.unique()}}, log
 
 
 def as_flat(log):
-    actions, columns = {"none": {}}, [[0] * (1 + len(PARTS))]
+    actions = {"none": {}}
     for values in product(*PARTS.values()):
         chosen = dict(zip(PARTS, values, strict=True))
         channel = PARTS["channel"][chosen["channel"]]
         actions["/".join(values)] = channel.model_dump(exclude_unset=True) | {"attributes": chosen}
-        columns.append([1, *(WORLD.catalogue.keys.index(("message", *c)) for c in chosen.items())])
     names = log.channel.str.cat([log[part] for part in list(PARTS)[1:]], sep="/").fillna("none")
-
-    def policy(model):
-        scorer, marks = journeys.Scorer(model), np.eye(WORLD.catalogue.width)[columns].max(1)
-        return lambda view: marks[scorer.choose(view.raw).action]
-
-    # Only its policy is compared, so it fits no fold models.
-    return CONFIG | {"actions": actions, "keep_aside": 0}, log.assign(action=names), policy
+    return CONFIG | {"actions": actions}, log.assign(action=names)
 
 
-def earned(policy):
-    return trial(WORLD, policy, TRIED, 99, WORLD.discount).profit.mean()
+def earned(scorer):
+    """Profit a customer. Each person is scored once in each of their 16 states, and then simulated
+    many times, on random numbers that every model shares."""
+    rng = np.random.default_rng(7)
+    people = WORLD.start(PEOPLE, rng)
+    states = {name: column.repeat(16) for name, column in people.items()}
+    states["habit"], states["loyalty"] = np.divmod(np.tile(np.arange(16), PEOPLE), 4)
+    scores = scorer.score(as_frame(WORLD, states))
+    if "channel" not in scores:
+        scores[list(PARTS)] = scores.action.str.split("/", expand=True).reindex(columns=range(4))
+    sent = (scores.action != "none").to_numpy(int)
+    chosen = {
+        part: scores[part].map({v: at for at, v in enumerate(values)}).fillna(-1).to_numpy(int)
+        for part, values in PARTS.items()
+    }
+    costs = np.array([*(each.cost for each in PARTS["channel"].values()), 0])[chosen["channel"]]
+    person = np.arange(PEOPLE).repeat(DRAWS)
+    customers, worth = {name: column[person] for name, column in people.items()}, 1.0
+    total = 0.0
+    for _ in range(WORLD.steps):
+        state = 16 * person + 4 * customers["habit"] + customers["loyalty"]
+        customers |= {part: values[state] for part, values in chosen.items()}
+        customers, reward, ended = WORLD.respond(customers, sent[state], rng)
+        total += np.mean(worth * (reward - costs[state]))
+        worth = worth * ~ended * WORLD.discount
+    return total
 
 
-def main(customers=20_000, seeds="012", *forms):
-    usual, rows = earned(usual_policy(WORLD)), []
-    for seed, form in product(map(int, seeds), forms or ("parts", "eight", "flat")):
-        config, log, policy = globals()[f"as_{form}"](simulate(WORLD, int(customers), seed))
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--customers", type=int, default=20_000)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--forms", nargs="+", default=["parts", "eight", "flat"])
+    parser.add_argument("--no-verdict", action="store_true", help="The policy is the same.")
+    options = parser.parse_args()
+    for seed, form in product(options.seeds, options.forms):
+        config, log = globals()[f"as_{form}"](simulate(WORLD, options.customers, seed))
+        config = config | ({"keep_aside": 0} if options.no_verdict else {})
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             train = partial(journeys.train, decisions=log, out=f"{folder}/model", seed=seed)
             run, seconds = timed(train, config)
-        true = policy and earned(policy(run.scorer.model)) - usual
-        rows.append(
-            [seed, form, seconds, true, *((run.verdict and run.verdict.lift) or [None] * 3)]
-        )
-        print(*rows[-1], flush=True)
-    titles = ["seed", "catalogue", "CPU seconds", "true lift", "estimate", "low", "high"]
-    print(f"The log's policy earns {usual:.2f} a customer.")
-    print(pd.DataFrame(rows, columns=titles).round(2).to_string(index=False))
+        profit = "" if form == "eight" else f", earns {earned(run.scorer):.2f}"
+        print(f"seed {seed}, {form}: {seconds:.0f} CPU seconds{profit}", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

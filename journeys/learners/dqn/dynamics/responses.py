@@ -45,20 +45,13 @@ class _Ceiling(NamedTuple):
 
 
 class _Event(NamedTuple):
-    """It is neither fitted nor expected above its ceiling."""
+    """It is neither fitted nor branched on above its ceiling.
+
+    Its forecast still shows there what appeals to the customer, so payments read it unmasked.
+    """
 
     regression: Regression
     ceiling: _Ceiling
-
-    def forecast(
-        self,
-        columns: np.ndarray,
-        repeats: Sequence[np.ndarray],
-        draws: bool,
-        candidates: CandidateActions,
-    ) -> np.ndarray:
-        could = self.ceiling.allows(columns[self.ceiling.column])
-        return self.regression.forecast(columns, repeats, draws, candidates) * could[:, None, None]
 
 
 @dataclass(frozen=True)
@@ -90,11 +83,11 @@ class Responses:
     def forecast(
         self, columns: np.ndarray, candidates: CandidateActions, draws: bool = False
     ) -> Forecast:
-        def expected(regression: Regression | _Event, given: list[np.ndarray]) -> np.ndarray:
+        def expected(regression: Regression, given: list[np.ndarray]) -> np.ndarray:
             return regression.forecast(columns, given, draws, candidates)
 
         repeats = self.columns.repeats(columns, candidates)
-        events = [expected(each, repeats) for each in self.events]
+        events = [expected(each.regression, repeats) for each in self.events]
         reward, probability = np.full(1, self.windfall, np.float32), {}
         for sign, (whether, amount) in self.payments.items():
             probability[sign] = expected(whether, repeats + _stacked(events))
@@ -104,7 +97,10 @@ class Responses:
             given = [*repeats, np.full((1, 1), paid, np.float32)]
             goes_on = share * (1 - expected(self.ended, given))
             carry.append(goes_on * expected(self.discount, given))
-        for event in events[: self.happened.shape[1] - 1]:
+        for event, (_, ceiling) in zip(
+            events[: self.happened.shape[1] - 1], self.events, strict=False
+        ):
+            event = event * ceiling.allows(columns[ceiling.column])[:, None, None]
             carry = [each * share for share in (1 - event, event) for each in carry]
         return Forecast(reward, carry)
 
@@ -170,7 +166,9 @@ def fit_responses(
                 CandidateActions.taken(action, data.options[some]),
             )
             repeats = columns.repeats(own, only)
-            stacked = _stacked([each.forecast(own, repeats, False, only) for each in events])
+            stacked = _stacked(
+                [each.regression.forecast(own, repeats, False, only) for each in events]
+            )
             known = [*repeats, *stacked, *(each[rows[some], None] for each in given)]
             data.columns[-extra:, some] = np.hstack(known).T
         return fit_regression(family, data, y[rows] * 1.0, traits, rng, offset=offset)
