@@ -137,7 +137,9 @@ def test_attributes_need_a_precedent():
     }
     data = {"decisions": "log.csv", "action": "action", "reward": "reward"}
     config = validated({"data": data, "actions": actions, "default_action": "none"}, "")
-    table, valued = attribute_table(config, np.array([1, 0, 1, 1, 0, 0], bool))
+    table, valued = attribute_table(
+        [each.attributes for each in config.actions.values()], np.array([1, 0, 1, 1, 0, 0], bool)
+    )
     assert table[:, 0].tolist() == [0, 0, 0.5, 1, 1.5, 4.5]
     assert valued.tolist() == [True, False, True, True, True, False]
 

@@ -11,7 +11,7 @@ from journeys.decisions.encoder import blocks
 from journeys.learners.dqn.dynamics.next_states import StateBatch
 from journeys.learners.dqn.dynamics.responses import Forecast, Responses
 from journeys.learners.dqn.dynamics.targets import ExpectedTargets
-from journeys.learners.dqn.regression.candidates import Candidates
+from journeys.learners.dqn.regression.candidates import CandidateActions
 from journeys.learners.dqn.regression.glm import Regression
 from journeys.pipeline.guarding.model_totals import Embedded, Served, Visits
 
@@ -27,7 +27,7 @@ class _Blend(Responses):
     weights: tuple[float, ...] = ()
 
     def forecast(
-        self, columns: np.ndarray, candidates: Candidates, draws: bool = False
+        self, columns: np.ndarray, candidates: CandidateActions, draws: bool = False
     ) -> Forecast:
         reward, carry = super().forecast(columns, candidates, draws)
         reward = self.weights[0] * reward

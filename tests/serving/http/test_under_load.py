@@ -72,7 +72,7 @@ def test_an_answered_decision_survives_a_kill(on_each_ledger):
     assert len(answered) > 100
     assert {each["decision_id"] for each in answered.values()} <= set(live.logged().decision_id)
     with live.decider() as decider:
-        again = {key: decider.decide("c", {"segment": "cold"}, key)._asdict() for key in answered}
+        again = {key: decider.decide("c", {"segment": "cold"}, key).flat() for key in answered}
     assert again == answered
 
 
