@@ -108,6 +108,17 @@ def test_a_programmes_first_week(command, tmp_path, monkeypatch):
     assert "3 decisions of 3 customers have matured" in ran.out
 
 
+def test_a_programme_on_event_exports(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("journeys.learners.tensorboard.TensorBoardLogger.heat_map", lambda *_: None)
+    Path("shop.yaml").write_text(block("docs/programme.md", "yaml", 1))
+    Path("events.csv").write_text(block("docs/events.md", "csv"))
+    Path("customers.csv").write_text("customer_id,age\nann,41\nbob,35\n")
+    for line in block("docs/programme.md", "sh", 1).splitlines():
+        assert (ran := command(*line.split("#")[0].split()[1:])).code == 0
+    assert "2 decisions of 2 customers have matured" in ran.out
+
+
 def test_from_a_simulated_log_to_a_live_model_and_back(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {

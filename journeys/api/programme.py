@@ -10,6 +10,8 @@ import pandas as pd
 from journeys.api.arguments import (
     PathLike,
     TableLike,
+    TablesLike,
+    as_config,
     as_ledger,
     as_locator,
     as_name,
@@ -49,13 +51,16 @@ class ColdStart(_NewModel):
     Attributes:
         model: The model folder.
         states: How many clusters the customers were put in.
+        notes: What to know about the exports of events.
     """
 
     states: int
+    notes: list[str]
 
     def _parts(self) -> Iterator[Part]:
         states = counted(self.states, "state")
         yield f"An empty table of {states} is in {self.model}. Next, `journeys plan`."
+        yield from self._note_lines()
 
 
 @command
@@ -64,6 +69,7 @@ def start(
     customers: TableLike,
     out: PathLike,
     *,
+    events: TablesLike | None = None,
     seed: int = 0,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -72,9 +78,10 @@ def start(
     """Begin with no log: an empty Q-table over clusters of the customers.
 
     Args:
-        config: A config whose `data` has only `customer` and `outcome_window`.
-        customers: A table with the config's features.
+        config: A config whose `data` has only `customer` and `outcome_window`, or describes events.
+        customers: A table with the config's features, less those that come from events.
         out: The model folder to write.
+        events: An export in place of `data.events`. Give one for each entry.
         seed: The same seed gives the same clusters.
         encoding: The encoding of a file of customers. By default the config's.
         decimal: "point" or "comma", where that file leaves it in doubt.
@@ -87,8 +94,9 @@ def start(
         as_path(out, "out"),
     )
     reading = as_reading(encoding=encoding, decimal=decimal)
-    model = start_model(as_source(config), table, folder, as_seed(seed), reading)
-    return ColdStart(folder, len(model.table.states))
+    source = as_config(config, events=events, database=database)
+    model, notes = start_model(source, table, folder, as_seed(seed), reading)
+    return ColdStart(folder, len(model.table.states), notes)
 
 
 class ProgrammeStatus(Result, Status):

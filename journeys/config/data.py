@@ -1,7 +1,7 @@
 """The `data` section: a decision table, a world, or an event log."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
@@ -108,6 +108,10 @@ class Data(Timing):
         """Of the events, unless a file has its own. The table of campaigns may fill it in."""
         return self.action or (self.campaigns.action if self.campaigns else None)
 
+    def is_action(self, column: str | None) -> bool:
+        """Whether a history feature's column stands for the events' action."""
+        return column is not None and column in ("action", self.action_column)
+
     @property
     def is_programme(self) -> bool:
         """It has no log: all that it learns comes from the ledger."""
@@ -132,6 +136,13 @@ class Data(Timing):
     def _without_secrets(cls, url: str) -> str:
         """Models, ledgers and logs store the config. A `Locator` reads the whole URL itself."""
         return str(DatabaseUrl.parse(url))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_decision_a_window(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and keys.get("events") and keys.get("outcome_window"):
+            return keys | {"schedule": keys.get("schedule") or {"every": keys["outcome_window"]}}
+        return keys
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -177,7 +188,10 @@ class Data(Timing):
 
     def _check_events(self) -> None:
         if not self.schedule:
-            raise ValueError("add `schedule`, such as `{every: 7d, from: DATE, until: DATE}`")
+            raise ValueError(
+                "add `schedule`, such as `{every: 7d, from: DATE, until: DATE}`. `journeys start` "
+                "needs no dates"
+            )
         if not self.sends:
             raise ValueError("add `sends`: the kinds of event that are your own actions")
         if not (self.rewards or self.costs or self.bonuses):

@@ -80,7 +80,7 @@ class Schedule(Section):
     at: Names = ()
     triggers: Names = ()
     start: Name | None = Field(default=None, alias="from")
-    until: Name
+    until: Name | None = None  # this and `from` say what part of a log to learn from
     send_within: Duration = "1d"
     late_sends: Literal["history"] | None = None
     ends_after: Duration | None = None
@@ -90,8 +90,6 @@ class Schedule(Section):
     def _is_one_kind(self) -> Self:
         if sum(map(bool, (self.every, self.at, self.triggers))) != 1:
             raise ValueError("give exactly one of `every`, `at` and `triggers`")
-        if self.every and not self.start:
-            raise ValueError("add `from`: the time of the first decision")
         if self.at and self.start:
             raise ValueError("`at` lists every decision: remove `from`")
         if self.triggers and not self.ends_after:

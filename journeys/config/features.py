@@ -10,6 +10,7 @@ from journeys.config.section import Duration, Name, Names, Section, as_list
 from journeys.errors import quoted
 
 MAX_FEATURES = 1_000
+OTHER_KINDS = "other_kinds"  # among a feature's kinds: every one that the config does not name
 _MEASURES = ("count", "days_since", "days_since_first", "sum", "mean", "last")
 
 
@@ -42,6 +43,11 @@ class History(Section):
     @property
     def column(self) -> str | None:
         return self.sum or self.mean or self.last
+
+    @property
+    def grows_with_time(self) -> bool:
+        """No window bounds it, so it passes any range that was seen."""
+        return not (self.over or self.mean or self.last)
 
     @model_validator(mode="after")
     def _has_one_measure(self) -> Self:

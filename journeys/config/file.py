@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from journeys.config.actions import Action, Option
 from journeys.config.schema import Config
 from journeys.config.scope import ActionRule, part_names_in
-from journeys.config.section import Section
+from journeys.config.section import Range, Section
 from journeys.config.source import ConfigLike, ConfigSource, InMemoryConfig, as_source, as_yaml
 from journeys.config.urls import DatabaseUrl, whole_path
 from journeys.errors import InputError, quoted, suggestion
@@ -94,7 +94,7 @@ def with_policy(trained: Config, path: ConfigSource, text: str) -> Config:
 
 
 def with_counted_values(actions: dict[str, Action], trained: Config) -> dict[str, Action]:
-    """A retired value whose sends the model's features count stays in the catalogue, forbidden."""
+    """A retired action or value that the model's features count stays listed, but closed."""
     history = (trained.features.history or {}).values()
     named = [of for each in history for of in (each.action, each.after) if isinstance(of, dict)]
     counted = {(part, value) for of in named for part, values in of.items() for value in values}
@@ -107,6 +107,10 @@ def with_counted_values(actions: dict[str, Action], trained: Config) -> dict[str
                 parts = action.parts | {part: action.parts[part] | dict.fromkeys(retired, Option())}
                 forbidden = (*action.forbidden, {part: retired})
                 actions[name] = action.model_copy(update={"parts": parts, "forbidden": forbidden})
+    for feature, each in (trained.features.history or {}).items():
+        for name in each.action if each.count and not isinstance(each.action, dict) else ():
+            never = {feature: Range(max=-1)}  # a count
+            actions.setdefault(name, trained.actions[name].model_copy(update={"eligible": never}))
     return actions
 
 

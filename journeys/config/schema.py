@@ -14,7 +14,7 @@ from pydantic import (
 from journeys.config.actions import MAX_ACTIONS, Action, Running, check_selection, running_features
 from journeys.config.bandits import ContextualSettings, RankerSettings, check_for_ranker
 from journeys.config.data import PREPARED_COLUMNS, Data
-from journeys.config.features import Features
+from journeys.config.features import OTHER_KINDS, Features
 from journeys.config.guardrails import Guardrail, check_guardrails
 from journeys.config.policy import Cooldown, Policy
 from journeys.config.scope import part_names_in
@@ -146,6 +146,7 @@ class Config(Section):
             rules
             | dict.fromkeys(self.features.all_numbers, "features.numbers")
             | dict.fromkeys(self.features.all_categories, "features.categories")
+            | dict.fromkeys(self.features.history or (), "features.history")
         )
         for name in set(self.features.running) - rules.keys():
             del columns[name]
@@ -161,6 +162,20 @@ class Config(Section):
     @property
     def derives_history(self) -> bool:
         return bool(self.data.events) and self.features.history is None
+
+    @property
+    def drifting_features(self) -> set[str]:
+        """The history features that time, or a programme's own sends, are bound to shift."""
+        caused = {*self.data.sends, OTHER_KINDS}
+        return {
+            name
+            for name, each in (self.features.history or {}).items()
+            if each.grows_with_time
+            or caused & set(each.kinds)
+            or each.action
+            or each.after
+            or self.data.is_action(each.last)
+        }
 
     @property
     def attribute_columns(self) -> dict[str, str]:
@@ -204,6 +219,7 @@ class Config(Section):
         self._check_catalogue()
         self._check_parts()
         self._add_durations()
+        self._read_actions_as_text()
         self._check_features()
         self.policy.check_actions(self.actions, self.default_action)
         if self.data.events:
@@ -253,6 +269,16 @@ class Config(Section):
         for name in set(running) & set(features.names):
             raise ValueError(f"features: {quoted(name)} comes with a `duration`. Remove it here")
         vars(self)["features"] = features.with_running(running)  # the config is frozen
+
+    def _read_actions_as_text(self) -> None:
+        """So that a config as it was written has the same features as its model's."""
+        if history := self.features.history:
+            as_text = {
+                name: each.model_copy(update={"read_as": "category"})
+                for name, each in history.items()
+                if self.data.is_action(each.last)
+            }
+            vars(self)["features"] = self.features.model_copy(update={"history": history | as_text})
 
     def _check_parts(self) -> None:
         if self.actions[self.default_action].parts:
@@ -319,13 +345,6 @@ class Config(Section):
         for name in {name for bonus in self.data.bonuses for name in bonus.when} - history.keys():
             raise ValueError(
                 f"data.bonuses: {quoted(name)} is not under `features.history`. Add it there"
-            )
-        if self.attribute_columns and not self.data.customers:
-            name = next(iter(self.attribute_columns))
-            raise ValueError(
-                f"{self.attribute_columns[name]}: {quoted(name)} has no file to come from. Add "
-                f"`data.customers`, or take it from past events with `{{last: {name}}}` under "
-                "`features.history` (for text, add `as: category`)"
             )
 
     def _check_fixed_propensities(self, propensities: dict[str, float]) -> None:

@@ -41,6 +41,7 @@ class NumberCode(BaseModel):
     spread: float
     flags_missing: bool
     optional: bool = False  # it is 0 where it is absent or blank
+    provisional: bool = False  # no state rests on it, and each `learn` fits its scale anew
 
     @classmethod
     def fit(cls, name: str, values: np.ndarray, fades: bool = False) -> Self:

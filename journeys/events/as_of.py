@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from journeys.config import DAY, Config
+from journeys.config import DAY, Config, microseconds
 from journeys.errors import InputError
 from journeys.events.clock import Clock
 from journeys.events.history import derive
 from journeys.events.kinds import Kinds
 from journeys.events.load import EventReader, Loader
-from journeys.events.periods import ending_times
 from journeys.events.repeats import without_repeats
 from journeys.events.runs import running_features
 from journeys.events.sent_parts import options_of
@@ -123,7 +122,10 @@ def _derived(config: Config, kinds: Kinds, moment: int, reach: int, run: Cohort)
     for position, name in enumerate([*config.features.derived, *config.features.running]):
         kind = pa.string() if features[name].dtype == object else None
         columns[f"feature_{position}"] = pa.array(features[name], kind, from_pandas=True)
-    columns["ended"] = ending_times(config, kinds, timelines) < moment
+    endings = past[past.kind.isin(kinds.codes(config.data.endings))]
+    if restart := config.policy.restart_after:
+        endings = endings[endings.time > moment - microseconds(restart)]
+    columns["ended"] = np.isin(who, endings.who)
     columns["sends"] = _sends_since(moment - reach, config, kinds, past, len(who))
     return pa.record_batch(columns | {"has_events": np.isin(who, past.who)})
 

@@ -28,12 +28,14 @@ class Clock:
     @classmethod
     def of(cls, data: Data) -> Self:
         assert data.schedule, "the config's checks require one with events"
-        numbered = _number(data.schedule.until) is not None
+        times = filter(None, [data.schedule.until, data.schedule.start, *data.schedule.at])
+        numbered = _number(next(times, "")) is not None
         return cls(data.schedule, data.time_zone, data.time_unit if numbered else None)
 
     @cached_property
     def until(self) -> int:
-        return self.moment(self.schedule.until, "data.schedule.until")
+        until = self.schedule.until
+        return self.moment(until, "data.schedule.until") if until else NEVER
 
     @cached_property
     def start(self) -> int:
@@ -69,6 +71,13 @@ class Clock:
 
     def check(self) -> None:
         """Finds the schedule's mistakes before any file is read."""
+        cure = "To begin a programme without learning from this log, use `journeys start`."
+        if self.schedule.every and not self.schedule.start:
+            raise InputError(f"data.schedule: add `from`: the time of the first decision. {cure}")
+        if not self.schedule.until:
+            raise InputError(
+                f"data.schedule: add `until`: the time up to which the log is complete. {cure}"
+            )
         _ = self.start, self.bounds
 
     def moment(self, time: str | float | datetime, key: str) -> int:
@@ -83,7 +92,7 @@ class Clock:
         except (ValueError, OverflowError):
             pass
         like = (
-            "a number, like `until`"
+            "a number, like the schedule's"
             if self.unit
             else "a date such as 2026-03-30 or 2026-03-30T09:00; numbers need `data.time_unit`"
         )

@@ -40,7 +40,7 @@ def filter_columns(feature: History) -> dict[EventColumn, str]:
 
 
 def is_last_action(config: Config, feature: History) -> bool:
-    return feature.last is not None and feature.last in ("action", config.data.action_column)
+    return config.data.is_action(feature.last)
 
 
 def context_columns(config: Config) -> list[EventColumn]:

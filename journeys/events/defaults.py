@@ -8,7 +8,6 @@ from typing import Any
 
 from journeys.config import DAY, Config, Features, microseconds, validated
 from journeys.config.actions import action_groups, option_groups
-from journeys.events.columns import is_last_action
 from journeys.events.properties import Property
 
 _MOST_ACTIONS = 24  # above this, contacts are not counted action by action
@@ -42,9 +41,6 @@ def _spelt_out(
         others = other_kinds[:_MOST_OTHER_KINDS]
         history = _default_history(config, others) | default_memory(config, others, properties)
         features["history"] = {name: each for name, each in history.items() if name not in taken}
-    for name, feature in (config.features.history or {}).items():
-        if is_last_action(config, feature):
-            features["history"][name]["as"] = "category"
     return features
 
 

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from journeys.config import DAY, Config, History, microseconds
+from journeys.config.features import OTHER_KINDS
 from journeys.events.cast import NO_ACTION, OTHER_ACTION
 from journeys.events.clock import Clock
 from journeys.events.columns import filter_columns, history_column, is_last_action
-from journeys.events.kinds import Kinds
+from journeys.events.kinds import Kinds, named_kinds
 from journeys.events.sent_parts import selected
 from journeys.io.names import text_form
 from journeys.io.times import local
@@ -111,12 +112,18 @@ class Histories:
         is_recent = (latest >= 0) & (time - np.append(time[sent], 0)[latest] < within)
         return np.where(is_recent, np.append(np.flatnonzero(sent), 0)[latest], -1)
 
+    @cached_property
+    def _is_unnamed(self) -> np.ndarray:
+        return ~np.isin(self._events.kind, self._kinds.codes(named_kinds(self._config)))
+
     def _events_of(self, feature: History) -> tuple[np.ndarray, np.ndarray]:
         """Which events the feature counts, and their values."""
         config, events, actions = self._config, self._events, list(self._config.actions)
         counted, action = np.ones(len(events), bool), events.action.to_numpy()
         if feature.kinds:
             counted &= np.isin(events.kind, self._kinds.codes(feature.kinds))
+        if OTHER_KINDS in feature.kinds:
+            counted |= self._is_unnamed
         if feature.action:
             counted &= selected(config, events, feature.action)
         if feature.after:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from journeys.config import Config
+from journeys.config.features import OTHER_KINDS
 from journeys.errors import InputError, listed, quoted
 from journeys.io.names import loose_form, text_form
 
@@ -80,7 +81,8 @@ class Kinds:
         return code
 
     def absent(self) -> list[str]:
-        return [kind for kind in self._named if not self.counts[self._code(kind)]]
+        named = (kind for kind in self._named if kind != OTHER_KINDS)
+        return [kind for kind in named if not self.counts[self._code(kind)]]
 
     def others(self, or_measured: bool = False) -> list[str]:
         """The log's kinds that the config does not name, or only in metrics; most common first."""

@@ -142,6 +142,17 @@ class EventReader:
                 )
 
 
+class EventCounter(EventReader):
+    """Checks and counts the events, and keeps none."""
+
+    def __init__(self, config: Config, scoring_at: int) -> None:
+        super().__init__(config, scoring_at)
+        self._keep = len
+
+    def _refuse_another_age(self, file: str, earliest: int, latest: int) -> None:
+        """There is no decision yet to compare their times with."""
+
+
 class Loader(EventReader):
     """Keeps the events on disk instead, with the customers who are listed."""
 

@@ -29,6 +29,7 @@ from journeys.events.sends_and_rewards import PeriodSends, find_metrics, find_re
 from journeys.events.sent_parts import options_of
 from journeys.events.timelines import Cohort, Store
 from journeys.io.column_spec import ColumnSpec
+from journeys.io.files import Table
 from journeys.io.locator import Locator
 from journeys.io.raw_table import RawTable
 from journeys.io.scratch import ScratchDirectory
@@ -111,26 +112,30 @@ def _tabulate(
 
 def prepare(config: Config, path: ConfigSource, scratch: ScratchDirectory) -> Preparation:
     """`path` is the config's."""
-    events, customers = map(tables_of(path).get, ("events", "customers"))
-    data, source = config.data, str(path)
+    data, source, customers = config.data, str(path), tables_of(path).get("customers")
     if not data.events:
         raise InputError(f"{path} has no `data.events`, so there is nothing to prepare. Add it.")
-    locator, files = Locator.of(path), [each.file for each in data.events]
+    with errors_in(source):
+        Clock.of(data).check()
+    locator = Locator.of(path)
     if customers is None and data.customers:
         customers = locator.table(data.customers.file, path.parent)
-    tables = (
-        locator.events(files, data, path.parent) if events is None else locator.events(events, data)
-    )
+    tables = exports_of(config, path, locator)
     properties = find_properties(config, tables) if wants_memory(config) else []
     # Kinds that only the log knows add no column to read, so they can wait until it is read.
     with errors_in(source):
         loader = Loader(for_reading(config, properties), scratch)
-        loader.clock.check()
     loader.load_events(tables)
     with errors_in(source):
         loader.kinds.refuse_slips([data.sends, data.rewards, loader.clock.schedule.triggers])
         _refuse_distant_schedule(loader)
     spelt_out = with_history(config, loader.kinds.others(or_measured=True), properties, source)
+    for name, key in () if data.customers else spelt_out.attribute_columns.items():
+        raise InputError(
+            f"{source}: {key}: {quoted(name)} has no file to come from. Add `data.customers`, or "
+            f"take it from past events with `{{last: {name}}}` under `features.history` (for text, "
+            "add `as: category`)."
+        )
     loader.load_customers(customers, spelt_out.attribute_columns)
     width = 1 + len(spelt_out.features.names) // _FEATURES_A_ROW
     store = loader.sorted(rows_each=len(loader.clock.bounds) * width)
@@ -139,6 +144,13 @@ def prepare(config: Config, path: ConfigSource, scratch: ScratchDirectory) -> Pr
             f"{data.customers.file} lists {quoted(twice)} twice. Keep one row a customer."
         )
     return Preparation(spelt_out, loader, store, source)
+
+
+def exports_of(config: Config, path: ConfigSource, locator: Locator) -> list[Table]:
+    """The tables of events that were passed in, or else the files that the config names."""
+    if (given := tables_of(path).get("events")) is not None:
+        return locator.events(given, config.data)
+    return locator.events([each.file for each in config.data.events], config.data, path.parent)
 
 
 def _refuse_distant_schedule(loader: Loader) -> None:

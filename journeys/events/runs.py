@@ -44,7 +44,7 @@ def _latest_decisions(
 ) -> np.ndarray:
     """At or before each send. A regular schedule goes on before `from` and after `until`."""
     sent, schedule = sends.time.to_numpy(), clock.schedule
-    if schedule.every:
+    if schedule.every and schedule.start:
         step = microseconds(schedule.every)
         steps, first = (sent - clock.start) // step, np.full(len(sent), clock.start)
         # A change of the clocks may put a send one step out.

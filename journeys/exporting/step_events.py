@@ -8,6 +8,7 @@ import numpy as np
 
 from journeys.config import Config, History
 from journeys.config.actions import Selection, clock_time, part_values
+from journeys.config.features import OTHER_KINDS
 from journeys.decisions.logged_parts import positions_in
 from journeys.decisions.parts import Catalogue
 from journeys.events.cast import NO_ACTION, OTHER_ACTION
@@ -64,7 +65,8 @@ class StepEvents:
         return Named(action, parts)
 
     def of(self, kinds: tuple[str, ...]) -> Tensor:
-        return self.is_new & self._kind.is_in(map(self._code, kinds))
+        unnamed = [-1] * (OTHER_KINDS in kinds)
+        return self.is_new & self._kind.is_in([*map(self._code, kinds), *unnamed])
 
     def numbers(self, column: str) -> Tensor:
         return self._input(f"number.{column}", float, np.nan)

@@ -21,7 +21,10 @@ _NOVEL_SHARE = 0.01  # of decisions; fewer stay with the nearest cluster
 
 
 def widened(encoder: Encoder, raw: RawTable) -> Encoder:
-    """It encodes what it knew as before, with new inputs after each feature's old ones."""
+    """It encodes what it knew as before, with new inputs after each feature's old ones.
+
+    Only a provisional number, on which no state rests, may change its scale.
+    """
     return Encoder(
         numbers=tuple(_wider(code, raw) for code in encoder.numbers),
         categories=tuple(_with_new_levels(code, raw) for code in encoder.categories),
@@ -33,7 +36,13 @@ def _wider(code: NumberCode, raw: RawTable) -> NumberCode:
     bounds = np.append(values, [code.low, code.high])
     flags_missing = code.flags_missing or bool(np.isnan(values).any())
     low, high = float(np.nanmin(bounds)), float(np.nanmax(bounds))
-    return code.model_copy(update={"low": low, "high": high, "flags_missing": flags_missing})
+    changes = {"low": low, "high": high, "flags_missing": flags_missing}
+    if code.provisional:
+        changes |= NumberCode.fit(code.name, values, True).model_dump(include={"centre", "spread"})
+    elif code.low == code.high and low < high:  # nothing had shown how large a difference is
+        departures = np.abs(values - code.centre)
+        changes["spread"] = float(np.median(departures[departures > 0]))
+    return code.model_copy(update=changes)
 
 
 def _with_new_levels(code: CategoryCode, raw: RawTable) -> CategoryCode:
@@ -65,7 +74,7 @@ def grown(
     if off_centre.mean() < 0.9:  # states are distinct values, and not clusters
         novel, least = off_centre, 1.0
     else:
-        novel, least = _beyond(before, inputs.values, features), _NOVEL_SHARE * len(inputs)
+        novel, least = _beyond(before, inputs.values, features, config), _NOVEL_SHARE * len(inputs)
     room = config.table.max_states - len(states)
     if novel.sum() < least or room <= 0:
         return states
@@ -77,14 +86,17 @@ def grown(
     return replace(states, centres=np.vstack([centres, more.centres]))
 
 
-def _beyond(encoder: Encoder, values: np.ndarray, features: np.ndarray) -> np.ndarray:
+def _beyond(
+    encoder: Encoder, values: np.ndarray, features: np.ndarray, config: Config
+) -> np.ndarray:
     """Rows with a value that the encoder could not have told from another."""
-    beyond = np.zeros(len(values), bool)
+    beyond, history = np.zeros(len(values), bool), config.features.history or {}
+    growing = {name for name, each in history.items() if each.grows_with_time}
     for feature in np.flatnonzero(features):
         code, column = encoder.codes[feature], values[:, feature]
         if isinstance(code, CategoryCode):
             beyond |= column >= code.width
-        else:
+        elif code.name not in growing or code.low == code.high:  # or each week would be novel
             beyond |= (column < code.low) | (column > code.high)
             beyond |= np.isnan(column) & (not code.flags_missing)
     return beyond

@@ -64,7 +64,10 @@ class LedgerLog:
             [metric_in(rows, config.data, name) for name in names], (len(names), len(rows))
         )
         data = Data(
-            customer="customer", outcome_window="1d", metrics={name: name for name in names}
+            customer="customer",
+            action=config.data.action_column if config.data.events else None,  # features name it
+            outcome_window="1d",
+            metrics={name: name for name in names},
         )
         config, current = (
             config.model_copy(update={"data": data, "actions": actions}),

@@ -128,6 +128,8 @@ def make_plan(
             yield PlanBatch(raw, ended, spellings)
 
     shards, unseen = make_shards(programme, stream, batches(), column, moment, scratch)
+    for name in config.drifting_features if events is not None else ():
+        del unseen[name]
     notes += scorer.notes_on(unseen, sum(stream.sizes))
     commits, spill_files = ShardCommits(programme, ledger, shards, moment), list[SpillFile]()
     actions, pathways = Counter[str](), Counter[str]()

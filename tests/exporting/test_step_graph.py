@@ -23,6 +23,7 @@ OWN = {
     "basket": {"mean": "amount", "of": "purchase", "after": {"channel": "sms", "hour": "08:00"}},
     "at": {"last": "amount"},
     "since_call": {"days_since": "sent", "action": "call"},
+    "unnamed": {"count": "other_kinds", "half_life": "10d"},
 }
 PEOPLE = pd.DataFrame({"id": [f"c{who}" for who in range(31)]})  # the last has no event
 
