@@ -32,6 +32,7 @@ class RankerSettings(Section):
 class OnlineSettings(Explore):
     """What the Python bandits share, beyond how they explore."""
 
+    method: Literal["epsilon_greedy", "softmax", "ucb", "thompson"] = "epsilon_greedy"
     sharpness: float = Field(default=8.0, ge=1, le=100)
     forgetting: float = Field(default=1.0, gt=0, le=1)
     control: Name | None = None
@@ -85,7 +86,7 @@ def check_for_ranker(data: Data, policy: Policy, has_catalogue: bool) -> None:
     if data.metrics:
         raise ValueError("data.metrics: a ranker learns and reports clicks alone. Remove this")
     for key in _NOT_FOR_RANKINGS:
-        if getattr(policy, key) != getattr(Policy(), key):
+        if getattr(policy, key) not in (getattr(Policy(), key), Explore(epsilon=0.1)):
             raise ValueError(f"policy.{key}: this does not apply to rankings. Remove it")
     for key in (key for key, rule in policy.scopes.items() if rule.parts):
         raise ValueError(f"policy.{key}: a ranker's items have no parts. List them in `actions`")

@@ -95,7 +95,7 @@ Date = Annotated[str, AfterValidator(_date)]
 
 
 class Explore(Section):
-    method: Literal["epsilon_greedy", "softmax", "ucb", "thompson"] = "epsilon_greedy"
+    method: Literal["adaptive", "epsilon_greedy", "softmax", "ucb", "thompson"] = "adaptive"
     epsilon: Chance = 0.1
     halves_after: PositiveFloat | None = None
     temperature: float | None = Field(default=None, ge=1e-9)
@@ -104,6 +104,12 @@ class Explore(Section):
     def epsilon_after(self, outcomes: float) -> float:
         """It falls as 1 / outcomes, slowly enough that exploration never stops."""
         return self.epsilon / (1 + outcomes / self.halves_after if self.halves_after else 1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _epsilon_alone_is_greedy(cls, keys: Any) -> Any:
+        is_greedy = isinstance(keys, dict) and keys.keys() & {"epsilon", "halves_after"}
+        return {"method": "epsilon_greedy"} | keys if is_greedy else keys
 
     @model_validator(mode="after")
     def _fits_the_method(self) -> Self:

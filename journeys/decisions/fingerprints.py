@@ -158,6 +158,19 @@ class TrainingIndex:
     def nothing(cls) -> Self:
         return cls(np.empty(0, np.uint64), np.empty(0, np.uint16), np.empty(0, bool))
 
+    def after(self, earlier: Self) -> Self:
+        """With the rows of an earlier log too, whose fold models no longer speak for the model."""
+        others = ~np.isin(earlier.key, self.key)
+        key, action, learned = (
+            np.append(getattr(earlier, name)[others], getattr(self, name))
+            for name in ("key", "action", "learned")
+        )
+        order = np.argsort(key, kind="stable")
+        journeys = np.union1d(earlier.journeys, self.journeys)
+        content = np.union1d(earlier.content, self.content)
+        rows = key[order], action[order], learned[order], journeys, content
+        return type(self)(*rows, runs=earlier.runs, run_facts=earlier.run_facts)
+
     def tensors(self) -> dict[str, np.ndarray]:
         tensors = asdict(self)
         tensors[_STORED_FOLD_ACTION] = tensors.pop("fold_action")

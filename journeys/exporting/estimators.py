@@ -10,6 +10,7 @@ from journeys.model.estimate import Estimator
 from journeys.model.forest import Forest
 from journeys.model.network import Network
 from journeys.model.one_step_models import Arms, Boosted, Linear
+from journeys.model.pooled import Pooled
 from journeys.model.q_table import TIED, OptionEffects, States, Table, WithTableOptions
 
 
@@ -28,6 +29,8 @@ def estimated(estimator: Estimator, columns: InputColumns) -> Estimated:
             return _with_options(own, options, state) if options else own
         case WithTableOptions(learner, states, options):
             return _with_options(estimated(learner, columns), options, _state(states, columns))
+        case Pooled():
+            return _pooled(estimator, columns)
         case Arms(q, penalty):
             return Estimated(columns.ones * q, columns.ones * penalty)
         case Linear():
@@ -71,6 +74,23 @@ def _with_options(actions: Estimated, options: OptionEffects, state: Tensor) -> 
         joined([own, own.columns(options.owner) + state.graph.constant(more).take(state)])
         for own, more in zip(actions, (options.gain, options.penalty), strict=True)
     )
+
+
+def _pooled(pooled: Pooled, columns: InputColumns) -> Estimated:
+    own = estimated(pooled.own, columns)
+    prior = estimated(pooled.prior, columns.only(pooled.inputs))
+    before = prior.q.columns(pooled.columns) + np.where(pooled.columns < 0, np.nan, pooled.saved)
+    in_both, is_lacking = ~(own.q - before).is_nan(), own.q.is_nan()
+    gap, anchor = (own.q - before).where(in_both, 0), in_both.cast(float) * pooled.anchor
+    anchor = anchor / (anchor.sum(1, keep=True) + 1e-300)
+    level = (anchor * gap).sum(1, keep=True)
+    gap = gap.where(in_both, gap.where(in_both, level).columns(pooled.owner))
+    q = (before + gap).where(is_lacking, own.q) - (gap - level) * pooled.share
+    share = (columns.ones * pooled.share).where(in_both, is_lacking.cast(float))
+    first = at_least_zero(own.penalty) * (share * -1 + 1)
+    second = at_least_zero(prior.penalty.columns(pooled.columns)) * share
+    penalty = (first * first + second * second).op("Sqrt")
+    return Estimated(q - level * (anchor @ pooled.share[:, None]), penalty)
 
 
 def _linear(linear: Linear, columns: InputColumns) -> Estimated:

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from copy import copy
 from functools import reduce
 from operator import and_
+from typing import Self
 
 import numpy as np
 
@@ -36,6 +38,7 @@ def input_names(config: Config) -> dict[str, str]:
 
 class InputColumns:
     def __init__(self, graph: Graph, config: Config, encoder: Encoder) -> None:
+        self._places = np.arange(max(len(encoder.owners), 1))
         self.graph, self._config, self._encoder = graph, config, encoder
         self.notes = dict[str, None]()
         rules = [each for rules in config.conditions.values() for each in rules.items()]
@@ -52,7 +55,7 @@ class InputColumns:
 
     def encoded(self, inputs: np.ndarray) -> Tensor:
         """Some of the encoder's inputs, in rising order, and then a 1. [N, len(inputs) + 1]"""
-        encoder = self._encoder
+        encoder, inputs = self._encoder, self._places[inputs]
         if not (features := encoder.features_of(inputs)):
             return self.ones * [*[0] * len(inputs), 1]
         blocks = [
@@ -63,7 +66,13 @@ class InputColumns:
         return joined([joined(blocks).columns(places).cast(np.float32).cast(float), self.ones])
 
     def all_encoded(self) -> Tensor:
-        return self.encoded(np.arange(max(len(self._encoder.owners), 1)))
+        return self.encoded(np.arange(len(self._places)))
+
+    def only(self, inputs: np.ndarray) -> Self:
+        """For an estimator that knows no more than these of the inputs."""
+        other = copy(self)
+        other._places = inputs
+        return other
 
     def _number(self, code: NumberCode) -> Tensor:
         raw = self._raw[code.name].unsqueezed(1)

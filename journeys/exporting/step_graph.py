@@ -18,6 +18,7 @@ from journeys.exporting.step_events import Named, StepEvents
 from journeys.model.folder import Model
 from journeys.model.network import Network
 from journeys.model.one_step_models import Arms
+from journeys.model.pooled import Pooled
 from journeys.model.q_table import Table, WithTableOptions
 
 STEP = "step"
@@ -69,6 +70,9 @@ def _columns_read(model: Model) -> set[str]:
                 return estimator.states.inputs
             case WithTableOptions(learner, states):
                 return np.append(inputs_of(learner), states.inputs)
+            case Pooled(own, prior, places):
+                theirs = inputs_of(prior)
+                return np.append(inputs_of(own), places[theirs[theirs < len(places)]])
         return np.arange(0 if isinstance(estimator, Arms) else len(encoder.owners))
 
     inputs = np.append(inputs_of(model.estimator), inputs_of(model.in_profit.estimator))

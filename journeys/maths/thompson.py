@@ -31,6 +31,21 @@ def thompson(
     return probabilities, highest
 
 
+def gumbel_thompson(mean: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Nearly `thompson`, in one pass over the actions. A mean of -inf closes an action.
+
+    The highest of n normal draws is close to a Gumbel one of scale spread / sqrt(2 ln n), and the
+    highest of Gumbel draws follows a softmax. Each action is set against the leader on their own
+    two spreads. [customers, actions] twice -> [customers, actions], [customers]
+    """
+    rows, leader = np.arange(len(mean)), mean.argmax(1)
+    best, count = mean[rows, leader], np.isfinite(mean).sum(1, keepdims=True)
+    scale = np.hypot(spread, spread[rows, leader, None]) / (2 * np.sqrt(np.log(count.clip(min=2))))
+    odds = np.exp((mean - best[:, None]) / np.maximum(scale, 1e-100))
+    probabilities = odds / odds.sum(1, keepdims=True)
+    return probabilities, best + (probabilities * scale).sum(1) * np.log(odds.sum(1))
+
+
 def beta_thompson(yes: np.ndarray, no: np.ndarray, lead: np.ndarray | float = 0) -> np.ndarray:
     """The probability that each arm's draw from Beta(yes, no) is the highest.
 

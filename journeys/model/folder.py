@@ -16,6 +16,7 @@ import safetensors.numpy
 
 from journeys.config import Config, validated
 from journeys.decisions.encoder import Encoder
+from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError, listed
 from journeys.model.calibration import Calibration
 from journeys.model.estimate import Estimator
@@ -23,6 +24,7 @@ from journeys.model.exchange import exchange
 from journeys.model.guard import Guard
 from journeys.model.network import Network
 from journeys.model.one_step_models import OneStep, one_step_from
+from journeys.model.pooled import Pooled
 from journeys.model.q_table import Table, WithTableOptions
 from journeys.version import VERSION
 
@@ -34,10 +36,29 @@ MANIFEST, WEIGHTS, LOGS = "model.json", "weights.safetensors", "tensorboard"
 TRAINING_INDEX, REPORT, PROMOTIONS = "seen.safetensors", "report.html", "promotions.json"
 _OURS = (MANIFEST, WEIGHTS, LOGS, TRAINING_INDEX, REPORT, PROMOTIONS)
 _PARTS = ("table", "network", "one_step", "bandit", "calibration")
-_PROGRAMME = ("from_ledger", "held_states", "held_beyond", "ledger")
+_PROGRAMME = ("from_ledger", "held_states", "held_beyond", "ledger", "no_effect")
 SCORER = "Scorer"  # the class that loads a folder, unless its manifest names another
 _USES = {SCORER: "`journeys score` or `Scorer`", "Ranker": "`journeys rank` or `Ranker`"}
 _RESTORE = "Restore the folder from a copy, or train the model again."
+
+
+class PriorModel(NamedTuple):
+    """The model from `train` that a programme began with, as it was."""
+
+    model: "Model"
+    since: int  # the programme's first moment
+    weights: dict[str, list[float]] | None = None  # by action: the ledger's decisions, and its own
+
+
+class RunnerUp(NamedTuple):
+    """A second model, which serves the customers whose lot is from `low` up to `high`."""
+
+    model: "Model"
+    low: float
+    high: float
+
+
+_INNER = {"prior": PriorModel, "runner_up": RunnerUp}  # whole models within a programme's
 
 
 @dataclass(frozen=True)
@@ -60,6 +81,9 @@ class Model:
     bandit: OneStep | None = None  # what `bandit` or `contextual` learned
     calibration: Calibration | None = None  # of the gains that it forecasts
     guard: Guard | None = None  # where the config has guardrails
+    prior: PriorModel | None = None
+    runner_up: RunnerUp | None = None
+    no_effect: float | None = None  # the chance that no action matters, once `learn` has weighed it
     version: str = ""  # of a saved model: the start of its checksum
 
     @cached_property
@@ -68,15 +92,28 @@ class Model:
         learner, table = self.network or self.bandit, self.table
         learned_options = self.network and len(self.network.supported) > len(self.config.actions)
         if learner and table.options and not learned_options:
-            return WithTableOptions(learner, table.states, table.options)
-        return learner or table
+            return self._pooled(WithTableOptions(learner, table.states, table.options), "estimator")
+        return self._pooled(learner or table, "estimator")
+
+    def _pooled(self, own: Estimator, kind: str) -> Estimator:
+        """With the prior's estimator of that kind, where that has any weight."""
+        if not (self.prior and (weights := self.prior.weights)):
+            return own
+        past = self.prior.model
+        return Pooled.of(
+            (own, getattr(past, kind)),
+            (self.encoder, past.encoder),
+            (Catalogue(self.config), Catalogue(past.config)),
+            np.transpose([weights.get(name, [0, 0]) for name in self.config.actions]),
+        )
 
     @cached_property
     def in_profit(self) -> "Model":
         """With values that no guardrail's price has lowered: to show, and not to choose by."""
-        if not (self.guard and self.guard.in_profit):
+        if not (self.guard and (self.guard.in_profit or self.prior)):
             return self
-        return replace(self, guard=None, **self.guard.in_profit)  # type: ignore[arg-type]
+        prior = self.prior and self.prior._replace(model=self.prior.model.in_profit)
+        return replace(self, guard=None, prior=prior, **self.guard.in_profit)  # type: ignore[arg-type]
 
     @property
     def learner(self) -> str:
@@ -104,7 +141,8 @@ class Model:
 
     @property
     def short_sighted(self) -> Estimator:
-        return self.one_step or self.in_profit.estimator
+        own = self.one_step
+        return self._pooled(own, "short_sighted") if own else self.in_profit.estimator
 
 
 def save_model(model: Model, folder: Path, training_index: "TrainingIndex | None" = None) -> None:
@@ -113,8 +151,14 @@ def save_model(model: Model, folder: Path, training_index: "TrainingIndex | None
         TrainingIndex,  # loads pandas, which serving can do without
     )
 
-    parts = {name: getattr(model, name) for name in _PARTS}
+    manifest, tensors = _as_saved(model)
     rows = safetensors.numpy.save((training_index or TrainingIndex.nothing()).tensors())
+    write_folder(folder, manifest | {"seen_checksum": hashlib.sha256(rows).hexdigest()}, tensors)
+    _write(folder / TRAINING_INDEX, rows)
+
+
+def _as_saved(model: Model) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
+    parts = {name: getattr(model, name) for name in _PARTS}
     manifest = {
         "config": model.config.model_dump(mode="json", exclude_none=True),
         "seed": model.seed,
@@ -125,12 +169,15 @@ def save_model(model: Model, folder: Path, training_index: "TrainingIndex | None
         "notes": model.notes,
         "programme": {key: getattr(model, key) for key in _PROGRAMME},
         "guard": model.guard and model.guard.record(),
-        "seen_checksum": hashlib.sha256(rows).hexdigest(),
         "encoder": model.encoder.model_dump(mode="json"),
     }
     tensors = {name: part.tensors() for name, part in parts.items() if part}
-    write_folder(folder, manifest, tensors | (model.guard.parts() if model.guard else {}))
-    _write(folder / TRAINING_INDEX, rows)
+    for key in _INNER:
+        if inner := getattr(model, key):
+            record, its_parts = _as_saved(inner.model)
+            manifest[key] = inner._asdict() | {"model": record}
+            tensors |= {f"{key}/{name}": each for name, each in its_parts.items()}
+    return manifest, tensors | (model.guard.parts() if model.guard else {})
 
 
 def write_folder(
@@ -194,7 +241,17 @@ def _nested(tensors: Mapping[str, np.ndarray]) -> dict[str, dict[str, np.ndarray
 
 def load_model(folder: Path) -> Model:
     manifest, parts, version = read_folder(folder, SCORER)
-    config = validated(manifest["config"], str(folder / MANIFEST))
+    return replace(_from_saved(manifest, parts, str(folder / MANIFEST)), version=version)
+
+
+def _from_saved(
+    manifest: dict[str, Any], parts: dict[str, dict[str, np.ndarray]], source: str
+) -> Model:
+    config, inner = validated(manifest["config"], source), dict[str, Any]()
+    for key in _INNER.keys() & manifest.keys():
+        own = {n.removeprefix(f"{key}/"): t for n, t in parts.items() if n.startswith(f"{key}/")}
+        model = _from_saved(manifest[key]["model"], own, source)
+        inner[key] = _INNER[key](**manifest[key] | {"model": model})
     return Model(
         config,
         Encoder.model_validate(manifest["encoder"]),
@@ -213,14 +270,14 @@ def load_model(folder: Path) -> Model:
         bandit=one_step_from(parts["bandit"]) if "bandit" in parts else None,
         calibration=Calibration(**parts["calibration"]) if "calibration" in parts else None,
         guard=Guard.from_saved(manifest["guard"], parts) if manifest.get("guard") else None,
-        version=version,
+        **inner,
     )
 
 
 def _verdict_in(manifest: dict[str, Any], config: Config) -> dict[str, Any] | None:
     """Format 1 took a log that nobody randomised as proof."""
     verdict = manifest["verdict"]
-    if not verdict or manifest["format_version"] > 1:
+    if not verdict or manifest.get("format_version") != 1:
         return verdict
     verdict = verdict | {"randomised": config.data.is_randomised}
     if verdict["randomised"] or verdict["verdict"] not in ("better", "worse"):

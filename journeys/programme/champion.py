@@ -1,159 +1,167 @@
-"""Which model serves next: the table, a new DQN, or the one that serves now."""
+"""Which model serves next, and which share of the customers it has earned."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
-from journeys.config import Config
 from journeys.decisions.encoder import LazyInputs
-from journeys.decisions.fingerprints import lasting_draws
-from journeys.decisions.parts import Catalogue
-from journeys.decisions.table import Decisions
 from journeys.evaluation import policies
-from journeys.evaluation.fallbacks import judge
+from journeys.evaluation.fallbacks import with_fallbacks
 from journeys.evaluation.held_out import HeldOut
 from journeys.evaluation.metric_lifts import broken, with_metrics, with_prices
 from journeys.evaluation.policies import TargetPolicy
 from journeys.evaluation.sample import Sample
-from journeys.evaluation.verdict import Verdict
+from journeys.evaluation.valuation import value_policies
+from journeys.evaluation.verdict import Verdict, compare
 from journeys.evaluation.verdict_text import as_record
-from journeys.model.folder import Model
-from journeys.model.network import Network
-from journeys.model.q_table import Table
-from journeys.pipeline.experience import LEAST_TO_SPLIT
-from journeys.programme.ledger_table import LedgerLog
+from journeys.maths.intervals import Interval, Z
+from journeys.model.folder import Model, RunnerUp
+from journeys.programme.fits import LedgerFits, usual_rates_of
 
-DEEP = ("dqn", "double_dqn")
-_LEAST_DECISIONS = 2_000  # for a DQN to be worth a try
-_GATE_SHARE = 0.5  # of customers: judging a policy takes more of them than learning it
-_RETRAINING_SHARE = 0.2  # of customers, kept aside unless `keep_aside` is set
-_FURTHEST = 500  # decisions that the gate looks ahead
-_RECENT = 0.25  # the weight of the oldest decisions that the gate heeds
+_LEAST_SHARE = 0.05  # of customers: a model that has earned fewer serves none
+_FURTHEST = 500  # decisions that the comparison looks ahead
+_RECENT = 0.25  # the weight of the oldest decisions that it heeds
+# In standard errors: what is presumed for a challenger, before held-out customers have their say.
+_OVER_ANOTHER_KIND, _OVER_ITS_FORERUNNER = 1.0, 2.0
+_TABLE, _BEFORE, _ALONE = "the table", "the model as it was", "the model from the ledger alone"
 
 
 class NextChampion(NamedTuple):
     model: Model
-    learned: np.ndarray  # the rows that it learned from
+    learned: np.ndarray | None  # the rows that it learned from; None if it is the model as it was
     why: str
-    verdict: Verdict | None = None  # of the challenger against what it would replace
+    verdict: Verdict | None = None  # of the challenger against its strongest rival
+
+
+class _Rival(NamedTuple):
+    name: str
+    model: Model
+    head_start: float  # the challenger's
+    has_standing: bool = False  # it stays where nothing can be judged
+
+
+def next_champion(champion: Model, fits: LedgerFits) -> NextChampion:
+    """`champion` has the ledger's catalogue of actions."""
+    if not fits.is_contest:
+        if champion.prior or champion.network or not champion.from_ledger:
+            return NextChampion(champion, None, _BEFORE)
+        model = fits.table if fits.is_deep else fits.learner
+        return NextChampion(model, fits.learned, f"the {model.learner}")
+    decisions, challenger = fits.decisions, fits.challenger
+    judged = ~fits.learned & (decisions.weight >= _RECENT * decisions.weight.max())
+    sample = Sample.of(decisions.take(judged), challenger.config, challenger.encoder)
+    return _Contest(champion, fits, sample.take(sample.paths.step < 2 * sample.sight)).outcome()
+
+
+def earned_share(lift: Interval, head_start: float) -> float:
+    """The probability that the challenger is the better one, rounded to 0 or 1 near those."""
+    error = (lift.high - lift.low) / (2 * Z)
+    lead = (lift.low + lift.high) / 2 / error if error else np.sign(lift.estimate) * 10
+    share = NormalDist().cdf(lead + head_start)
+    return share if _LEAST_SHARE <= share <= 1 - _LEAST_SHARE else float(round(share))
 
 
 @dataclass(frozen=True)
-class ChampionChallenger:
-    champion: Model  # with the ledger's catalogue of actions
-    ledger_log: LedgerLog
-    decisions: Decisions
-    table_from: Callable[[np.ndarray], Model]  # a table of some rows
-    learner_from: Callable[[np.ndarray], Model]  # the config's learner, likewise
+class _Contest:
+    champion: Model
+    fits: LedgerFits
+    sample: Sample  # of customers that no model has learned from
 
-    def next_champion(self, table: Model) -> NextChampion:
-        """A DQN replaces the table, or anything a model from a log, only if it is surely better.
+    def outcome(self) -> NextChampion:
+        challenger, rivals = self.fits.challenger, list(self._rivals())
+        kind = "the DQN" if self.fits.is_deep else f"the {challenger.config.learner}"
+        ours = policies.of_model(challenger.estimator, self.sample, f"{kind} as just trained")
+        theirs = [self._policy(each) for each in rivals]
+        verdicts = self._verdicts(ours, theirs, self._priced(self.sample))
+        shares = list(map(_share, verdicts, rivals))
+        if challenger.guard:  # one that surely breaks a guardrail is no rival
+            shares = [1.0 if self._breaks(p) else s for p, s in zip(theirs, shares, strict=True)]
+        strongest = int(np.argmin(shares))
+        rival, share, verdict = rivals[strongest], shares[strongest], verdicts[strongest]
+        if challenger.guard:
+            [verdict] = self._verdicts(ours, [theirs[strongest]], self.sample)
+        verdict = with_prices(self._measured(verdict, ours, theirs[strongest]), challenger.guard)
+        share = 0.0 if broken(verdict.guardrails) else share
 
-        The programme's own DQN is replaced by whatever is judged, and not found worse. A
-        model that surely breaks a guardrail replaces none, and gives way to one that does not.
-        """
-        config, champion = self.ledger_log.config, self.champion
-        everything, is_deep = np.ones(len(self.decisions), bool), config.learner in DEEP
-        if champion.from_ledger and not (is_deep or champion.network):
-            return NextChampion(self.learner_from(everything), everything, f"the {config.learner}")
+        name = f"{kind}, {'retrained' if self._has_forerunner else 'which passed the gate'}"
+        if share >= 0.5:
+            calibration = HeldOut(challenger, [], self.sample).calibration()
+            model = replace(challenger, verdict=as_record(verdict), calibration=calibration)
+            other, other_name, lots = rival.model, rival.name, (share, 1.0)
+        else:
+            model, other, other_name, lots = rival.model, challenger, ours.name, (0.0, share)
+            name = rival.name
+        if 0 < share < 1:
+            model = replace(model, runner_up=RunnerUp(other, *lots))
+            name += f"; and {other_name} for {lots[1] - lots[0]:.0%} of customers"
+        is_new = share >= 0.5 or rival.name != _BEFORE
+        return NextChampion(model, self.fits.learned if is_new else None, name, verdict)
 
-        retrains = champion.from_ledger and champion.network is not None
-        keeps_table = champion.from_ledger and not retrains
-        stays = NextChampion(table, everything, "the table") if keeps_table else self._kept()
-        share = config.keep_aside or _RETRAINING_SHARE
-        share = share if retrains else max(share, _GATE_SHARE)
-        aside = lasting_draws(self.decisions, has_customers=True) < share
-        judged = aside & (self.decisions.weight >= _RECENT * self.decisions.weight.max())
-        if not (judged.any() and not aside.all() and (retrains or self._is_worth_a_try())):
-            return stays
-        challenger = self.learner_from(~aside)
-        name = "the DQN" if is_deep else f"the {config.learner}"
-        rival = self.table_from(~aside) if keeps_table else champion
-        sample = Sample.of(self.decisions.take(judged), config, challenger.encoder)
-        sample = sample.take(sample.paths.step < 2 * sample.sight)
-        ours, theirs = self._policies(challenger, name, rival, sample)
-        guide, rates = challenger.estimator, usual_rates_of(champion)
-        verdict = judge(ours, theirs, sample, guide)
-        if retrains and verdict.verdict == "worse" and sample.horizon < sample.sight:
-            # Over a few decisions a short-sighted model always wins, and would never be replaced.
-            further = replace(sample, look_ahead=min(2 * sample.sight, _FURTHEST))
-            appeal = judge(ours, theirs, further, guide)
-            if appeal.lift and verdict.lift and appeal.lift.estimate > -verdict.lift.estimate:
-                verdict = appeal
-        passes = _is_no_worse(verdict) if retrains else verdict.verdict == "better"
-        if config.guardrails and not passes:
-            passes = bool(
-                broken(with_metrics(verdict, theirs, ours, sample, guide, rates).guardrails)
-            )
-        verdict = with_prices(
-            with_metrics(verdict, ours, theirs, sample, guide, rates), challenger.guard
-        )
-        if not passes or broken(verdict.guardrails):
-            return stays._replace(verdict=verdict)
-        calibration = HeldOut(challenger, [], sample).calibration()
-        challenger = replace(challenger, verdict=as_record(verdict), calibration=calibration)
-        why = f"{name}, {'retrained' if retrains else 'which passed the gate'}"
-        return NextChampion(challenger, ~aside, why, verdict)
+    @property
+    def _has_forerunner(self) -> bool:
+        """Whether the challenger knows all that the champion does, and is of its kind."""
+        champion, challenger = self.champion, self.fits.challenger
+        is_alike = champion.learner == challenger.learner
+        return is_alike and (champion.from_ledger or challenger.prior is not None)
 
-    def _kept(self) -> NextChampion:
-        return NextChampion(
-            self.champion, np.zeros(len(self.decisions), bool), "the model as it was"
-        )
+    def _rivals(self) -> Iterator[_Rival]:
+        """In the order in which they win a tie."""
+        champion, fits = self.champion, self.fits
+        if champion.network or champion.prior or not champion.from_ledger:
+            head_start = _OVER_ITS_FORERUNNER if self._has_forerunner else 0.0
+            yield _Rival(_BEFORE, champion, head_start, has_standing=True)
+        if prior := fits.challenger.prior:
+            alone = replace(fits.learner, prior=prior._replace(weights=None))
+            yield _Rival(_ALONE, alone, _OVER_ITS_FORERUNNER)
+        elif fits.is_deep:
+            head_start = _OVER_ITS_FORERUNNER if champion.network else _OVER_ANOTHER_KIND
+            yield _Rival(_TABLE, fits.table, head_start)
 
-    def _is_worth_a_try(self) -> bool:
-        decisions = self.decisions
-        has_moves = self.ledger_log.config.discount == 0 or bool((decisions.next_row >= 0).any())
-        is_large = len(np.unique(decisions.customer)) >= LEAST_TO_SPLIT
-        return is_large and len(decisions) >= _LEAST_DECISIONS and has_moves
+    def _policy(self, rival: _Rival) -> TargetPolicy:
+        model, sample = rival.model, self.sample
+        values = model.encoder.read(self.fits.ledger_log.raw)[sample.decisions.source_row]
+        estimates = sample.estimates_at(model.estimator, LazyInputs(model.encoder, values))
+        return policies.by_estimates(estimates, sample, rival.name)
 
-    def _policies(
-        self, challenger: Model, name: str, rival: Model, sample: Sample
-    ) -> tuple[TargetPolicy, TargetPolicy]:
-        values = rival.encoder.read(self.ledger_log.raw)[sample.decisions.source_row]
-        estimates = sample.estimates_at(rival.estimator, LazyInputs(rival.encoder, values))
-        ours = policies.of_model(challenger.estimator, sample, f"{name} as just trained")
-        its_name = "the table" if rival.estimator is rival.table else "the model before"
-        return ours, policies.by_estimates(estimates, sample, its_name)
+    def _verdicts(
+        self, ours: TargetPolicy, theirs: list[TargetPolicy], sample: Sample
+    ) -> list[Verdict]:
+        """Over a young ledger's few decisions a short-sighted model always wins, so it looks on."""
+        far, guide = sample, self.fits.challenger.estimator
+        if sample.paths.followed.any() and sample.horizon < sample.sight:
+            far = replace(sample, look_ahead=min(2 * sample.sight, _FURTHEST))
+        own, *others = value_policies([ours, *theirs], far, guide)
+        found = [compare(own, each, far) for each in others]
+        return [
+            each if each.lift else with_fallbacks(each, ours, policy, sample, guide)
+            for each, policy in zip(found, theirs, strict=True)
+        ]
 
+    def _priced(self, sample: Sample) -> Sample:
+        """Otherwise a rival would win by whatever it took from a guarded metric."""
+        if not (guard := self.fits.challenger.guard):
+            return sample
+        prices = [guard.prices.get(name, 0) for name in sample.config.data.metrics]
+        reward = sample.decisions.reward - sample.decisions.metrics @ prices
+        return replace(sample, decisions=replace(sample.decisions, reward=reward))
 
-def usual_rates_of(champion: Model) -> dict[str, float]:
-    """Bounds keep to what they first referred to, or each model would tighten them for the next."""
-    return champion.guard.usual_rates if champion.guard else {}
+    def _measured(self, verdict: Verdict, ours: TargetPolicy, theirs: TargetPolicy) -> Verdict:
+        guide, rates = self.fits.challenger.estimator, usual_rates_of(self.champion)
+        return with_metrics(verdict, ours, theirs, self.sample, guide, rates)
+
+    def _breaks(self, policy: TargetPolicy) -> bool:
+        log = policies.the_logs(self.sample)
+        own, logs = value_policies([policy, log], self.sample, self.fits.challenger.estimator)
+        return bool(broken(self._measured(compare(own, logs, self.sample), policy, log).guardrails))
 
 
-def _is_no_worse(verdict: Verdict) -> bool:
-    """By the lift or, where that is withheld, by changing one decision. Unjudged is not enough."""
+def _share(verdict: Verdict, rival: _Rival) -> float:
+    """By the lift or, where that is withheld, by changing one decision."""
+    if one := verdict.one_decision:
+        return earned_share(Interval(one["estimate"], one["low"], one["high"]), rival.head_start)
     if verdict.lift:
-        return verdict.lift.high >= 0
-    return bool(verdict.one_decision and verdict.one_decision["high"] >= 0)
-
-
-def with_catalogue(model: Model, config: Config) -> Model:
-    """The same values, by the actions' names. An action that is new to the model has none.
-
-    Nor has a new value of a part. A whole new part adds nothing, so that its action is still sent.
-    """
-    old, new = Catalogue(model.config), Catalogue(config)
-    if old.keys == new.keys:
-        return replace(model, config=config)
-    positions = new.moved_from(old)
-    for part in new.parts:
-        if (positions[part.columns] < 0).all():
-            positions[part.columns] = positions[part.action]
-    actions, owner = positions[: new.actions], new.owner[new.actions :]
-
-    def moved(learner: Any) -> Any:
-        if isinstance(learner, Table):
-            return learner.for_actions(positions, owner)
-        has_options = isinstance(learner, Network) and (
-            len(learner.supported) > old.actions or learner is model.one_step
-        )
-        return learner and learner.for_actions(positions if has_options else actions)
-
-    learners = ("table", "network", "bandit", "one_step")
-    if guard := model.guard:
-        in_profit = {key: moved(each) for key, each in guard.in_profit.items()}
-        model = replace(model, guard=replace(guard, in_profit=in_profit))
-    return replace(model, config=config, **{key: moved(getattr(model, key)) for key in learners})
+        return earned_share(verdict.lift, rival.head_start)
+    return 0.0 if rival.has_standing else earned_share(Interval(0, 0, 0), rival.head_start)

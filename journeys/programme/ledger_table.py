@@ -20,7 +20,7 @@ from journeys.io.raw_table import RawTable
 from journeys.monitoring.matured import Matured, metric_in
 from journeys.programme.ledger_parts import logged_parts, open_values, with_past_values
 
-_BEFORE_A_CHANGE = 0.02  # what is left of a decision's weight once the response has changed
+BEFORE_A_CHANGE = 0.02  # what is left of a decision's weight once the response has changed
 FORGOTTEN = 1 / 256  # decisions whose weight has faded to this are dropped
 _Setting = TypeVar("_Setting", Action, Option)
 
@@ -37,13 +37,14 @@ class LedgerLog:
     metrics: np.ndarray  # [rows, metrics]
     parts: pd.DataFrame  # the rows' values, by part
     current: Mapping[str, Action]  # the catalogue, without what is retired
+    has_changed: bool  # customers' response, at any time
 
     @classmethod
     def of(cls, matured: Matured, config: Config, changes: list[int]) -> Self:
         rows, time = matured.rows, matured.rows.time.to_numpy()
         weight = 0.5 ** ((time.max(initial=0) - time) / microseconds(config.half_life))
         kept = rows.pathway.isin(["model", "random"]).to_numpy() & (weight > FORGOTTEN)
-        weight[time < max(changes, default=-np.inf)] *= _BEFORE_A_CHANGE
+        weight[time < max(changes, default=-np.inf)] *= BEFORE_A_CHANGE
         # Two decisions at one instant have no order, and the second's state says as much.
         kept &= ~rows.duplicated(["who", "time"]).to_numpy() | (config.discount == 0)
         rows, features = rows[kept], matured.features.reindex(columns=list(config.state_columns))
@@ -83,7 +84,12 @@ class LedgerLog:
             metrics.T,
             parts,
             current,
+            bool(changes),
         )
+
+    @property
+    def latest(self) -> int:
+        return int(self.rows.time.max())
 
     def decisions(self, encoder: Encoder) -> Decisions:
         """A retired action still shows how customers move, and is never open again."""

@@ -4,25 +4,22 @@ It starts from the whole ledger every time, so a late outcome counts, and a seco
 after a kill gives the same model.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from journeys.config import Config, validated
 from journeys.config.file import changed_config, with_counted_values
 from journeys.config.source import ConfigSource
-from journeys.decisions.encoder import LazyInputs
 from journeys.decisions.fingerprints import TrainingIndex
 from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError
 from journeys.evaluation.sample import Sample
 from journeys.evaluation.verdict_text import in_words
 from journeys.io.times import Moment
-from journeys.learners.replay_buffer import ReplayBuffer, fill_buffer
-from journeys.learners.table.fit_table import table_model
 from journeys.learners.tensorboard import TensorBoardLogger
 from journeys.learners.workspace import Workspace, workspace_for
 from journeys.model.folder import (
@@ -34,16 +31,17 @@ from journeys.model.folder import (
     save_model,
 )
 from journeys.model.origin import origin_of
-from journeys.model.q_table import States
 from journeys.monitoring.matured import Matured, outcome_window, read_matured
 from journeys.monitoring.status import Status, assess, find_changes, with_totals
-from journeys.pipeline.guarding.refitted import guarded_table
 from journeys.pipeline.guarding.unmet import guard_notes
-from journeys.pipeline.phases import reproducibly, with_learner
-from journeys.programme import growth, readiness
-from journeys.programme.champion import ChampionChallenger, usual_rates_of, with_catalogue
+from journeys.pipeline.phases import reproducibly
+from journeys.programme import prior_model, readiness
+from journeys.programme.catalogue_change import with_catalogue
+from journeys.programme.champion import next_champion
+from journeys.programme.fits import LedgerFits
 from journeys.programme.ledger_parts import in_catalogue
 from journeys.programme.ledger_table import LedgerLog
+from journeys.programme.no_effect import chance_of_no_effect
 from journeys.progress import Progress, silent
 from journeys.reporting.page import render
 from journeys.serving.ledger import Ledger
@@ -75,8 +73,6 @@ def learn(
         refuse_another_ledger(origin_of(champion), folder, ledger)
         refuse_another_model(out, ledger)
         config = _changed(champion.config, config_path) if config_path else champion.config
-        if _catalogue(config) != _catalogue(champion.config):
-            champion = replace(champion, verdict=None, calibration=None)  # of other choices
         moment = moment_for(config, at)
         window = outcome_window(config, "Give --config, with `outcome_window` under `data`.")
         with reproducibly(champion.seed):
@@ -91,20 +87,25 @@ def learn(
             )
             progress("Reading the ledger", 1, 1)
 
+            champion = prior_model.with_prior(
+                champion, config, int(matured.rows.time.min()) if len(matured) else moment
+            )
+            if _catalogue(config) != _catalogue(champion.config):
+                champion = replace(champion, verdict=None, calibration=None)  # of other choices
             model, sample, found = with_catalogue(champion, config), None, {}
             # With no outcome, sending nothing would seem surely better than a model from a log.
             if len(ledger_log.rows) and (matured.has_outcomes or champion.from_ledger):
-                run = _Run(champion, ledger_log, workspace, progress)
+                fits = LedgerFits(champion, ledger_log, workspace, progress)
                 if (
                     config == champion.config
-                    and champion.fingerprint == run.fingerprint == last.get("data")
+                    and champion.fingerprint == fits.fingerprint == last.get("data")
                 ):
                     found = last  # nothing is new
                 else:
-                    model, training_index, found = run.outcome(config, training_index)
+                    model, training_index, found = _outcome(champion, fits, config, training_index)
                     first_pilot = min(each.policy.pilot for each in configs.values())
                     model = replace(model, held_beyond=first_pilot)
-                sample = run.sample(model)
+                sample = _sample(model, fits)
             lesson: dict[str, Any] = found | {
                 "at": moment,
                 "window": window,
@@ -122,99 +123,57 @@ def learn(
     return Learned(len(ledger_log.rows), lesson.get("gate", ""), status)
 
 
-class _Run:
-    """The fits of one `learn`, all over the same states."""
+def _outcome(
+    champion: Model, fits: LedgerFits, config: Config, training_index: TrainingIndex
+) -> tuple[Model, TrainingIndex, dict[str, Any]]:
+    """The next model, the rows that it has seen, and what the ledger is to keep of the run."""
+    in_ledger = fits.ledger_log.config
+    champion = with_catalogue(replace(champion, runner_up=None), in_ledger)
+    model, learned, why, verdict = next_champion(champion, fits)
+    earlier, held = list(fits.earlier_tables()), []
+    if learned is not None or verdict:
+        is_shown = prior_model.has_shown_a_gain(model.prior) and not fits.ledger_log.has_changed
+        doubt = 0.0 if is_shown else chance_of_no_effect(fits.decisions, fits.encoder, in_ledger)
+        model = replace(model, no_effect=round(doubt, 2))
+    model = with_catalogue(model, config)
+    if learned is not None:
+        index = TrainingIndex.of(fits.decisions, learned)
+        training_index = index.after(training_index) if model.prior else index
+        held = readiness.held_states(model, [with_catalogue(e, config).table for e in earlier])
+        states = [each["state"] for each in held]
+        model = replace(model, from_ledger=True, held_states=states, fingerprint=fits.fingerprint)
+    return (
+        model,
+        training_index,
+        {
+            "data": fits.fingerprint,
+            "serving": why,
+            "gate": "\n".join([*map(in_words, filter(None, [verdict])), *_notes(model)]),
+            "q_moves": readiness.q_moves([*earlier, fits.table.in_profit]),
+            "held_states": held,
+        },
+    )
 
-    def __init__(
-        self, champion: Model, ledger_log: LedgerLog, workspace: Workspace, progress: Progress
-    ) -> None:
-        self._champion, self._ledger_log = champion, ledger_log
-        self._workspace, self._progress = workspace, progress
-        self._encoder = growth.widened(champion.encoder, ledger_log.raw)
-        self._decisions = ledger_log.decisions(self._encoder)
-        self.fingerprint = self._decisions.fingerprint()
-        self._period = ledger_log.period[self._decisions.source_row]
-        inputs = LazyInputs(self._encoder, self._decisions.values)
-        rng = np.random.default_rng(champion.seed)
-        self._states = growth.grown(
-            champion.table.states, champion.encoder, inputs, ledger_log.config, rng
+
+def _notes(model: Model) -> Iterator[str]:
+    yield from guard_notes(model)
+    if model.prior and (weights := model.prior.weights):
+        own, prior = np.sum(list(weights.values()), 0)
+        yield f"The model from `train` has {prior / (own + prior):.0%} of the weight."
+    if (model.no_effect or 0) >= 0.5 and model.config.policy.explore.method == "adaptive":
+        yield (
+            "No action has shown any effect, so the default action gets a further "
+            f"{model.no_effect:.0%} of the model's decisions."
         )
 
-    def outcome(
-        self, config: Config, training_index: TrainingIndex
-    ) -> tuple[Model, TrainingIndex, dict[str, Any]]:
-        """The next model, the rows that it has seen, and what the ledger is to keep of the run."""
-        last = self._period.max()
-        spans = [rows for back in (2, 1, 0) if (rows := self._period <= last - back).any()]
-        *earlier, table = (self._table(rows) for rows in spans)
-        champion = with_catalogue(self._champion, self._ledger_log.config)
-        comparison = ChampionChallenger(
-            champion, self._ledger_log, self._decisions, self._table, self._learner
-        )
-        model, learned, why, verdict = comparison.next_champion(table)
-        if learned.any():
-            model = replace(_with_table_of(table, model), from_ledger=True)
-            training_index = TrainingIndex.of(self._decisions, learned)
-        model, held = with_catalogue(model, config), []
-        if learned.any():
-            held = readiness.held_states(
-                model, [with_catalogue(each, config).table for each in earlier]
-            )
-            states = [each["state"] for each in held]
-            model = replace(model, held_states=states, fingerprint=self.fingerprint)
-        return (
-            model,
-            training_index,
-            {
-                "data": self.fingerprint,
-                "serving": why,
-                "gate": "\n".join([*map(in_words, filter(None, [verdict])), *guard_notes(model)]),
-                "q_moves": readiness.q_moves([each.in_profit for each in (*earlier, table)]),
-                "held_states": held,
-            },
-        )
 
-    def sample(self, model: Model) -> Sample | None:
-        """Decisions for the report to show the model on."""
-        decisions, config = self._decisions, self._ledger_log.config
-        values = model.encoder.read(self._ledger_log.raw)[decisions.source_row]
-        decisions = replace(decisions, values=values)
-        decisions = in_catalogue(decisions, Catalogue(config), Catalogue(model.config))
-        return Sample.of(decisions, model.config, model.encoder) if len(decisions) else None
-
-    def _fitted(self, rows: np.ndarray) -> tuple[Model, ReplayBuffer]:
-        config, seed = self._ledger_log.config, self._champion.seed
-        buffer = fill_buffer(
-            self._decisions.take(rows), config, self._encoder, np.random.default_rng(seed)
-        )
-        relative = replace(
-            buffer, propensity=_within_cells(buffer, self._states, self._period[rows])
-        )
-        table = table_model(relative, self._states, config, seed)
-        return guarded_table(table, relative, usual_rates_of(self._champion)), buffer
-
-    def _table(self, rows: np.ndarray) -> Model:
-        return self._fitted(rows)[0]
-
-    def _learner(self, rows: np.ndarray) -> Model:
-        return with_learner(*self._fitted(rows), self._workspace, self._progress)[0]
-
-
-def _with_table_of(source: Model, model: Model) -> Model:
-    if guard := model.guard:
-        guard = replace(guard, in_profit=guard.in_profit | {"table": source.in_profit.table})
-    return replace(model, table=source.table, guard=guard)
-
-
-def _within_cells(buffer: ReplayBuffer, states: States, period: np.ndarray) -> np.ndarray:
-    """Propensities relative to those of the same state, action and period.
-
-    A week in which an action was the choice then counts for its many rows, and is not outweighed
-    by the few on which it was explored in another week.
-    """
-    state = states.of(buffer.inputs)[: len(buffer)]
-    inverse = pd.Series(1 / buffer.propensity).groupby([state, buffer.action, period])
-    return buffer.propensity * inverse.transform("mean").to_numpy()
+def _sample(model: Model, fits: LedgerFits) -> Sample | None:
+    """Decisions for the report to show the model on."""
+    decisions, config = fits.decisions, fits.ledger_log.config
+    values = model.encoder.read(fits.ledger_log.raw)[decisions.source_row]
+    decisions = replace(decisions, values=values)
+    decisions = in_catalogue(decisions, Catalogue(config), Catalogue(model.config))
+    return Sample.of(decisions, model.config, model.encoder) if len(decisions) else None
 
 
 def _changed(config: Config, path: ConfigSource) -> Config:

@@ -12,7 +12,6 @@ from pydantic_core import to_json
 from journeys.config import Config
 from journeys.config.policy import Column
 from journeys.decisions.encoder import LazyInputs, blocks
-from journeys.errors import InputError
 from journeys.io.locator import Locator
 from journeys.io.names import Lookup, text_form
 from journeys.io.raw_table import RawTable
@@ -20,13 +19,13 @@ from journeys.io.spill import InMemory
 from journeys.model.estimate import Estimate
 from journeys.model.event_features import SENDS
 from journeys.model.folder import Model
-from journeys.model.one_step_models import Boosted
 from journeys.model.scorer import Scorer
 from journeys.serving.allocation import Drawn, allocate
 from journeys.serving.assignment import MODEL, PATHWAYS, USUAL, groups_of
 from journeys.serving.budgets import Budgets
 from journeys.serving.combinations import as_sent, draw_options, send_times, usual_options
-from journeys.serving.hashing import lots_of, second_draws, uniform_draws
+from journeys.serving.exploring import Exploration
+from journeys.serving.hashing import challenger_lots, lots_of, second_draws, uniform_draws
 from journeys.serving.ledger import Decision, Entries, Setting, Transaction
 from journeys.serving.ledger.entries import DrawnParts
 from journeys.serving.preference import Preference, ranked_by
@@ -96,24 +95,13 @@ class Programme:
         self._whole_actions = [as_sent(name, {}, config) for name in config.actions]
         self._no_parts = dict.fromkeys(config.part_columns) or None
         self._numbers = config.number_columns - {*config.features.all_categories}
-        # Where a model has no value for anything, all actions tie.
-        is_blank = model.network is None and np.isnan(model.table.q).all()
-        self._epsilon = 1.0 if is_blank else policy.explore.epsilon_after(model.table.visits.sum())
-        if (
-            policy.explore.method in ("ucb", "thompson")
-            and not is_blank
-            and not _has_penalty(model)
-        ):
-            raise InputError(
-                f"policy.explore.method: {policy.explore.method} needs a model that knows how "
-                "unsure it is, and this one does not. Use epsilon_greedy or softmax."
-            )
+        self._exploration = Exploration.of(model, policy.explore)
 
     def read(self, raw: RawTable, customers: Sequence[str], ids: Sequence[str]) -> Candidates:
         """Raises InputError for a bad row. It touches no ledger."""
         values = self.model.encoder.read(raw)
         inputs, usual = LazyInputs(self.model.encoder, values), self._usual_actions(raw)
-        estimate = self.model.estimator.estimate(inputs)
+        estimate = self._with_runner_up(self.model.estimator.estimate(inputs), raw, customers)
         group, held = groups_of(customers, self.config.policy), self._held_back(inputs, customers)
         if self.variants.has_parts:
             held |= group == USUAL  # their values are then what gives them the usual parts
@@ -207,10 +195,18 @@ class Programme:
             allowed = within > 0
             is_valued = allowed & ~np.isnan(estimate.q)
             usual = np.where(is_valued.any(1), is_valued.argmax(1), variants.default)
-        preference = Preference.of(self.config.policy.explore, estimate, allowed, variants.default)
+        explore, _, no_effect = self._exploration
+        preference = Preference.of(explore, estimate, allowed, variants.default, no_effect)
         uniform = uniform_draws(some.ids.tolist())
         return UnconstrainedPolicy(
-            some.group, allowed, usual, preference, uniform, self._epsilon, variants.default, within
+            some.group,
+            allowed,
+            usual,
+            preference,
+            uniform,
+            self._exploration.epsilon,
+            variants.default,
+            within,
         )
 
     def entries(self, some: Candidates, at: int, drawn: Drawn, capped: np.ndarray) -> Entries:
@@ -222,7 +218,7 @@ class Programme:
             return Entries(self.setting, at, *columns, *chosen)
         slots, own = self._slots(some, at, capped), (np.arange(len(ids)), variant)
         within = variants.evenly(variants.sizes(slots) * allowed)
-        shares = probabilities[own], explored(some.group, self._epsilon, within)[own]
+        shares = probabilities[own], explored(some.group, self._exploration.epsilon, within)[own]
         options, propensity = draw_options(
             variants, variant, slots, self._best(some, slots), shares, second_draws(ids)
         )
@@ -250,8 +246,21 @@ class Programme:
         return np.asarray(some.eligible & some.consented & capped & timely)
 
     def _best(self, some: Candidates, slots: np.ndarray) -> np.ndarray:
-        scores = ranked_by(self.config.policy.explore, Estimate(some.q, some.penalty))
+        scores = ranked_by(self._exploration.explore, Estimate(some.q, some.penalty))
         return self.variants.best(scores, slots)
+
+    def _with_runner_up(
+        self, estimate: Estimate, raw: RawTable, customers: Sequence[str]
+    ) -> Estimate:
+        """Its values for its own customers, who stay the same as far as its share does."""
+        if not self.model.runner_up:
+            return estimate
+        model, low, high = self.model.runner_up
+        lots = challenger_lots(customers, self.config.policy.salt)
+        if (rows := (low <= lots) & (lots < high)).any():
+            theirs = LazyInputs(model.encoder, model.encoder.read(raw)[rows])
+            estimate.q[rows], estimate.penalty[rows] = model.estimator.estimate(theirs)
+        return estimate
 
     def _held_back(self, inputs: LazyInputs, customers: Sequence[str]) -> np.ndarray:
         """In a thin or unstable state, those who joined as the pilot grew keep the usual action."""
@@ -315,14 +324,3 @@ def _plain(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
     return text_form(value) or None
-
-
-def _has_penalty(model: Model) -> bool:
-    if model.bandit:
-        return not isinstance(model.bandit, Boosted)  # its penalty is the same for every customer
-    if not (network := model.network):
-        return bool(np.nan_to_num(model.table.penalty).any())
-    penalties = slice(len(network.supported), None)
-    return bool(
-        network.weights[-1][:, penalties].any() or (network.biases[-1][penalties] > 0).any()
-    )

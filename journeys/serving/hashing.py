@@ -81,5 +81,10 @@ def lots_of(customers: Sequence[str], salt: str) -> np.ndarray:
     return _uniform(b"".join(digests)).reshape(-1, 4)
 
 
+def challenger_lots(customers: Sequence[str], salt: str) -> np.ndarray:
+    """One more. Those below a challenger's share are its customers."""
+    return lots_of(customers, f"{salt}\0challenger")[:, 0]
+
+
 def _uniform(digests: bytes) -> np.ndarray:
     return (np.frombuffer(digests, ">u8") >> 11) / 2.0**53

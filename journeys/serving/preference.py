@@ -1,13 +1,13 @@
 """How the model spreads its probabilities over the actions, apart from uniform exploration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from journeys.config.policy import Explore
 from journeys.maths.exploration import greedy, softmax
-from journeys.maths.thompson import thompson
+from journeys.maths.thompson import gumbel_thompson, thompson
 from journeys.model.estimate import Estimate
 
 UCB_BONUS = 1.0  # times the penalty
@@ -15,7 +15,9 @@ UCB_BONUS = 1.0  # times the penalty
 
 def ranked_by(explore: Explore, estimate: Estimate) -> np.ndarray:
     """The values, with as much caution or hope as the method has."""
-    lean = {"ucb": explore.bonus or UCB_BONUS, "thompson": 0.0}.get(explore.method, -1.0)
+    lean = {"ucb": explore.bonus or UCB_BONUS, "thompson": 0.0, "adaptive": 0.0}.get(
+        explore.method, -1.0
+    )
     return estimate.q + lean * estimate.penalty
 
 
@@ -24,9 +26,18 @@ class Preference:
     explore: Explore
     scores: np.ndarray  # [customers, actions]; -inf where the model may not choose
     penalty: np.ndarray
+    default: int
+    no_effect: float  # the probability that no action matters, which goes to the default
 
     @classmethod
-    def of(cls, explore: Explore, estimate: Estimate, allowed: np.ndarray, default: int) -> Self:
+    def of(
+        cls,
+        explore: Explore,
+        estimate: Estimate,
+        allowed: np.ndarray,
+        default: int,
+        no_effect: float = 0.0,
+    ) -> Self:
         values = ranked_by(explore, estimate)
         scores = np.where(allowed & np.isfinite(values), values, -np.inf)
         penalty = np.where(np.isfinite(scores), estimate.penalty, 0)
@@ -38,12 +49,14 @@ class Preference:
             worst[np.isinf(worst)] = 0
             gap = 1e-6 * (1 + np.abs(worst)) + 40 * (explore.temperature or 0)
             scores[unvalued, default] = worst - gap
-        # A large plan reads the penalty from disk many times, and only Thompson sampling needs it.
-        kept = penalty if explore.method == "thompson" else penalty[:, :0]
-        return cls(explore, np.asfortranarray(scores), kept)
+        # A large plan reads the penalty from disk many times, and only posterior sampling needs it.
+        kept = penalty if explore.method in ("thompson", "adaptive") else penalty[:, :0]
+        return cls(explore, np.asfortranarray(scores), kept, default, no_effect)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Preference":
-        return Preference(self.explore, np.asfortranarray(self.scores[rows]), self.penalty[rows])
+        return replace(
+            self, scores=np.asfortranarray(self.scores[rows]), penalty=self.penalty[rows]
+        )
 
     def at(self, charges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities when each action is charged so much, and what the choice is then worth.
@@ -51,6 +64,11 @@ class Preference:
         An infinite charge closes an action. [actions] -> [customers, actions], [customers]
         """
         scores = self.scores - charges
+        if self.explore.method == "adaptive":
+            probabilities, worth = gumbel_thompson(scores, self.penalty)
+            probabilities *= 1 - self.no_effect
+            probabilities[:, self.default] += self.no_effect
+            return probabilities, worth + self.no_effect * (scores[:, self.default] - worth)
         is_open, best = scores > -np.inf, scores.max(1)
         if self.explore.method == "thompson":
             return thompson(scores, self.penalty, is_open)

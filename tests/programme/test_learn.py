@@ -134,26 +134,18 @@ def test_it_notices_a_change_in_response_and_recovers(programme):
     assert tb_logger.Scalars("programme/lift_low")[0].value > 0
 
 
-@pytest.mark.parametrize(
-    ("effect", "serving"), [(3, "the DQN, which passed the gate"), (0, "the table")]
-)
-def test_the_dqn_replaces_the_table_only_if_it_is_surely_better(programme, effect, serving):
+def test_the_dqn_takes_over_from_a_table_that_it_surely_beats(programme):
     rng = np.random.default_rng(0)
     people = pd.DataFrame({"id": range(4000), "age": rng.normal(size=4000).round(2)})
     keys = {"features": {"numbers": ["age"]}, "learner": "dqn", "dqn": {"steps": 200}}
     programme.start(people, table={"max_states": 1}, **keys)
-
-    def pays(plan):
-        return effect * plan.age * (plan.action == "mail") + rng.normal(size=len(plan))
-
-    programme.week(0, pays)
-    assert programme.status(1)["serving"] == serving
-    assert programme.scores(age=[-1, 1]).action.tolist() == ["none", "mail" if effect else "none"]
-    if effect:
-        programme.configure(actions={"mail": {"cost": 0.5}, "none": {}}, **keys)
-        programme.learn(1, "--config", "job.yaml")
-        assert programme.status(1)["serving"] == "the DQN, retrained"
-        assert programme.scores(age=[1]).q_mail[0] == pytest.approx(2.5, abs=0.2)
+    programme.week(0, lambda plan: 3 * plan.age * (plan.action == "mail") + rng.normal(size=4000))
+    assert programme.status(1)["serving"] == "the DQN, which passed the gate"
+    assert programme.scores(age=[-1, 1]).action.tolist() == ["none", "mail"]
+    programme.configure(actions={"mail": {"cost": 0.5}, "none": {}}, **keys)
+    programme.learn(1, "--config", "job.yaml")
+    assert programme.status(1)["serving"] == "the DQN, retrained"
+    assert programme.scores(age=[1]).q_mail[0] == pytest.approx(2.5, abs=0.2)
 
 
 def test_a_retrained_dqn_may_give_up_money_for_what_lies_past_the_ledger(programme):

@@ -100,7 +100,7 @@ def test_a_champion_that_breaks_a_guardrail_gives_way_to_a_poorer_model(programm
 
 
 def test_the_gate_refuses_a_better_model_that_breaks_a_guardrail(programme, jobs, monkeypatch):
-    monkeypatch.setattr("journeys.programme.update.guarded_table", lambda table, *_: table)
+    monkeypatch.setattr("journeys.programme.fits.guarded_table", lambda table, *_: table)
     said = a_week_after_a_log(programme, jobs, 1.2, lambda plan: 3)
     assert "Verdict: better" in said
     assert "(at most 1.2 times the usual) is broken" in said

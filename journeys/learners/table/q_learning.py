@@ -11,6 +11,7 @@ from journeys.errors import InputError
 from journeys.learners.penalties import gain_stderr, is_thin, penalty_where_thin
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.table.option_effects import fit_option_effects
+from journeys.learners.table.pooling import noise_by_state, pooled_values
 from journeys.model.q_table import States, Table
 
 _MAX_SWEEPS = 100_000  # after these, the table is taken not to converge
@@ -64,12 +65,18 @@ def replay(
     recent = np.bincount(cell, weight, size).reshape(shape)
     behaviour = recent / np.maximum(recent.sum(1, keepdims=True), 1e-12)
     variance = _variance_of_means(cell, share, errors, size).reshape(shape)
+    values = np.where(valued, q, np.nan)
+    if config.data.is_programme:
+        noise = noise_by_state(state[: len(buffer)], errors, visits)
+        squares = np.bincount(cell, share**2, size).reshape(shape)
+        variance = squares * (q[valued].var() if noise is None else noise[:, None])
+        values, variance = pooled_values(values, variance)
     penalty = gain_stderr(variance, behaviour)
     if config.data.has_log:  # where the table explores for itself, it soon fills its thin cells
         thin = is_thin(visits, visits.sum(1, keepdims=True), shape[1])
         penalty += penalty_where_thin(q, thin & valued, valued)
     effects = fit_option_effects(buffer, state, len(states), errors)
-    return Table(states, np.where(valued, q, np.nan), penalty, visits, effects)
+    return Table(states, values, penalty, visits, effects)
 
 
 def cell_shares(cell: np.ndarray, propensity: np.ndarray) -> np.ndarray:
