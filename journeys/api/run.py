@@ -104,7 +104,8 @@ class Run(Result, Summary):
             )
         yield from (f"Note: {note}" for note in self.notes)  # the verdict says its own
         kind = "DQN" if model.network else "bandit" if model.bandit else "table"
-        yield _next_steps(kind, self.folder, "score", "CUSTOMERS --out scores.csv")
+        history = " --events EVENTS --at TIME" * bool(config.features.derived)
+        yield _next_steps(kind, self.folder, "score", f"CUSTOMERS{history} --out scores.csv")
         yield f"\n{self.verdict_text}"
         yield self.verdict._chart()
 

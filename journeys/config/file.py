@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from journeys.config.actions import Action, Option
 from journeys.config.schema import Config
 from journeys.config.scope import ActionRule, part_names_in
-from journeys.config.section import Range, Section
+from journeys.config.section import Range, Section, as_list
 from journeys.config.source import ConfigLike, ConfigSource, InMemoryConfig, as_source, as_yaml
 from journeys.config.urls import DatabaseUrl, whole_path
 from journeys.errors import InputError, quoted, suggestion
@@ -128,13 +128,15 @@ def load_event_roles(path: ConfigSource) -> Config:
             f"{path} has no `data.events`. Describe the export there, as for `prepare`. For a "
             "table of outcomes, leave --config out."
         )
-    unused = ("customers", "action", "propensity", "attribution_window", "campaign", "campaigns")
+    unused = ("customers", "action", "propensity", "attribution_window")
     data = {key: value for key, value in data.items() if key not in unused}
-    data |= {"sends": ["-"], "schedule": {"at": ["1900-01-01"], "until": "2199-01-01"}}
+    # A table of campaigns may give the sends their times and their costs.
+    sends = as_list((data.get("campaigns") and data.get("sends")) or "-")
+    data |= {"sends": sends, "schedule": {"at": ["1900-01-01"], "until": "2199-01-01"}}
     content = {
         "data": data,
         "features": {"history": {}},
-        "actions": {"-": {}},
+        "actions": {name: {} for name in map(str, ["-", *sends])},
         "default_action": "-",
     }
     if data.get("bonuses"):
@@ -148,7 +150,7 @@ def load_event_roles(path: ConfigSource) -> Config:
                 f"{path}: `record` takes each event alone, so it cannot apply `once` in `{key}`. "
                 "Record such rewards as outcomes, with the decision's id as their `outcome_id`."
             )
-    return config
+    return _anchored(config, path)
 
 
 def _anchored(config: Config, path: ConfigSource) -> Config:

@@ -50,7 +50,7 @@ class Export:
     scoring: bool
     keep: Callable[[dict[str, Any]], Any]  # a batch's columns, in memory or on disk
     currency: str | None  # that of the files before it
-    spellings: bool  # whether to keep each customer's id as it was written, too
+    recording: bool  # outcomes: ids are kept as they were written too, and no send is a decision
     campaigns: Campaigns | None
 
     @cached_property
@@ -109,12 +109,13 @@ class Export:
         times = self._times(raw).astype(np.int64)
         raw, time = raw.take(times < self.end), times[times < self.end]
         kind = self._kinds_of(raw)
-        raw, campaign = self._with_campaigns(raw, kind, time >= self.clock.start)
+        scheduled = (time >= self.clock.start) & (not self.recording)
+        raw, campaign = self._with_campaigns(raw, kind, scheduled)
         currencies = {
             name: currency_column(raw, titles) for name, titles in self.currency_titles.items()
         }
         batch = EventBatch(self.config, self.kinds, raw, self.titles, self.action, currencies, kind)
-        deciding = (time >= self.clock.start) & (not self.scoring)
+        deciding = scheduled & (not self.scoring)
         columns = {"customer": as_strings(raw.ids(roles["customer"]))}
         names = pa.array(self.kinds.names, pa.string())  # each worker has codes of its own
         columns |= {"time": time, "kind": names.take(kind)} | batch.values(self.scoring)
@@ -122,8 +123,8 @@ class Export:
         columns |= batch.parts(columns["action"], deciding, self.scoring)
         if self.campaigns and self.campaigns.end is not None:
             columns[RUNS_UNTIL] = np.append(self.campaigns.end, np.nan)[campaign]
-        columns |= {} if self.scoring else batch.money(deciding)
-        if self.spellings:
+        columns |= {} if self.scoring else batch.money(time >= self.clock.start)
+        if self.recording:
             columns["written_as"] = as_strings(raw.texts(roles["customer"]))
         tally = Counter(
             events=len(time),

@@ -39,7 +39,7 @@ class EventReader:
     """
 
     def __init__(
-        self, config: Config, scoring_at: int | None = None, spellings: bool = False
+        self, config: Config, scoring_at: int | None = None, recording: bool = False
     ) -> None:
         self._config, self._scoring = config, scoring_at is not None
         self._keep: Callable[[dict[str, Any]], Any] = pa.record_batch
@@ -48,7 +48,7 @@ class EventReader:
         self.kinds, self.clock = Kinds(config), Clock.of(config.data)
         self._end = self.clock.until if scoring_at is None else scoring_at
         self._columns = list(all_columns(config, self._scoring))
-        self._spellings = spellings
+        self._recording = recording
         self._currency: str | None = None
         self._found: set[str] = set()
         self._titles: set[str] = set()
@@ -98,7 +98,7 @@ class EventReader:
             self._scoring,
             self._keep,
             self._currency,
-            self._spellings,
+            self._recording,
             campaigns,
         )
         events, dates, earliest, latest = 0, 0, NEVER, LONG_AGO
@@ -161,10 +161,10 @@ class Loader(EventReader):
         config: Config,
         scratch: ScratchDirectory,
         scoring_at: int | None = None,
-        spellings: bool = False,
+        recording: bool = False,
     ) -> None:
         scratch.check_shared()
-        super().__init__(config, scoring_at, spellings)
+        super().__init__(config, scoring_at, recording)
         self._scratch, self._workers = scratch, scratch.workers
         self._keep = partial(spill_by_customer, scratch.folder, EVENTS)
 

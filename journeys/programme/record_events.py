@@ -17,6 +17,7 @@ from journeys.events.repeats import refuse_unlike_repeats, without_repeats
 from journeys.events.sends_and_rewards import order_times
 from journeys.events.timelines import Cohort, Timelines
 from journeys.io.files import Table
+from journeys.io.locator import Locator
 from journeys.io.moments import NO_HOUR
 from journeys.io.scratch import scratch_directory
 from journeys.io.times import at_midnight, local
@@ -47,8 +48,8 @@ def record_events(
         )
     with scratch_directory() as scratch:
         with errors_in(path):
-            loader = Loader(config, scratch, spellings=True)
-        loader.load_events(tables)
+            loader = Loader(config, scratch, recording=True)
+        loader.load_events(Locator.of(path).events(tables, config.data))
         loader.load_customers(None, {})
         with errors_in(path):
             loader.kinds.refuse_slips()

@@ -173,7 +173,9 @@ def _sample(model: Model, fits: LedgerFits) -> Sample | None:
     values = model.encoder.read(fits.ledger_log.raw)[decisions.source_row]
     decisions = replace(decisions, values=values)
     decisions = in_catalogue(decisions, Catalogue(config), Catalogue(model.config))
-    return Sample.of(decisions, model.config, model.encoder) if len(decisions) else None
+    drawn = model.config.data.model_copy(update={"randomised": True})  # whatever its log was
+    config = model.config.model_copy(update={"data": drawn})
+    return Sample.of(decisions, config, model.encoder) if len(decisions) else None
 
 
 def _changed(config: Config, path: ConfigSource) -> Config:

@@ -158,16 +158,17 @@ def test_an_action_that_features_count_can_be_retired(loop, tmp_path, monkeypatc
         tmp_path / "new", PEOPLE, ledger, monday(3), config=config, events=events, dry_run=True
     )
     assert set(plan.to_frame().action) == {"none", "call"}
+    assert "Nobody randomised" not in (tmp_path / "new" / "report.html").read_text("utf-8")
 
 
 def test_a_named_last_action_is_one_feature_in_the_file_and_in_the_ledger(tmp_path, monkeypatch):
     class Reached(Exception):
         pass
 
-    def fill_buffer(decisions, config, encoder, *_):
-        raise Reached(Memory.of(config, encoder).superseded.tolist())
+    def decisions(ledger_log, encoder):
+        raise Reached(Memory.of(ledger_log.config, encoder).superseded.tolist())
 
-    monkeypatch.setattr("journeys.programme.update.fill_buffer", fill_buffer)
+    monkeypatch.setattr("journeys.programme.ledger_table.LedgerLog.decisions", decisions)
     config, model, ledger = configured(NAMED), tmp_path / "model", tmp_path / "ledger.db"
     journeys.start(config, PEOPLE, model, events=(events := past(sends=True)))
     journeys.plan(model, PEOPLE, ledger, monday(0), events=events)
@@ -203,6 +204,20 @@ def test_a_log_to_learn_from_needs_its_dates(schedule, key):
     config = configured(data={"schedule": {"every": "7d"} | schedule})
     with pytest.raises(InputError, match=f"add `{key}`.*journeys start"):
         journeys.prepare(config, events=past(sends=True), customers=PEOPLE)
+
+
+def test_sends_are_recorded_with_the_times_and_fees_of_their_campaigns(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("campaigns.csv").write_text("code,offer,from,fee\nA,mail,2026-01-05 09:00,0.25\n")
+    data = {"events": [{"file": "sends.csv", "kind": "sent"}, "events.csv"], "campaign": "code"}
+    data |= {"campaigns": {"file": "campaigns.csv", "start": "from"}, "costs": {"sent": "fee"}}
+    order = {"id": ["c1"], "time": "2026-01-06 10:00", "event": "order", "amount": 8}
+    exports = [pd.DataFrame({"id": ["c1"], "code": "A"}), pd.DataFrame(order)]
+    with Ledger("ledger.db") as ledger:
+        journeys.record(exports, "ledger.db", config=configured(data=data))
+        outcomes = pd.concat(ledger.outcomes()).sort_values("time")
+    assert outcomes.reward.tolist() == [-0.25, 8]
+    assert outcomes.time.dt.hour.tolist() == [9, 10]
 
 
 def test_an_ending_among_the_events_lapses_with_restart_after(tmp_path):
