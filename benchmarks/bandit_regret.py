@@ -113,7 +113,7 @@ def contenders(world):
     policy = LearningPolicy
     ours = {
         "steady": [{}, {"method": "ucb", "bonus": 0.1}],
-        "drifting": [{"forgetting": 0.999}, {}],
+        "drifting": [{}, {"forgetting": 0.999}, {"forgetting": 1}],
         "contextual": [{}, {"model": "trees"}],
     }
     plain = [policy.ThompsonSampling(), policy.EpsilonGreedy(0.05)]
@@ -163,11 +163,14 @@ def main():
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--worlds", nargs="*", choices=worlds, default=list(worlds))
+    parser.add_argument("--only", default="", help="the rivals whose settings have this text")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     for world in map(worlds.get, options.worlds):
         ours = None
         for library, label, make in contenders(world.__name__):
+            if ours is not None and options.only not in label:
+                continue
             regret, seconds = np.array([play(world, make, seed) for seed in seeds]).T
             ours = regret if ours is None else ours
             print(

@@ -1,6 +1,6 @@
 """The settings of the one-step learners: `bandit`, `contextual` and `ranker`."""
 
-from typing import Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
@@ -17,6 +17,9 @@ _NOT_FOR_RANKINGS = (
     "time_zone",
     "redemptions",
 )  # of `policy`
+USUAL_SHARPNESS = 8.0
+Sharpness = Annotated[float, Field(ge=1, le=100)]
+Forgetting = Annotated[float, Field(gt=0, le=1)]
 
 
 class ContextualSettings(Section):
@@ -33,18 +36,22 @@ class OnlineSettings(Explore):
     """What the Python bandits share, beyond how they explore."""
 
     method: Literal["epsilon_greedy", "softmax", "ucb", "thompson"] = "epsilon_greedy"
-    sharpness: float = Field(default=8.0, ge=1, le=100)
-    forgetting: float = Field(default=1.0, gt=0, le=1)
+    sharpness: Sharpness | None = None
+    forgetting: Forgetting | None = None
     control: Name | None = None
     control_share: Chance = 0.05
     window: Duration | None = None
 
 
 class BanditSettings(OnlineSettings):
+    """With no `sharpness` it learns its prior, and with no `forgetting` it looks for changes."""
+
     reward: Literal["yes_no", "money"] = "yes_no"
 
 
 class ContextualBanditSettings(OnlineSettings):
+    sharpness: Sharpness = USUAL_SHARPNESS
+    forgetting: Forgetting = 1.0
     model: Literal["linear", "trees"] = "linear"
     learns_from: Literal["everything", "random"] = "everything"
     retrain_every: PositiveInt = 1

@@ -2,18 +2,20 @@
 
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import stats
 
 from journeys.learners.bandits.arms import (
     beta_posterior,
     effective_weights,
     group_offsets,
+    learned_prior,
     normal_posterior,
+    optimism,
     tally,
 )
 from journeys.maths.thompson import beta_thompson
 from journeys.model.bayesian_linear import linear_posterior, moments, with_constant
-from journeys.model.ranker import logistic
+from journeys.model.ranker import appeal, logistic
 
 
 def tallied(*rewards):
@@ -31,6 +33,34 @@ def test_a_thin_arm_leans_on_the_pooled_variance():
     mean, error = normal_posterior(tallied([2.0, 4.0], [6.0], []))
     assert mean == pytest.approx([3, 6, 4])
     assert error**2 == pytest.approx([(2 + 32 / 3) / 5 / 2, 8 / 3, 8 / 3])
+
+
+def test_the_learned_prior_is_that_of_a_joint_normal():
+    tallies = tallied([1] * 2 + [0] * 38, [1] * 12 + [0] * 48, [1] * 5 + [0] * 95, [])
+    means, sizes, noise = np.array([0.05, 0.2, 0.05]), np.array([40, 60, 100]), 0.095 * 0.905
+    logs = np.linspace(-2, 6, 17)
+    strengths = 201 / 20 * np.exp(logs)
+    belief = stats.norm(0.5, 1.25).pdf(logs) * [
+        stats.multivariate_normal(cov=np.diag(noise / sizes + noise / each) + 1e3).pdf(means)
+        for each in strengths
+    ]
+    centre, strength = learned_prior(tallies)
+    assert 1 / strength == pytest.approx(np.average(1 / strengths, weights=belief), rel=1e-4)
+    assert 0.095 < centre < 0.102  # between the rows' mean and about the arms'
+
+
+def test_alike_arms_make_a_strong_prior_and_unlike_ones_a_weak_one():
+    alike, unlike = (
+        learned_prior(tallied(*([1] * hits + [0] * (1_000 - hits) for hits in each)))
+        for each in ([100] * 8, [20, 180] * 4)
+    )
+    assert (alike[0], unlike[0]) == pytest.approx((0.1, 0.1))
+    assert alike[1] > 10 * unlike[1]
+    assert unlike[1] == pytest.approx(0.09 / 0.08**2, rel=0.35)
+
+
+def test_optimism_grows_with_the_distance_from_an_equal_share():
+    assert optimism(np.array([10, 50])) == pytest.approx(0.75 * np.sqrt(np.log([4, 1.6])))
 
 
 def test_uneven_and_faded_rows_count_for_less():
@@ -99,22 +129,29 @@ def test_the_logistic_posterior_is_close_to_numerical_integration():
     assert -found.lean @ found.root @ found.root.T == pytest.approx(exact[2:, :2], abs=0.005)
 
 
-def test_the_evidence_is_close_to_numerical_integration():
-    def exact(spread):
-        total = stats.norm(0, np.hypot(1, spread))  # of one bucket and one item together
-        return integrate.quad(
-            lambda z: total.pdf(z) * np.exp(5 * z) / (1 + np.exp(z)) ** 60, -9, 3
-        )[0]
+def learned_spread(shows, clicks, start=appeal.USUAL_SPREAD):
+    """Of items in one bucket, whose log-odds are known to be -2."""
+    prior = logistic.Prior(np.array([[1e9]]), np.array([-2e9]), start)
+    counts = np.full((len(clicks), 1), float(shows)), np.reshape(clicks, (-1, 1))
+    begin = np.array([-2.0]), np.zeros(len(clicks))
+    return appeal.with_learned_spread(*counts, prior, *begin, np.zeros(2))[0].item_spread
 
-    def laplace(spread):
-        counts, prior = (
-            np.array([[[60.0]], [[5.0]]]),
-            logistic.Prior(np.eye(1), np.zeros(1), spread),
-        )
-        found = logistic.posterior(*counts, prior, np.zeros(1), np.zeros(1))
-        return logistic.log_evidence(*counts, prior, found)
 
-    assert laplace(2) - laplace(0.3) == pytest.approx(np.log(exact(2) / exact(0.3)), abs=0.08)
+@pytest.mark.parametrize("truth", [0, 0.3, 1.2])
+def test_the_learned_spread_is_close_to_the_mode_by_numerical_integration(truth):
+    rng = np.random.default_rng(0)
+    clicks = rng.binomial(200, logistic.sigmoid(-2 + truth * rng.normal(size=60)))
+    effects, spreads = np.linspace(-6, 6, 2_401), np.geomspace(0.02, 2, 300)
+    likelihood = stats.binom.pmf(clicks[:, None], 200, logistic.sigmoid(effects - 2))
+    support = np.log(likelihood @ stats.norm.pdf(effects[:, None], 0, spreads)).sum(0)
+    exact = spreads[np.argmax(support + stats.rayleigh(scale=0.75).logpdf(spreads))]
+    found = [learned_spread(200, clicks, start) for start in (0.01, 0.75, 5)]
+    assert found[0] == pytest.approx(exact, rel=0.04)
+    assert found == pytest.approx([found[0]] * 3)
+
+
+def test_with_no_impressions_the_spread_is_the_usual_one():
+    assert learned_spread(0, [0, 0], start=0.1) == pytest.approx(0.75)
 
 
 def test_absorbing_an_item_leaves_the_others_posterior():

@@ -66,6 +66,20 @@ def test_hidden_appeal_is_found_only_with_updates(ranker, learns):
     assert (firsts(ranker, candidates, 50).gem > 0.9) == learns
 
 
+@pytest.mark.parametrize("setting", ["", "ranker: {item_spread: 0.75}"])
+def test_the_spread_follows_the_clicks_unless_it_is_given(tmp_path, setting):
+    rng, is_learned = np.random.default_rng(0), not setting
+    train_on(with_clicks(impressions(), rng, {}), tmp_path, CONFIG + setting)
+    ranker = Ranker.load(tmp_path / "model")
+    assert (ranker.item_spread < 0.2) == is_learned
+    # Where items have no appeal of their own, a new one with worse features is not worth a try.
+    assert (firsts(ranker, offers(["p1", "new"], [0.35, 0.2]), 60).new < 0.05) == is_learned
+
+    hidden = {f"new {number}": (-1) ** number for number in range(30)}
+    ranker.update(with_clicks(offers([*hidden] * 100), rng, hidden))
+    assert ranker.item_spread == pytest.approx(0.75, abs=0.15 if is_learned else 0)
+
+
 def test_a_batch_equals_one_at_a_time_and_a_blank_is_not_a_no(ranker):
     shown = offers(
         ["p1", "new", "new", "p2", "once"], [0.1, 0.2, 0.3, 0.4, 0], clicked=[1, 0, 1, 0, 1]

@@ -6,6 +6,10 @@ import numpy as np
 
 _PRIOR_SALES = 4  # how many non-zero rewards' worth of the pooled variance an arm starts with
 _HEAD_START = 0.65  # scales the bonus of an arm that has been passed over
+_OPTIMISM = 0.75  # scales the bonus that goes with a learned prior
+# The strengths that a learned prior may have, as logarithms of rewards that are not 0.
+_STRENGTHS = np.linspace(-2, 6, 17)
+_STRENGTHS_PRIOR = -(((_STRENGTHS - 0.5) / 1.25) ** 2) / 2
 
 
 class Tallies(NamedTuple):
@@ -29,21 +33,58 @@ def beta_posterior(tallies: Tallies) -> tuple[np.ndarray, np.ndarray]:
     return yes + max(1, odds), no + max(1, 1 / odds)
 
 
-def normal_posterior(tallies: Tallies) -> tuple[np.ndarray, np.ndarray]:
-    """Each arm's mean and its standard error. An arm with no outcome gets the pooled ones.
+def rarity(tallies: Tallies) -> float:
+    """How many outcomes there are to each reward that is not 0."""
+    return (tallies.size.sum() + 1) / (tallies.hits.sum() + 1)
 
-    Money is mostly zeros, so an arm's own variance counts only once it has had some sales.
-    """
-    size, total, squares, hits = tallies
-    everyone = max(size.sum(), 1e-300)
-    centre = total.sum() / everyone
-    pooled = max(squares.sum() / everyone - centre**2, 0)
-    # An arm whose outcomes have faded to less than one returns to the pool.
-    mean = (total + np.maximum(1 - size, 0) * centre) / np.maximum(size, 1)
+
+def _pooled(tallies: Tallies) -> tuple[float, float]:
+    """The mean and the variance of all rewards."""
+    everyone = max(tallies.size.sum(), 1e-300)
+    centre = tallies.total.sum() / everyone
+    return centre, max(tallies.squares.sum() / everyone - centre**2, 0)
+
+
+def arm_variances(tallies: Tallies) -> np.ndarray:
+    """Money is mostly zeros, so an arm's own variance counts only once it has had some sales."""
+    size, total, squares, _ = tallies
     own = np.maximum(squares - total**2 / np.maximum(size, 1e-300), 0)
-    prior = _PRIOR_SALES * (everyone + 1) / (hits.sum() + 1)
-    variance = (own + prior * pooled) / (np.maximum(size - 1, 0) + prior)
-    return mean, np.sqrt(variance / np.maximum(size, 1))
+    prior = _PRIOR_SALES * rarity(tallies)
+    return (own + prior * _pooled(tallies)[1]) / (np.maximum(size - 1, 0) + prior)
+
+
+def normal_posterior(tallies: Tallies) -> tuple[np.ndarray, np.ndarray]:
+    """Each arm's mean and its standard error. An arm with no outcome gets the pooled ones."""
+    size = np.maximum(tallies.size, 1)
+    # An arm whose outcomes have faded to less than one returns to the pool.
+    mean = (tallies.total + (size - tallies.size) * _pooled(tallies)[0]) / size
+    return mean, np.sqrt(arm_variances(tallies) / size)
+
+
+def learned_prior(tallies: Tallies) -> tuple[float, float]:
+    """What arms earn in general, and how many outcomes that is worth: many, if they are alike.
+
+    The arms' means are normal around a centre. Their variance is the rewards' divided by the
+    strength, and is averaged over its posterior.
+    """
+    tried = tallies.size > 0
+    size, mean = tallies.size[tried], tallies.total[tried] / tallies.size[tried]
+    strengths = rarity(tallies) * np.exp(_STRENGTHS)
+    weight = 1 / (1 / size + 1 / strengths[:, None])  # [strengths, arms]
+    centres = weight @ mean / weight.sum(1)
+    misfit = (weight * (mean - centres[:, None]) ** 2).sum(1) / (_pooled(tallies)[1] or np.inf)
+    support = _STRENGTHS_PRIOR + (np.log(weight).sum(1) - np.log(weight.sum(1)) - misfit) / 2
+    belief = np.exp(support - support.max())
+    belief /= belief.sum()
+    return belief @ centres, 1 / (belief @ (1 / strengths))
+
+
+def optimism(size: np.ndarray) -> np.ndarray:
+    """Standard errors to add to each arm's draw, by how far it is behind an equal share.
+
+    With many arms and few outcomes this is small, so a good arm is kept before all are well known.
+    """
+    return _OPTIMISM * np.sqrt(np.log1p(size.mean() / np.maximum(size, 1)))
 
 
 def head_starts(size: np.ndarray, sharpness: float) -> np.ndarray:

@@ -122,7 +122,7 @@ class ContextualBandit(Player):
         scores = np.where(untried, q[:, ~untried].mean(1, keepdims=True), q)
         tried = np.broadcast_to(~untried, q.shape)
         if settings.method == "thompson":
-            hope = scores + self._head_starts(self._sums["size"]) * stderr
+            hope = scores + self._head_starts(self._sums["size"], settings.sharpness) * stderr
             return thompson(hope, stderr / settings.sharpness**0.5, tried)[0], scores, untried
         if settings.temperature:
             return softmax(scores, tried, settings.temperature), scores, untried

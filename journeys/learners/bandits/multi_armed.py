@@ -7,15 +7,26 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from journeys.config.bandits import BanditSettings, checked
+from journeys.config.bandits import USUAL_SHARPNESS, BanditSettings, checked
 from journeys.errors import InputError
 from journeys.io.times import Moment
-from journeys.learners.bandits.arms import Tallies, beta_posterior, normal_posterior, tally
+from journeys.learners.bandits.arms import (
+    Tallies,
+    arm_variances,
+    beta_posterior,
+    learned_prior,
+    normal_posterior,
+    optimism,
+    tally,
+)
+from journeys.learners.bandits.changes import Changes
 from journeys.learners.bandits.player import Player, exploring
 from journeys.learners.bandits.pulls import Feedback, Pull, Pulls
 from journeys.maths.exploration import greedy, softmax
 from journeys.maths.thompson import beta_thompson, thompson
 from journeys.model.folder import Saved
+
+_LEARNED_SHARPNESS = 30.0  # with a learned prior, where the bonus does most of the exploring
 
 
 class Bandit(Player):
@@ -36,6 +47,7 @@ class Bandit(Player):
         self._preferred: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
         super().__init__(actions, seed)
         self._sums = {name: np.zeros(len(self.actions)) for name in Tallies._fields}
+        self._changes = None if self.settings.forgetting else Changes(len(self.actions))
 
     def choose(self, at: Moment | None = None) -> Pull:
         """Draws an action, and gives it as a `Pull`.
@@ -69,14 +81,22 @@ class Bandit(Player):
 
     def arms(self) -> pd.DataFrame:
         """By action: its `outcomes` after forgetting, their `mean`, and its standard `error`."""
-        tallies = Tallies(**self._sums)
+        tallies = self._tallies()
         mean, error = normal_posterior(tallies)
         figures = {"outcomes": tallies.size, "mean": mean, "error": error}
         return pd.DataFrame(figures, index=pd.Index(self.actions, name="action"))
 
+    def _all_sums(self) -> np.ndarray:
+        return np.array(Tallies(**self._sums))
+
+    def _tallies(self) -> Tallies:
+        return self._changes.current(self._all_sums()) if self._changes else Tallies(**self._sums)
+
     def _prefer(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self._preferred is None:
-            tallies = Tallies(**self._sums)
+            if self._changes:  # only here, so the order of outcomes between choices cannot matter
+                self._changes.observe(self._all_sums())
+            tallies = self._tallies()
             tried = tallies.size > 0
             scores, probabilities = normal_posterior(tallies)[0], np.zeros(len(tried))
             if tried.any():
@@ -100,15 +120,23 @@ class Bandit(Player):
         return greedy(mean[None], everything)[0], mean
 
     def _thompson(self, tallies: Tallies, mean: np.ndarray, error: np.ndarray) -> np.ndarray:
-        size, sharpness = tallies.size, self.settings.sharpness
-        if self.settings.reward == "yes_no":
-            yes, no = beta_posterior(tallies)
-            lead = self._head_starts(size) * np.sqrt(1 / yes + 1 / no)
-            return beta_thompson(yes * sharpness, no * sharpness, lead)
-        # Until two rewards differ, nothing says how noisy they are, and all arms are alike.
-        if error.max() <= 1e-6 * np.abs(mean).max() / np.sqrt(max(size.min(), 1)):
+        size, is_money = tallies.size, self.settings.reward == "money"
+        # Until two amounts differ, nothing says how noisy they are, and all arms are alike.
+        if is_money and error.max() <= 1e-6 * np.abs(mean).max() / np.sqrt(max(size.min(), 1)):
             return np.full(len(size), 1 / len(size))
-        hope, everything = mean + self._head_starts(size) * error, np.ones((1, len(size)), bool)
+        if self.settings.sharpness or self._forgetting < 1:
+            sharpness = self.settings.sharpness or USUAL_SHARPNESS
+            lead, (yes, no) = self._head_starts(size, sharpness), beta_posterior(tallies)
+        else:
+            sharpness, lead = _LEARNED_SHARPNESS, optimism(size)
+            centre, strength = learned_prior(tallies)
+            if not is_money:
+                centre = (centre * size.sum() + 1) / (size.sum() + 2)  # never surely 0 or 1
+            yes, worth = tallies.total + centre * strength, size + strength
+            no, mean, error = worth - yes, yes / worth, np.sqrt(arm_variances(tallies) / worth)
+        if not is_money:
+            return beta_thompson(yes * sharpness, no * sharpness, lead * np.sqrt(1 / yes + 1 / no))
+        hope, everything = mean + lead * error, np.ones((1, len(size)), bool)
         return thompson(hope[None], error[None] / sharpness**0.5, everything)[0][0]
 
     def _learn(self, arm: np.ndarray, outcomes: Feedback, fading: np.ndarray) -> None:
@@ -121,6 +149,8 @@ class Bandit(Player):
 
     def _rearrange(self, positions: np.ndarray) -> None:
         self._preferred = None
+        if self._changes:
+            self._changes.rearrange(positions)
 
     def _rewards(self, given: ArrayLike, count: int) -> np.ndarray:
         rewards = super()._rewards(given, count)
@@ -128,6 +158,13 @@ class Bandit(Player):
             raise InputError('reward: give 1 or 0. For amounts, make it with reward="money".')
         return rewards
 
+    def _contents(self) -> tuple[dict[str, Any], dict[str, dict[str, np.ndarray]]]:
+        return {}, {"changes": self._changes.tensors()} if self._changes else {}
+
     @classmethod
     def _from(cls, saved: Saved) -> Self:
-        return cls(saved.manifest["actions"], **saved.manifest["settings"])
+        manifest, parts, _ = saved
+        bandit = cls(manifest["actions"], **manifest["settings"])
+        if bandit._changes:
+            bandit._changes = Changes.from_tensors(parts["changes"])
+        return bandit

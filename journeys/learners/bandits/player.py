@@ -149,9 +149,13 @@ class Player(ABC):
             self.actions, ids, names, propensity, PATHWAYS[pathway], probabilities, scores, values
         )
 
-    def _head_starts(self, size: np.ndarray) -> np.ndarray:
+    @property
+    def _forgetting(self) -> float:
+        return self.settings.forgetting or 1.0
+
+    def _head_starts(self, size: np.ndarray, sharpness: float) -> np.ndarray:
         """Forgetting brings a neglected action back by itself."""
-        return head_starts(size, self.settings.sharpness) * (self.settings.forgetting == 1)
+        return head_starts(size, sharpness) * (self._forgetting == 1)
 
     def _update(self, outcomes: Feedback) -> None:
         if self.settings.window:
@@ -165,7 +169,7 @@ class Player(ABC):
         arm = np.array([positions.get(name, -1) for name in outcomes.action.tolist()], int)
         if not (kept := (arm >= 0) & ~np.isnan(outcomes.reward)).any():
             return
-        fading = self.settings.forgetting ** np.arange(kept.sum(), -1, -1)
+        fading = self._forgetting ** np.arange(kept.sum(), -1, -1)
         for part in self._sums.values():
             part *= fading[0]
         self._learn(arm[kept], Feedback._make(column[kept] for column in outcomes), fading[1:])

@@ -69,14 +69,6 @@ def posterior(
     return ItemPosterior(buckets, items, root, local.lean, local.spread)
 
 
-def log_evidence(
-    shows: np.ndarray, clicks: np.ndarray, prior: Prior, found: ItemPosterior
-) -> float:
-    """Up to a constant that does not depend on the items' spread."""
-    volume = np.log(found.spread / prior.item_spread).sum() + np.log(np.diag(found.root)).sum()
-    return _log_density(shows, clicks, prior, found.buckets, found.items) + volume
-
-
 def absorbed(
     shows: np.ndarray, clicks: np.ndarray, prior: Prior, buckets: np.ndarray, items: np.ndarray
 ) -> Prior:

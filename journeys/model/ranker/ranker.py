@@ -146,6 +146,12 @@ class Ranker:
             beliefs = {"mean": found.items, "variance": found.item_variances}
             return pd.DataFrame(counts | beliefs, index=pd.Index(list(items.places), name="item"))
 
+    @property
+    def item_spread(self) -> float:
+        """The standard deviation of items' own log-odds, as it is now taken to be."""
+        with self._lock:
+            return self._items.spread
+
     def read(self, raw: RawTable) -> Offers:
         """Raises InputError for a bad row."""
         raw, trees = replace(raw, usual_decimal=self.config.data.decimal), self.trained.trees

@@ -13,7 +13,7 @@ from journeys.io.raw_table import RawTable
 from journeys.learners.time_series import Stretches, TimeSeries, stretches_of
 from journeys.maths.samples import folds_of
 from journeys.model.forest import Forest
-from journeys.model.ranker import logistic
+from journeys.model.ranker import appeal, logistic
 from journeys.model.ranker.click_trees import ClickTrees, as_columns, hashed
 from journeys.model.ranker.impressions import read_clicks, read_items, times_or_rows
 from journeys.model.ranker.items import Items
@@ -22,8 +22,6 @@ from journeys.model.ranker.ranker import Ranker, Trained
 _FOLDS = 3
 _LEAST_ITEMS = 15  # for folds of items; fewer cannot show what a feature does for a new one
 _MOST_BUCKETS, _NARROWEST = 32, 0.05  # in log-odds
-_SPREADS = (0.3, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0)  # never so low that new items go untried
-_USUAL_SPREAD = 0.75  # the centre of the prior on the spread
 _PICTURED_ITEMS = 16
 
 
@@ -40,7 +38,6 @@ class Impressions(NamedTuple):
 
 class FittedRanker(NamedTuple):
     ranker: Ranker
-    item_spread: float
     all_series: list[TimeSeries]
     gains: dict[str, float]  # of log loss: the share that each model saves on unseen impressions
 
@@ -49,13 +46,14 @@ def fit_ranker(raw: RawTable, config: Config, seed: int) -> FittedRanker:
     encoder = Encoder.fit(config.features, raw)
     log = _read(raw, config, encoder)
     trees, log_odds = _fit_trees(log, encoder, config)
-    bucket, prior = _bucketed(log, log_odds, trees.edges, config)
+    bucket, prior, _ = _bucketed(log, log_odds, trees.edges, config)
     items = Items(prior, config.ranker.max_items)
     all_series, gains = _replay(log, log_odds, bucket, items)
+    items.learns_spread = not config.ranker.item_spread
     content = b"".join(part.tobytes() for part in (log.item, log.values, log.clicked))
     trained = Trained(config, encoder, trees, hashlib.sha256(content).hexdigest())
     ranker = Ranker(trained, items, np.random.default_rng(seed))
-    return FittedRanker(ranker, prior.item_spread, all_series, gains)
+    return FittedRanker(ranker, all_series, gains)
 
 
 def _read(raw: RawTable, config: Config, encoder: Encoder) -> Impressions:
@@ -111,8 +109,7 @@ def _fit_trees(log: Impressions, encoder: Encoder, config: Config) -> tuple[Clic
     general, log_odds = fit(np.zeros(rows), np.full(rows, level), fold)
     log_odds += level
 
-    bucket, prior = _bucketed(log, log_odds, _edges(log_odds), config)
-    found = _posterior(*_counts(log, bucket, len(prior.shift)), prior)
+    bucket, _, found = _bucketed(log, log_odds, _edges(log_odds), config)
     well_known = np.argsort(-np.bincount(log.item), kind="stable")[:MAX_LEVELS]
     code = np.full(len(log.names), -1)
     code[well_known] = np.arange(len(well_known))
@@ -139,32 +136,23 @@ def _edges(log_odds: np.ndarray) -> np.ndarray:
 
 def _bucketed(
     log: Impressions, log_odds: np.ndarray, edges: np.ndarray, config: Config
-) -> tuple[np.ndarray, logistic.Prior]:
-    """Each impression's bucket, and the prior under which the log is likeliest."""
+) -> tuple[np.ndarray, logistic.Prior, logistic.ItemPosterior]:
+    """Each impression's bucket, the prior with the log's own spread, and the posterior."""
     bucket = np.searchsorted(edges, log_odds)
     width = edges[1] - edges[0] if len(edges) > 1 else _NARROWEST
     centres = width * np.arange(len(edges) + 1)
+    prior = logistic.bucket_prior(centres, config.ranker.item_spread or appeal.USUAL_SPREAD)
     counts = _counts(log, bucket, len(centres))
-
-    def support(spread: float) -> float:
-        prior = logistic.bucket_prior(centres, spread)
-        evidence = logistic.log_evidence(*counts, prior, _posterior(*counts, prior))
-        return evidence - 2 * np.log(spread / _USUAL_SPREAD) ** 2
-
-    spread = config.ranker.item_spread or max(_SPREADS, key=support)
-    return bucket, logistic.bucket_prior(centres, spread)
+    start = np.zeros(len(centres)), np.zeros(len(log.names))
+    if config.ranker.item_spread:
+        return bucket, prior, logistic.posterior(*counts, prior, *start)
+    return bucket, *appeal.with_learned_spread(*counts, prior, *start, np.zeros(2))
 
 
 def _counts(log: Impressions, bucket: np.ndarray, buckets: int) -> tuple[np.ndarray, np.ndarray]:
     cell, size = log.item * buckets + bucket, len(log.names) * buckets
     shows, clicks = np.bincount(cell, None, size), np.bincount(cell, log.clicked, size)
     return shows.reshape(-1, buckets), clicks.reshape(-1, buckets)
-
-
-def _posterior(
-    shows: np.ndarray, clicks: np.ndarray, prior: logistic.Prior
-) -> logistic.ItemPosterior:
-    return logistic.posterior(shows, clicks, prior, np.zeros(shows.shape[1]), np.zeros(len(shows)))
 
 
 def _replay(

@@ -39,7 +39,8 @@ def train_ranker(
         progress("Fitting the ranker", 1, 1)
         with TensorBoardLogger(workspace.logs("ranker"), []) as tb_logger:
             tb_logger.all_series(fitted.all_series)
-            tb_logger.settings(config, seed, {"item_spread": fitted.item_spread} | fitted.gains)
+            figures = {"item_spread": fitted.ranker.item_spread} | fitted.gains
+            tb_logger.settings(config, seed, figures)
         manifest, parts = fitted.ranker.contents()
         write_folder(workspace.draft, {"loaded_by": RANKER, **manifest}, parts)
         page = render_catalogue(fitted, folder.resolve().name)
@@ -49,12 +50,12 @@ def train_ranker(
 
 
 def findings(fitted: FittedRanker) -> list[str]:
-    items, gains = fitted.ranker.items(), fitted.gains
+    items, spread, gains = fitted.ranker.items(), fitted.ranker.item_spread, fitted.gains
     clicks = int(items.clicks.sum())
     found = [
         f"It learned from {counted(int(items.shows.sum()), 'impression')} of "
         f"{counted(len(items), 'item')}, with {counted(clicks, 'click')}.",
-        f"A new item's own appeal is taken to be within ±{2 * fitted.item_spread:.2g} in log-odds.",
+        f"A new item's own appeal is taken to be within ±{2 * spread:.2g} in log-odds.",
     ]
     if gains:
         found.append(

@@ -76,12 +76,79 @@ def test_thompsons_propensities_are_its_real_chances():
     assert set(pulls.action[pulls.pathway == "control"]) == {"b"}
 
 
-@pytest.mark.parametrize(("forgetting", "recovers"), [(0.995, True), (1, False)])
+@pytest.mark.parametrize(("forgetting", "recovers"), [(None, True), (0.995, True), (1, False)])
 def test_only_forgetting_follows_a_change(forgetting, recovers):
     bandit = Bandit(["a", "b"], seed=0, forgetting=forgetting)
     bandit.update(["a", "b"] * 3_000, [1, 0] * 3_000)
     chosen = play(bandit, {"a": 0.1, "b": 0.5}, 80)
     assert ((chosen.tail(400) == "b").mean() > 0.8) == recovers
+
+
+def fed(bandit, rates, size, rng, amounts=lambda count: 1):
+    """For each row of rates, a choice and then `size` outcomes of each arm."""
+    for row in rates:
+        bandit.choose()
+        hits = rng.random(size * len(row)) < np.repeat(row, size)
+        bandit.update(np.repeat(bandit.actions, size), hits * amounts(len(hits)))
+    bandit.choose()
+    return bandit.arms()
+
+
+@pytest.mark.parametrize("reward", ["yes_no", "money"])
+def test_a_late_change_is_dated_and_a_steady_world_is_not_forgotten(reward):
+    rng, bandit = np.random.default_rng(0), Bandit(["a", "b"], reward=reward)
+    amounts = (lambda count: rng.lognormal(3, 1, count)) if reward == "money" else np.ones
+    assert fed(bandit, [[0.2, 0.1]] * 100, 200, rng, amounts).outcomes.tolist() == [20_000] * 2
+    # 4,000 since the change, and 12 hits' worth at a rate of 0.15 from before it
+    after = fed(bandit, [[0.1, 0.2]] * 20, 200, rng, amounts)
+    assert after.outcomes.to_numpy() == pytest.approx(4_080, abs=210)
+    assert bandit.choose().chances["b"] > 0.99
+
+
+def test_rates_that_vary_from_day_to_day_are_no_change():
+    rng = np.random.default_rng(0)
+    rates = np.outer(np.resize([1, 1.3, 0.8, 1.1, 0.7], 40), [0.1, 0.12])
+    assert fed(Bandit(["a", "b"]), rates, 5_000, rng).outcomes.min() > 180_000
+
+
+def test_the_order_of_outcomes_between_two_choices_is_no_change():
+    bandit = Bandit(["a"])
+    for reward in (1, 0, 0, 0):
+        bandit.update(["a"] * 500, [reward] * 500)
+    assert bandit.choose().scores == {"a": 0.25}
+
+
+def test_a_change_survives_saving_and_new_actions(tmp_path):
+    kept = Bandit(["gone", "a", "b"], seed=0)
+    before = fed(kept, [[0.3, 0.5, 0.1]] * 20 + [[0.3, 0.1, 0.5]] * 5, 50, np.random.default_rng(0))
+    kept.remove("gone")
+    kept.add("c")
+    assert kept.arms().outcomes.tolist() == pytest.approx([before.outcomes.a] * 2 + [0], abs=5)
+    assert before.outcomes.a < 400
+    kept.update("c", 1)
+    kept.save(tmp_path / "bandit")
+    loaded, rates = Bandit.load(tmp_path / "bandit"), {"a": 0.6, "b": 0.1, "c": 0.2}
+    assert play(loaded, rates, 30).tolist() == play(kept, rates, 30).tolist()
+    pd.testing.assert_frame_equal(loaded.arms(), kept.arms(), check_exact=True)
+
+
+def test_among_many_arms_the_learned_prior_earns_more_than_a_vague_one():
+    rates = {str(at): rate for at, rate in enumerate(np.linspace(0.05, 0.35, 40))}
+    learned, vague = (
+        np.mean(
+            [play(Bandit([*rates], seed, **settings), rates, 50).map(rates) for seed in range(3)]
+        )
+        for settings in ({}, {"sharpness": 8})
+    )
+    assert learned > vague + 0.01
+
+
+@pytest.mark.parametrize(("reward", "amount"), [("yes_no", 0), ("yes_no", 1), ("money", 0.1)])
+def test_rewards_that_never_differ_keep_the_arms_equal(reward, amount):
+    bandit = Bandit(["a", "b"], reward=reward)
+    arms = fed(bandit, [[1, 1]] * 20, 50, np.random.default_rng(0), lambda count: amount)
+    assert arms.outcomes.tolist() == [1_000, 1_000]
+    assert bandit.choose().chances == pytest.approx({"a": 0.5, "b": 0.5})
 
 
 @pytest.mark.parametrize("reward", ["yes_no", "money"])
