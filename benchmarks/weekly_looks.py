@@ -1,66 +1,98 @@
-"""How often weekly looks at a programme claim a lift in `placebo`, where there is none."""
+"""How often the lift's interval misses the truth in any of a programme's weekly looks.
+
+The programmes are simulated as sums, with no ledger and no learning: the model's group simply buys
+more or less often than it would have.
+"""
 
 import argparse
-import tempfile
-from dataclasses import replace
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import yaml
 
-from journeys import Decider, Outcome, start
-from journeys.config import DAY
-from journeys.monitoring.groups import lifts
-from journeys.monitoring.matured import read_matured
-from journeys.worlds.placebo import Placebo
-from journeys.worlds.simulate import as_frame
+from journeys.config import Features
+from journeys.decisions.encoder import Encoder
+from journeys.io.column_spec import ColumnSpec
+from journeys.io.raw_table import RawTable
+from journeys.monitoring.adjustment import Covariates
+from journeys.monitoring.lifts import Comparison
+from journeys.monitoring.sums import LedgerSums
+from journeys.serving.assignment import HOLDOUT, MODEL
 
 
-def looks(seed, customers, weeks, folder):
-    """The lift that `status` gives in each week. No action works, so nothing is learned."""
-    world, rng = Placebo(), np.random.default_rng(seed)
-    config = {
-        "data": {"customer": "id", "outcome_window": "7d"},
-        "actions": {name: {} for name in world.actions},
-        "default_action": "none",
-    }
-    (folder / "job.yaml").write_text(yaml.safe_dump(config))
-    people, here = world.start(customers, rng), np.ones(customers, bool)
-    listed = as_frame(world, people).assign(id=seed * customers + np.arange(customers))
-    start(folder / "job.yaml", listed, folder / "model")
-    with Decider(folder / "model", folder / "ledger.db") as decider:
-        for monday in pd.date_range("2026-01-05", periods=weeks, freq="7D"):
-            plan = decider.plan(listed[here], monday).decisions
-            action = np.zeros(customers, int)
-            action[here] = pd.Index(world.actions).get_indexer(plan.action)
-            people, reward, left = world.respond(people, action, rng)
-            rows = zip(plan.decision_id, reward[here], left[here], strict=True)
-            decider.ledger.add_outcomes(
-                Outcome(id_, paid, id_, ended=ended) for id_, paid, ended in rows if paid or ended
-            )
-            here &= ~left
-        matured = read_matured(decider.ledger, 2**61 // 1000, 7 * DAY)
-        policies = {key: each.policy for key, each in decider.ledger.configs().items()}
-    return [
-        lifts(replace(matured, rows=matured.rows[matured.period <= week]), policies)["holdout"]
-        for week in range(weeks)
-    ]
+class Case(NamedTuple):
+    customers: int = 2_000
+    holdout: float = 0.05
+    buy_rate: float = 0.1  # a week
+    tail: float = 0.4  # the standard deviation of an order's logarithm
+    signal: float = 0.6  # that of a customer's rate, as far as the features tell it
+    effect: float = 0.0  # on the rate, as a share of it
+    joining: int = 1  # weeks over which customers join
+    later_holdout: float | None = None  # from the seventh week
+
+
+CASES = {
+    "nothing works": Case(),
+    "a lift of 30%": Case(effect=0.3),
+    "features predict nothing": Case(signal=0, effect=0.3),
+    "1% buy in a week": Case(buy_rate=0.01, effect=0.3),
+    "heavy-tailed orders": Case(buy_rate=0.03, tail=1.5, effect=0.3),
+    "late joiners, and a holdout that grows": Case(effect=0.3, joining=12, later_holdout=0.2),
+    "a holdout of 30": Case(customers=600),
+    "a holdout of 30, and a loss of 50%": Case(customers=600, tail=1, effect=-0.5),
+    "a holdout of 50%": Case(customers=600, holdout=0.5, effect=0.3),
+}
+
+
+def sums_of(profit, joined, groups, split):
+    """`profit` is [customers, weeks], and `split` gives each week's column of `groups`."""
+    here = joined < profit.shape[1]
+    who, week = np.nonzero(joined[here, None] <= np.arange(profit.shape[1]))
+    cells = {"who": who, "elapsed": week, "split": split[week], "profit": profit[here][who, week]}
+    customers, weeks = {"joined": joined[here]}, {"elapsed": np.arange(profit.shape[1])}
+    customers, cells, weeks = map(pd.DataFrame, (customers, cells, weeks))
+    return LedgerSums(None, customers, groups[here], None, cells, weeks, None, None), here
+
+
+def looks(case, weeks, rng):
+    """For each week: the true lift so far, and the interval."""
+    count, week = case.customers, np.arange(weeks)
+    features = pd.DataFrame(rng.normal(size=(count, 10))).add_prefix("x")
+    told = np.exp(case.signal * features.x0.to_numpy() - case.signal**2 / 2)
+    rate = (case.buy_rate * told * rng.gamma(4, 1 / 4, count)).clip(max=0.7)
+    joined, lot = rng.integers(0, case.joining, count), rng.random((count, 1))
+    groups = np.where(lot < [case.holdout, case.later_holdout or 0], HOLDOUT, MODEL)
+    split = (week >= 6) * int(bool(case.later_holdout))
+    # Each week, a customer leaves for good with a chance of 2%.
+    here = (joined[:, None] <= week) & (week < (joined + rng.geometric(0.02, count))[:, None])
+    usual, treated = rate[:, None] * here, groups[:, split] == MODEL
+    bought = rng.random(usual.shape) < usual * (1 + case.effect * treated)
+    profit = bought * rng.lognormal(-(case.tail**2) / 2, case.tail, usual.shape)
+
+    raw = RawTable.of(features, ColumnSpec({}, list(features), list(features)), "features")
+    encoder = Encoder.fit(Features(numbers=tuple(features)), raw)
+    values = encoder.read(raw)
+    for seen in week + 1:
+        sums, known = sums_of(profit[:, :seen], joined, groups, split)
+        covariates = Covariates(encoder, values[known], sums.periods_in, np.flatnonzero(known))
+        if measured := Comparison(sums, covariates, "profit").so_far(HOLDOUT):
+            gain = case.effect * usual[known, :seen]
+            yield np.average(gain, 0, treated[known, :seen]).sum(), measured.lift
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("--customers", type=int, default=1_000)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--weeks", type=int, default=26)
     options = parser.parse_args()
-    gains = losses = 0
-    for seed in range(options.runs):
-        with tempfile.TemporaryDirectory() as folder:
-            seen = looks(seed, options.customers, options.weeks, Path(folder))
-        gains += any(lift.low > 0 for lift in seen)
-        losses += any(lift.high < 0 for lift in seen)
-    print(f"Of {options.runs} runs, {gains} ever claimed a lift and {losses} a loss.")
+    print("| case | ever too high | ever too low |\n| --- | --- | --- |")
+    for name, case in CASES.items():
+        high = low = 0
+        for seed in range(options.runs):
+            seen = list(looks(case, options.weeks, np.random.default_rng(seed)))
+            high += any(lift.low > truth for truth, lift in seen)
+            low += any(lift.high < truth for truth, lift in seen)
+        print(f"| {name} | {high / options.runs:.1%} | {low / options.runs:.1%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """`start`, `learn` and `status`, which run a programme from week to week."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ from journeys.io.times import Moment
 from journeys.model.ranker.ranker import RANKER
 from journeys.model.saved import kind_of
 from journeys.monitoring import status_text as wording
+from journeys.monitoring.forecast import DEFAULT_LIFT, QUARTER, LiftForecast, LiftSize
+from journeys.monitoring.start_forecast import Expectation
 from journeys.monitoring.status import Status, read_status
 from journeys.progress import Progress, silent
 from journeys.serving.ledger import Ledger
@@ -52,15 +54,33 @@ class ColdStart(_NewModel):
         model: The model folder.
         states: How many clusters the customers were put in.
         notes: What to know about the exports of events.
+        forecast: When the lift would show, and the `advised_holdout`. None if that cannot be told.
     """
 
     states: int
     notes: list[str]
+    forecast: LiftForecast | None
 
     def _parts(self) -> Iterator[Part]:
         states = counted(self.states, "state")
         yield f"An empty table of {states} is in {self.model}. Next, `journeys plan`."
         yield from self._note_lines()
+        if self.forecast:
+            yield from ("", *wording.outlook(self.forecast), _holdouts(self.forecast))
+
+
+def _holdouts(forecast: LiftForecast) -> Grid:
+    rows = [
+        [
+            wording.percent(each.holdout),
+            "over 52" if each.weeks is None else str(each.weeks),
+            wording.percent(share)
+            if (share := each.smallest_share)
+            else amount(each.smallest_lift),
+        ]
+        for each in forecast.holdouts
+    ]
+    return Grid(["Holdout", "Weeks until it shows", f"Smallest lift in {QUARTER} weeks"], rows)
 
 
 @command
@@ -70,6 +90,9 @@ def start(
     out: PathLike,
     *,
     events: TablesLike | None = None,
+    lift: str | float = DEFAULT_LIFT,
+    past_profit: Sequence[str] | None = None,
+    buy_rate: float = 0.05,
     seed: int = 0,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -82,6 +105,12 @@ def start(
         customers: A table with the config's features, less those that come from events.
         out: The model folder to write.
         events: An export in place of `data.events`. Give one for each entry.
+        lift: The lift to forecast for: a share of profit, such as "10%", or a profit for each
+            customer and period, such as 0.25.
+        past_profit: For the forecast, a column of `customers` with each one's profit in a recent
+            period, as long as the outcome window. Repeat it for more periods.
+        buy_rate: For the forecast, without `past_profit`: the share of customers who buy in a
+            period.
         seed: The same seed gives the same clusters.
         encoding: The encoding of a file of customers. By default the config's.
         decimal: "point" or "comma", where that file leaves it in doubt.
@@ -95,8 +124,11 @@ def start(
     )
     reading = as_reading(encoding=encoding, decimal=decimal)
     source = as_config(config, events=events, database=database)
-    model, notes = start_model(source, table, folder, as_seed(seed), reading)
-    return ColdStart(folder, len(model.table.states), notes)
+    expected = Expectation.of(lift, past_profit or (), buy_rate)
+    model, notes, past = start_model(
+        source, table, folder, as_seed(seed), reading, expected.past_profit
+    )
+    return ColdStart(folder, len(model.table.states), notes, expected.forecast(model.config, past))
 
 
 class ProgrammeStatus(Result, Status):
@@ -108,10 +140,13 @@ class ProgrammeStatus(Result, Status):
     Attributes:
         verdict: "better", "worse" or "inconclusive", against the holdout.
         lift: The profit a customer so far over the holdout, as `estimate`, `low` and `high`. The
-            95% interval is valid however often you look. None until it can be measured.
+            95% interval is valid if you look in every period. None until it can be measured.
         lift_over_usual: The same over the business-as-usual group.
         metrics: For each of `data.metrics`, its lift over the holdout, like `lift`.
         metrics_over_usual: The same over the business-as-usual group.
+        send_effect: What a send earned over the default action within its own window, where
+            exploration chose between them.
+        forecast: When a lift of the given size would show, and the `advised_holdout`.
         decisions: How many decisions have matured. Only these count.
         waiting: How many have an outcome window that is still open.
         delivery: How many sends were `decided`, `handed_over`, `unknown`, `withheld`, `delivered`
@@ -142,6 +177,8 @@ class ProgrammeStatus(Result, Status):
 
     def _parts(self) -> Iterator[Part]:
         yield from self._summary()
+        if self.forecast and self.verdict == "inconclusive":
+            yield _holdouts(self.forecast)
         if self.periods:
             recent, actions = slice(-_SHOWN_PERIODS, None), list(self.profit_by_action.items())
             series = {f"{name} group": each for name, each in self.profit_by_group.items()}
@@ -152,7 +189,11 @@ class ProgrammeStatus(Result, Status):
 
 @command
 def status(
-    ledger: PathLike, at: Moment | None = None, *, window: str | None = None
+    ledger: PathLike,
+    at: Moment | None = None,
+    *,
+    window: str | None = None,
+    lift: str | float = DEFAULT_LIFT,
 ) -> ProgrammeStatus:
     """Give the measured lift, what has changed, and whether the programme is ready to roll out.
 
@@ -160,9 +201,12 @@ def status(
         ledger: The ledger: a file's path, or a postgresql:// URL.
         at: Decisions count if their outcome window had closed by then. By default now.
         window: An outcome window, such as "7d", in place of the model's.
+        lift: The lift to forecast for: a share of profit, such as "10%", or a profit for each
+            customer and period, such as 0.25.
     """
+    size = LiftSize.of(lift)
     with Ledger(as_ledger(ledger), create=False) as opened:
-        return ProgrammeStatus(**vars(read_status(opened, _or_now(at), as_name(window))))
+        return ProgrammeStatus(**vars(read_status(opened, _or_now(at), as_name(window), size)))
 
 
 @dataclass(frozen=True, repr=False)

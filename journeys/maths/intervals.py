@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 Z = 1.959964  # 95%, two-sided
-_Z_POWER = 0.841621  # 80%
+Z_POWER = 0.841621  # 80%
 
 
 class Interval(NamedTuple):
@@ -65,4 +65,4 @@ def e_value(ratio: float) -> float:
 
 def pilot_size(spread: float, lift: float) -> int:
     """Customers in each of two arms, to show `lift` with 80% power."""
-    return math.ceil(2 * ((Z + _Z_POWER) * spread / lift) ** 2)
+    return math.ceil(2 * ((Z + Z_POWER) * spread / lift) ** 2)

@@ -11,7 +11,8 @@ from journeys.maths.samples import folds_of, some_rows
 from journeys.model.ranker.click_trees import as_columns
 from journeys.monitoring.matured import Matured
 
-_LOOK_BACK = 26  # periods
+LOOK_BACK = 26  # periods
+MOST_COMPARED = 200_000  # decisions
 _LEAST_ROWS = 40  # of an action, on each side of a change
 _SURE = 4.5  # standard errors; many actions and moments are tried, every week
 _CONFIRMED = 3.5  # standard errors that a change must exceed
@@ -35,7 +36,7 @@ class ResponseDrift(NamedTuple):
 
 
 def feature_drift(matured: Matured, encoder: Encoder, values: np.ndarray) -> Iterator[FeatureDrift]:
-    """The last period against all before it, less what sampling alone would show."""
+    """The last period against those remembered before it, less what sampling alone would show."""
     recent = matured.period == matured.period.max()
     for code, column in zip(encoder.codes, values.T, strict=True) if not recent.all() else ():
         if isinstance(code, CategoryCode) or np.isnan(column).all():
@@ -63,8 +64,8 @@ def response_drift(
     customers or other parts, or customers who move on, are no change in response.
     """
     rows, period = matured.rows, matured.period
-    recent = (period > period.max() - _LOOK_BACK) & (rows.time.to_numpy() >= (since or -np.inf))
-    some = np.flatnonzero(recent)[some_rows(recent.sum(), 200_000)]
+    recent = (period > period.max() - LOOK_BACK) & (rows.time.to_numpy() >= (since or -np.inf))
+    some = np.flatnonzero(recent)[some_rows(recent.sum(), MOST_COMPARED)]
     if len(some) < 2 * _LEAST_ROWS or np.ptp(period[some]) == 0:
         return []
     from journeys.learners.boosting import (  # only once there is something to compare

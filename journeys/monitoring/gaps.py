@@ -4,13 +4,41 @@ Counted as zeros, they would pass for a collapse in response, and wipe out what 
 """
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 _SURELY_SOME = 20  # outcomes: enough to show a rate, and for their absence to be no accident
 _STRAGGLERS, _STRAGGLING_SHARE = 2, 0.01  # may come by another way
 _COMPARED = 4  # periods. Their median is 0 where outcomes come only monthly
 _STRETCH = 0.8  # of a period: the days at its ends get outcomes from the exports beside it
+
+
+class Unrecorded(NamedTuple):
+    slots: Sequence[int] = ()  # whose decisions go on waiting
+    overdue: int = 0  # how many of those decisions are the latest
+    starts: Sequence[int] = ()  # of the earlier periods among them
+
+
+def find_unrecorded(calendar: pd.DataFrame, days_a_period: float) -> Unrecorded:
+    """From `LedgerSums.calendar`."""
+
+    def counts(by: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.bincount(by, calendar.decisions), np.bincount(by, calendar.answered)
+
+    period = np.unique(calendar.elapsed, return_inverse=True)[1]
+    first_overdue = overdue_from(*counts(period))
+    late = period >= first_overdue
+    missing = np.isin(period, gaps(*(each[:first_overdue] for each in counts(period))))
+    days, day = np.unique(calendar.day, return_inverse=True)
+    earlier = (missing | silent_days(days, *counts(day), days_a_period)[day]) & ~late
+    return Unrecorded(
+        calendar.slot[late | earlier].tolist(),
+        int(calendar.decisions[late].sum()),
+        calendar.start[earlier].groupby(period[earlier]).min().tolist(),
+    )
 
 
 def overdue_from(decisions: np.ndarray, answered: np.ndarray) -> int:

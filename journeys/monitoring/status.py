@@ -8,14 +8,32 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from journeys.config import Config, microseconds
+from journeys.config import DAY, Config, microseconds
 from journeys.decisions.encoder import Encoder
 from journeys.errors import InputError, counted, listed
 from journeys.io.times import Moment
 from journeys.maths.intervals import Interval, word_for
-from journeys.monitoring.drift import FeatureDrift, ResponseDrift, feature_drift, response_drift
-from journeys.monitoring.groups import GroupSize, effect_has_levelled, group_sizes, lifts
-from journeys.monitoring.matured import Matured, metric_in, outcome_window, read_matured
+from journeys.monitoring.drift import (
+    MOST_COMPARED,
+    FeatureDrift,
+    ResponseDrift,
+    feature_drift,
+    response_drift,
+)
+from journeys.monitoring.forecast import (
+    DEFAULT_LIFT,
+    LiftForecast,
+    LiftSize,
+    ProfitSpread,
+    Standing,
+    forecast,
+)
+from journeys.monitoring.groups import LEVEL_PERIODS, GroupSize, effect_has_levelled, group_sizes
+from journeys.monitoring.lifts import Comparison, Measured, covariates_of, send_effect
+from journeys.monitoring.matured import Matured, outcome_window
+from journeys.monitoring.scan import read_matured
+from journeys.monitoring.sums import EXPLORING, METRIC, LedgerSums
+from journeys.serving.assignment import HOLDOUT, MODEL, PATHWAYS, USUAL
 from journeys.serving.ledger import Ledger
 from journeys.serving.ledger.deliveries import Delivery
 from journeys.serving.plan import moment_for
@@ -35,6 +53,8 @@ class Status:
     lift_over_usual: Interval | None = None
     metrics: dict[str, Interval | None] = field(default_factory=dict)  # each as `lift` is
     metrics_over_usual: dict[str, Interval | None] = field(default_factory=dict)
+    send_effect: Interval | None = None  # within its own window, over the default action
+    forecast: LiftForecast | None = None
     ready: bool = False
     not_ready_because: list[str] = field(default_factory=list)
     periods: list[str] = field(default_factory=list)
@@ -59,7 +79,7 @@ class Status:
                 return {key: plain(each) for key, each in value.items()}
             if isinstance(value, list):
                 return list(map(plain, value))
-            return value._asdict() if isinstance(value, tuple) else value  # type: ignore[attr-defined]
+            return plain(value._asdict()) if isinstance(value, tuple) else value  # type: ignore[attr-defined]
 
         return {name: plain(value) for name, value in vars(self).items()}
 
@@ -68,7 +88,8 @@ def shown(moment: int) -> str:
     return str(np.datetime64(moment, "us").astype("datetime64[s]")) + "Z"
 
 
-def read_status(ledger: Ledger, at: Moment, window: str | None = None) -> Status:
+def read_status(ledger: Ledger, at: Moment, window: str | None, lift: LiftSize) -> Status:
+    """`lift` is the one to forecast for."""
     configs = ledger.configs()
     latest = list(configs.values())[-1]
     moment, ledger_log = moment_for(latest, at), ledger.lessons()
@@ -80,14 +101,12 @@ def read_status(ledger: Ledger, at: Moment, window: str | None = None) -> Status
     length = length or (ledger_log[-1]["window"] if ledger_log else None)
     length = length or outcome_window(latest, "Give --window, such as 7d.")
     with threadpool_limits(1):
+        matured = read_matured(ledger, moment, length, latest, MOST_COMPARED)
         if latest.learner == "ranker":
-            return _of_rankings(
-                read_matured(ledger, moment, length, rankings=True), moment, configs
-            )
-        matured = read_matured(ledger, moment, length)
+            return _of_rankings(assess(matured, moment, configs, {}, [], lift))
         lesson = ledger_log[-1] if ledger_log else {}
         changes = find_changes(matured, latest, lesson)
-        status = assess(matured, moment, configs, lesson, changes)
+        status = assess(matured, moment, configs, lesson, changes, lift)
     return with_totals(status, ledger, moment)
 
 
@@ -99,10 +118,10 @@ def with_totals(status: Status, ledger: Ledger, at: int) -> Status:
     )
 
 
-def _of_rankings(matured: Matured, at: int, configs: dict[str, Config]) -> Status:
+def _of_rankings(status: Status) -> Status:
     """Only what holds for whole rankings: the groups and their lift."""
     return replace(
-        assess(matured, at, configs, {}, []),
+        status,
         not_ready_because=["That is not judged for a ranker: go by the lift."],
         profit_by_action={},
         share_by_action={},
@@ -113,9 +132,8 @@ def _of_rankings(matured: Matured, at: int, configs: dict[str, Config]) -> Statu
 def find_changes(matured: Matured, config: Config, lesson: dict[str, Any]) -> list[ResponseDrift]:
     """Those that `learn` has recorded, and any since. A model that has adapted hides an old one."""
     known = [ResponseDrift(*each) for each in lesson.get("response_drift", ())]
-    if not len(matured):
+    if not len(matured := matured.in_journeys):
         return known
-    matured = matured.in_journeys
     config = _with_rules_as_features(config, matured)
     encoder = Encoder.fit(config.features, raw := matured.raw(config))
     since = known[-1].moment if known else None
@@ -127,7 +145,8 @@ def _with_rules_as_features(config: Config, matured: Matured) -> Config:
 
     A column that came later is left out, since it would tell the time and hide a real change.
     """
-    features, recorded = config.features, matured.features[matured.period == 0].notna().any()
+    features = config.features
+    recorded = matured.features[matured.period == matured.period.min()].notna().any()
     read = config.state_columns | config.policy.columns
     more = [name for name in read if name not in features.names and recorded.get(name)]
     numbers = [name for name in more if name in config.number_columns]
@@ -144,68 +163,102 @@ def assess(
     configs: dict[str, Config],
     lesson: dict[str, Any],
     changes: list[ResponseDrift],
+    lift: LiftSize | None = None,
 ) -> Status:
-    """`lesson` is what the last `learn` recorded."""
-    if not len(matured):
+    """`lesson` is what the last `learn` recorded, and `lift` is the one to forecast for."""
+    sums, config = matured.sums, list(configs.values())[-1]
+    if not sums.decisions:
         return Status(shown(at), 0, matured.waiting, not_ready_because=["No decision has matured."])
-    rows, config = matured.rows, list(configs.values())[-1]
-    policies = {setting: each.policy for setting, each in configs.items()}
-    lift = lifts(matured, policies)
-    lately = lifts(matured, policies, lately=True)["holdout"]  # what exploring cost is past
-    metrics = {name: metric_in(rows, config.data, name) for name in config.data.metrics}
-    unseen = [name for name, each in metrics.items() if not each.any()]
-    by_metric = {
-        name: {} if name in unseen else lifts(matured, policies, metric=each)
-        for name, each in metrics.items()
-    }
-    sizes = list(group_sizes(matured, policies))
+    # The first decisions that a pruned ledger holds come after the programme has had its effects.
+    covariates = None if matured.is_pruned else covariates_of(sums, config)
+    profit = Comparison(sums, covariates, "profit")
+    measured = profit.so_far(HOLDOUT)
+    lately = profit.lately(HOLDOUT, 2 * LEVEL_PERIODS)  # what exploring cost is past
+    metrics: dict[int, dict[str, Interval | None]] = {HOLDOUT: {}, USUAL: {}}
+    unseen = []
+    for name in config.data.metrics:
+        is_seen = METRIC + name in sums.cells and sums.cells[METRIC + name].any()
+        comparison = Comparison(sums, covariates, METRIC + name) if is_seen else None
+        unseen += [] if is_seen else [name]
+        for group, found in metrics.items():
+            found[name] = _lift_of(comparison.so_far(group) if comparison else None)
+    sizes = list(group_sizes(sums))
     encoder = Encoder.fit(config.features, raw := matured.raw(config))
-    obstacles = list(_obstacles(matured, lately, lesson, changes, sizes))
-    table = rows.assign(period=matured.period, profit=matured.profit)
-    chosen = table[table.pathway.isin(["model", "random"])]
-    counts = chosen.groupby(["period", "action"]).size()
+    obstacles = list(_obstacles(sums, lately, lesson, changes, sizes))
+    chosen = sums.by_action[sums.by_action.pathway.isin(EXPLORING)]
     return Status(
         shown(at),
-        len(matured),
+        sums.decisions,
         matured.waiting,
-        customers=rows.who.nunique(),
-        verdict=word_for(lift["holdout"] if matured.has_outcomes else None),
-        lift=lift["holdout"],
-        lift_over_usual=lift["usual"],
-        metrics={name: each.get("holdout") for name, each in by_metric.items()},
-        metrics_over_usual={name: each.get("usual") for name, each in by_metric.items()},
+        customers=int((sums.customers.latest >= 0).sum()),
+        verdict=word_for(_lift_of(measured) if sums.has_outcomes else None),
+        lift=_lift_of(measured),
+        lift_over_usual=_lift_of(profit.so_far(USUAL)),
+        metrics=metrics[HOLDOUT],
+        metrics_over_usual=metrics[USUAL],
+        send_effect=send_effect(sums) if sums.has_outcomes else None,
+        forecast=_forecast(matured, measured, lift or LiftSize.of(DEFAULT_LIFT)),
         ready=not obstacles,
         not_ready_because=obstacles,
-        periods=[shown(start)[:10] for start in matured.starts.tolist()],
-        profit_by_group=_by_period(table.groupby(["period", "pathway"]).profit.mean(), matured),
-        profit_by_action=_by_period(chosen.groupby(["period", "action"]).profit.mean(), matured),
-        share_by_action=_by_period(counts / counts.groupby("period").transform("sum"), matured),
-        share_by_part=dict(_shares_by_part(chosen, matured)),
+        periods=[shown(start)[:10] for start in sums.starts.tolist()],
+        profit_by_group=_mean_profit(sums.by_action, "pathway", sums),
+        profit_by_action=_mean_profit(chosen, "action", sums),
+        share_by_action=_shares(chosen.groupby(["elapsed", "action"]).decisions.sum(), sums),
+        share_by_part={
+            part: _shares(sends.set_index(["elapsed", "value"]).sends, sums)
+            for part, sends in sums.by_part.groupby("part")
+        },
         groups=sizes,
         feature_drift=list(feature_drift(matured, encoder, encoder.read(raw))),
         response_drift=changes,
         serving=lesson.get("serving"),
         held_states=lesson.get("held_states", []),
-        notes=list(_notes(matured, unseen)),
+        notes=list(_notes(matured, unseen, profit.differed_before)),
     )
 
 
-def _shares_by_part(chosen: pd.DataFrame, matured: Matured) -> Iterator[tuple[str, dict]]:
-    """Each value's share of the sends that had its part."""
-    for part, values in matured.parts.loc[chosen.index].items():
-        if len(counts := values.groupby([chosen.period, values]).size()):
-            yield part, _by_period(counts / counts.groupby("period").transform("sum"), matured)
+def _lift_of(measured: Measured | None) -> Interval | None:
+    return measured.lift if measured else None
 
 
-def _by_period(values: pd.Series, matured: Matured) -> dict[str, list[float | None]]:
-    wide = values.unstack().reindex(range(len(matured.starts)))
+def _forecast(matured: Matured, measured: Measured | None, lift: LiftSize) -> LiftForecast | None:
+    sums = matured.sums
+    if not measured or not sums.has_outcomes:
+        return None
+    mean = float(sums.by_action.profit.sum() / sums.periods_in.sum())
+    spread = ProfitSpread.of_looks(mean, measured.spreads, measured.latest.residual)
+    sizes = np.bincount(sums.groups[:, sums.latest_split], minlength=len(PATHWAYS))
+    steps = np.diff(sums.starts)
+    now = Standing(
+        sums.splits.policies[sums.latest_split].holdout,
+        sizes[MODEL],
+        sizes[HOLDOUT],
+        max(round(float(np.median(steps) if len(steps) else matured.window) / DAY, 1), 1),
+        len(sums.periods),
+        float(sums.periods_in.mean()),
+        measured.latest.uncertainty,
+    )
+    return forecast(lift, spread, now, "the same customers go on as they have so far")
+
+
+def _mean_profit(table: pd.DataFrame, by: str, sums: LedgerSums) -> dict[str, list[float | None]]:
+    totals = table.groupby(["elapsed", by])[["profit", "decisions"]].sum()
+    return _by_period(totals.profit / totals.decisions, sums)
+
+
+def _shares(counts: pd.Series, sums: LedgerSums) -> dict[str, list[float | None]]:
+    return _by_period(counts / counts.groupby("elapsed").transform("sum"), sums)
+
+
+def _by_period(values: pd.Series, sums: LedgerSums) -> dict[str, list[float | None]]:
+    wide = values.unstack().reindex(sums.periods)
     return {
         name: [None if pd.isna(each) else each for each in wide[name].tolist()] for name in wide
     }
 
 
 def _obstacles(
-    matured: Matured,
+    sums: LedgerSums,
     lift: Interval | None,
     lesson: dict[str, Any],
     changes: list[ResponseDrift],
@@ -215,7 +268,7 @@ def _obstacles(
         yield "There is no holdout to measure a lift against."
     elif lift.low <= 0:
         yield "In the last six periods, the lift over the holdout was not surely above zero."
-    if lift and not effect_has_levelled(matured):
+    if lift and not effect_has_levelled(sums):
         yield "The lift has not yet levelled off over six periods."
     moves = lesson.get("q_moves", [])
     if "q_moves" not in lesson:
@@ -223,35 +276,44 @@ def _obstacles(
     elif len(moves) < 2 or max(moves) > LEVEL_Q:
         by = f": they moved by {max(moves):.0%} in a period" if moves else ""
         yield f"The Q values have not levelled off{by}."
-    if changes and (matured.starts >= changes[-1].moment).sum() <= _SETTLING:
+    if changes and (sums.starts >= changes[-1].moment).sum() <= _SETTLING:
         yield "Customers' response has just changed."
     if any(size.is_off for size in sizes):
         yield "A group's size is not what was asked, so customers are being lost unevenly."
 
 
-def _notes(matured: Matured, unseen_metrics: list[str]) -> Iterator[str]:
+def _notes(matured: Matured, unseen_metrics: list[str], differed: set[int]) -> Iterator[str]:
+    for group in sorted(differed):
+        yield (
+            f"The {PATHWAYS[group]} group and the model's already differed at their first "
+            "decisions, by more than chance, and the lift includes that difference. Check that the "
+            "list is not filtered by group, and that no earlier programme had the same `salt`."
+        )
     if unseen_metrics:
         yield f"No outcome has added to {listed(unseen_metrics)}, so no lift is given for that."
-    if matured.overdue:
+    if overdue := matured.unrecorded.overdue:
         yield (
-            f"The last {counted(matured.overdue, 'decision')} have next to no outcome, unlike "
+            f"The last {counted(overdue, 'decision')} have next to no outcome, unlike "
             "those before, so they still wait. Record theirs, as 0 if they really earned nothing."
         )
-    if days := [shown(start)[:10] for start in matured.unrecorded]:
+    if days := [shown(start)[:10] for start in matured.unrecorded.starts]:
         yield (
             f"The periods from {listed(days)} have next to no outcome, so their decisions count "
             "nowhere. Record theirs, as 0 if they really earned nothing."
         )
     if matured.stray:
         yield f"In no decision's window, and so not counted: {counted(matured.stray, 'outcome')}."
-    rows = matured.in_journeys.rows
-    if returned := int((rows.ended & rows.who.duplicated(keep="last")).sum()):
+    if returned := int(matured.sums.customers.returned.sum()):
         yield (
             "Made after the customer had ended, and so taken to start a new journey: "
             f"{counted(returned, 'decision')}."
         )
-    paid, held = rows.reward != 0, rows.pathway == "holdout"
+    table = matured.sums.by_action
+    paid, held = table.paid, table.pathway == "holdout"
     if not paid.any():
         yield "No decision has earned anything, so a lift is only a cost. Are outcomes recorded?"
-    elif not paid[held].any() and held.sum() * paid.mean() > 10:
+    elif (
+        not paid[held].any()
+        and table.decisions[held].sum() * paid.sum() > 10 * table.decisions.sum()
+    ):
         yield "The holdout earned nothing. If its outcomes are not recorded, the lift is false."

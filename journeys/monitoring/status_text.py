@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from journeys.errors import amount, between, counted, quoted
+from journeys.monitoring.forecast import QUARTER, LiftForecast
 from journeys.monitoring.status import Status, shown
 
 _SHOWN_STATES = 8
@@ -34,6 +35,14 @@ def details(status: Status) -> Iterator[str]:
                     f"Over {name}, in {quoted(metric)}: {amount(lift.estimate, '+')} a customer so "
                     f"far ({between(lift.low, lift.high)})."
                 )
+    if effect := status.send_effect:
+        yield (
+            f"Where chance decided, a send earned {amount(effect.estimate, '+')} over the default "
+            f"action ({between(effect.low, effect.high)}), within its own window. That leaves out "
+            "what it does to later ones."
+        )
+    if status.forecast and status.verdict == "inconclusive":
+        yield from outlook(status.forecast, "more week")
     yield (
         f"As of {status.at}, {counted(status.decisions, 'decision')} of "
         f"{counted(status.customers, 'customer')} have matured, and {status.waiting:,} are waiting."
@@ -57,6 +66,41 @@ def details(status: Status) -> Iterator[str]:
         yield "Ready to roll out: the Q values and the lift have both levelled off."
     else:
         yield f"Not ready to roll out. {' '.join(status.not_ready_because)}"
+
+
+def outlook(forecast: LiftForecast, week: str = "week") -> Iterator[str]:
+    def size(profit: float | None, share: float | None) -> str:
+        money = f"{amount(profit)} a customer every {forecast.period_days:g} days"
+        if share is None:
+            return money
+        part = f"{percent(share)} of profit"
+        return part if profit is None else f"{part} ({money})"
+
+    def wait(weeks: int | None) -> str:
+        if weeks is None:
+            return "take over a year to show"
+        return f"show in {counted(weeks, week)}" if weeks else "have shown by now"
+
+    yield (
+        f"With a holdout of {percent(forecast.holdout)}, a lift of "
+        f"{size(forecast.lift, forecast.share)} would probably {wait(forecast.weeks)}. This "
+        f"assumes that {forecast.assumes}."
+    )
+    for holdout, weeks, *smallest in forecast.holdouts:
+        if holdout == forecast.advised_holdout != forecast.holdout:
+            yield (
+                f"To know sooner, set `policy.holdout` to {holdout:g}, and forgo the lift on those "
+                f"customers. It would then {wait(weeks)}."
+            )
+        if holdout in (forecast.holdout, forecast.advised_holdout) and any(smallest):
+            yield (
+                f"At {percent(holdout)}, the smallest lift that would show in "
+                f"{counted(QUARTER, week)} is {size(*smallest)}."
+            )
+
+
+def percent(share: float) -> str:
+    return f"{share:,.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
 
 
 def warnings(status: Status) -> Iterator[str]:

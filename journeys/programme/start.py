@@ -26,9 +26,14 @@ from journeys.monitoring.matured import outcome_window
 
 
 def start(
-    path: ConfigSource, customers: Source, out: Path, seed: int, timing: Timing
-) -> tuple[Model, list[str]]:
-    """Also gives notes on the events, if the config has any."""
+    path: ConfigSource,
+    customers: Source,
+    out: Path,
+    seed: int,
+    timing: Timing,
+    past_profit: Sequence[str],
+) -> tuple[Model, list[str], np.ndarray]:
+    """Also gives notes on any events, and the columns of `past_profit`. [customers, columns]"""
     written = config = load_config(path)
     if config.data.decisions or config.data.world:
         raise InputError(
@@ -46,15 +51,18 @@ def start(
     sources = filter(None, [data.customers, data, *data.events])
     ids = next(each.customer for each in sources if each.customer)
     required = config.state_columns | config.policy.columns | {ids: "data.customer"}
+    required = dict.fromkeys(past_profit, "--past-profit") | required
     required = {name: key for name, key in required.items() if name not in config.features.derived}
     reading = timing.within(data.customers.within(data) if data.customers else data)
-    raw = read_raw_table(customers, ColumnSpec(required, numbers=config.features.numbers), reading)
+    spec = ColumnSpec(required, numbers=[*config.features.numbers, *past_profit])
+    raw = read_raw_table(customers, spec, reading)
     if not raw.rows:
         raise InputError(f"{raw.source} has a header and no customers. Export it again.")
     check_ids(raw, ids)
     if exports:
         [(raw, ended)] = with_histories(config, [ids], [raw], exports.tables, exports.at, [])
         raw = raw if ended.all() else raw.take(~ended)
+    past = np.reshape([raw.numbers(name) for name in past_profit], (len(past_profit), raw.rows)).T
 
     clustered = config.table.features or _to_cluster(config, written)
     encoder = _first_encoder(config, raw, clustered)
@@ -70,7 +78,7 @@ def start(
     with workspace_for(out.resolve()) as workspace:
         save_model(model, workspace.draft)
         publish(workspace.draft, out.resolve())
-    return model, exports.notes if exports else []
+    return model, exports.notes if exports else [], past
 
 
 def _to_cluster(config: Config, written: Config) -> list[str]:

@@ -31,7 +31,8 @@ from journeys.model.folder import (
     save_model,
 )
 from journeys.model.origin import origin_of
-from journeys.monitoring.matured import Matured, outcome_window, read_matured
+from journeys.monitoring.matured import Matured, outcome_window
+from journeys.monitoring.scan import read_matured
 from journeys.monitoring.status import Status, assess, find_changes, with_totals
 from journeys.pipeline.guarding.unmet import guard_notes
 from journeys.pipeline.phases import reproducibly
@@ -77,7 +78,7 @@ def learn(
         window = outcome_window(config, "Give --config, with `outcome_window` under `data`.")
         with reproducibly(champion.seed):
             progress("Reading the ledger", 0, 1)
-            matured = read_matured(ledger, moment, window)
+            matured = read_matured(ledger, moment, window, config)
             _refuse_other_features(matured, config, ledger)
             earlier = [lesson for lesson in ledger.lessons() if lesson["at"] <= moment]
             last = earlier[-1] if earlier else {}
@@ -88,7 +89,7 @@ def learn(
             progress("Reading the ledger", 1, 1)
 
             champion = prior_model.with_prior(
-                champion, config, int(matured.rows.time.min()) if len(matured) else moment
+                champion, config, int(matured.starts[0]) if len(matured) else moment
             )
             if _catalogue(config) != _catalogue(champion.config):
                 champion = replace(champion, verdict=None, calibration=None)  # of other choices

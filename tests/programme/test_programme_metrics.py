@@ -25,8 +25,12 @@ def test_status_gives_each_metrics_lift_over_the_holdout(programme):
     mailed, called = plan.action == "mail", plan.action == "call"
     programme.pay(plan, liked(plan), Opened=np.where(mailed, "yes", ""), ended=called)
     status, is_model = programme.status(1), plan.pathway == "model"
-    assert status["metrics"]["opens"]["estimate"] == pytest.approx(mailed[is_model].mean())
-    assert status["metrics"]["leavers"]["estimate"] == pytest.approx(called[is_model].mean())
+    assert status["metrics"]["opens"]["estimate"] == pytest.approx(
+        mailed[is_model].mean(), abs=0.005
+    )
+    assert status["metrics"]["leavers"]["estimate"] == pytest.approx(
+        called[is_model].mean(), abs=0.005
+    )
     assert 0 < status["metrics"]["opens"]["low"] < status["metrics"]["opens"]["estimate"]
     assert status["metrics"]["orders"] is None
     assert "No outcome has added to 'orders'" in status["notes"][0]

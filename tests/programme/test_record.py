@@ -6,7 +6,7 @@ import pytest
 from journeys import Ledger
 from journeys.config import DAY
 from journeys.io.moments import moment_of
-from journeys.monitoring.matured import read_matured
+from journeys.monitoring.scan import read_matured
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from journeys import Outcome
 from journeys.config import DAY
-from journeys.monitoring.matured import read_matured
+from journeys.monitoring.scan import read_matured
 from journeys.serving.decider import Request
 from tests.live import day, people
 from tests.programme.conftest import liked, monday

@@ -16,10 +16,11 @@ def test_the_lift_is_profit_a_customer_over_the_holdout(programme):
         programme.pay(plan, liked(plan))
     both = pd.concat(plans[:2])  # the third week has not matured
     both["profit"] = liked(both) - both.action.map({"none": 0, "mail": 0.5, "call": 1})
-    mean = both.groupby(["pathway", "id"]).profit.sum().groupby("pathway").mean()
+    mean = both.groupby(["pathway", "kind", "id"]).profit.sum().groupby(["pathway", "kind"]).mean()
     status = programme.status(2)
-    assert status["lift"]["estimate"] == pytest.approx(mean.model - mean.holdout)
-    assert status["lift_over_usual"]["estimate"] == pytest.approx(mean.model - mean.usual)
+    for key, other in (("lift", mean.holdout), ("lift_over_usual", mean.usual)):
+        # Like is compared with like, though the groups' mixes of kinds differ by chance.
+        assert status[key]["estimate"] == pytest.approx((mean.model - other).mean(), abs=0.02)
     assert (status["verdict"], status["decisions"], status["waiting"]) == ("better", 2000, 1000)
     assert status["profit_by_group"]["holdout"] == [1, 1]
     assert "earns more than the holdout" in programme.run(

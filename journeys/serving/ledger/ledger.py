@@ -1,4 +1,4 @@
-"""Opens a ledger, and reads and writes it in bulk."""
+"""Opens a ledger, and is the way to all that reads or writes it."""
 
 import json
 import os
@@ -7,17 +7,14 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, Self
 
-import numpy as np
 import pandas as pd
-from pydantic_core import from_json
 
-from journeys.config import Config, validated
-from journeys.decisions.parts import Catalogue
+from journeys.config import Config
 from journeys.errors import InputError, quoted
 from journeys.io.ids import refuse_respelt
 from journeys.io.moments import as_text, moment_of
@@ -28,6 +25,7 @@ from journeys.serving.ledger.database import Database, LedgerBusy
 from journeys.serving.ledger.deliveries import DELIVERY, Delivery
 from journeys.serving.ledger.dry_run import dry_transactions
 from journeys.serving.ledger.entries import Outcome
+from journeys.serving.ledger.frames import CHUNK, LedgerFrames
 from journeys.serving.ledger.migrations import bring_up_to_date
 from journeys.serving.ledger.outcomes import Receipt
 from journeys.serving.ledger.plans import Cancelled
@@ -36,24 +34,6 @@ from journeys.serving.ledger.transaction import Transaction
 
 Location = str | os.PathLike[str]
 PATIENCE = 600.0  # seconds that a writer waits for its turn
-_CHUNK = 100_000
-_DECISIONS = {
-    **{"decision_id": "str", "position": "int64", "customer": "str", "time": "Int64"},
-    **{"action": "str", "cost": "float64", "propensity": "float64", "pathway": "str"},
-    **{"chances": "object", "features": "object", "model_version": "str", "setting_id": "str"},
-    **{"handover": "str", "delivered": "boolean", "actions": "object"},
-    **{"parts": "object", "send_at": "Int64", "open_values": "object", "redemption": "float64"},
-}
-_OUTCOMES = {
-    **{"outcome_id": "str", "decision_id": "str", "position": "Int64", "customer": "str"},
-    **{"time": "Int64", "received": "Int64", "reward": "float64", "ended": "bool"},
-    "delivered": "boolean",
-    "metrics": "object",
-}
-_SETTINGS = {
-    **{"setting_id": "str", "model_version": "str", "actions": "object"},
-    **{"default_action": "str", "config": "object"},
-}
 
 
 class Recorded(NamedTuple):
@@ -97,6 +77,7 @@ class Ledger:
             self._database = _connect(location, create, patience)
             opened.callback(self._database.close)
             self.name = str(path or self._database.name)
+            self.frames = LedgerFrames(self._database, self.name)
             if not create and not self._database.has_table("journeys_schema"):
                 raise NoLedger(self.name)
             if dry_run:
@@ -169,7 +150,7 @@ class Ledger:
             return locate(receipts.total()) if locate else f"Outcome {quoted(outcome.outcome_id)}"
 
         with self.writing() as transaction:
-            while some := list(islice(outcomes, _CHUNK)):
+            while some := list(islice(outcomes, CHUNK)):
                 for outcome, got in zip(some, transaction.add_outcomes(some, replace), strict=True):
                     if isinstance(got, InputError):
                         raise InputError(f"{place(outcome)}, {got}")
@@ -250,7 +231,7 @@ class Ledger:
         return counts
 
     def decisions(
-        self, since: Moment | None = None, until: Moment | None = None, chunk: int = _CHUNK
+        self, since: Moment | None = None, until: Moment | None = None, chunk: int = CHUNK
     ) -> Iterator[pd.DataFrame]:
         """Yields the decisions, oldest first, in one or more frames.
 
@@ -263,48 +244,13 @@ class Ledger:
             until: The first time to leave out.
             chunk: The most rows in one frame.
         """
-        bounds = [
+        return self.frames.decisions(
             -(2**62) if since is None else moment_of(since, None, "since"),
             2**62 if until is None else moment_of(until, None, "until"),
-        ]
-        source = (
-            "journeys_decisions JOIN journeys_settings USING (setting_id) "
-            "WHERE time >= ? AND time < ? ORDER BY time, serial"
+            chunk,
         )
-        for frame in self._frames(_DECISIONS, source, bounds, chunk):
-            catalogues = frame.pop("actions")
-            names = {text: json.loads(text) for text in set(catalogues)}
-            chances = [
-                {a: p for a, p in zip(names[text], row, strict=False) if p is not None}
-                for text, row in zip(catalogues, _parsed(frame.chances.fillna("[]")), strict=True)
-            ]
-            allowed_values = self._allowed_values(frame.setting_id, frame.pop("open_values"))
-            yield frame.assign(
-                parts=_parsed(frame.parts.fillna("null")),
-                allowed_values=allowed_values,
-                chances=pd.Series(chances, dtype=object),
-                allowed=pd.Series(map(tuple, chances), dtype=object),
-                features=_parsed(frame.features),
-            )
 
-    def _allowed_values(self, settings: pd.Series, bits: pd.Series) -> pd.Series:
-        """Equal rows share one tuple."""
-        if bits.isna().all():
-            return bits
-        keys = {
-            setting: Catalogue(config).keys[len(config.actions) :]
-            for setting, config in self.configs().items()
-            if config.part_columns
-        }
-        pairs = list(zip(settings, bits.fillna(""), strict=True))
-        found = {
-            (setting, text): tuple(compress(keys[setting], _bits(text)))
-            for setting, text in set(pairs)
-            if text
-        }
-        return pd.Series(map(found.get, pairs), dtype=object)
-
-    def outcomes(self, chunk: int = _CHUNK) -> Iterator[pd.DataFrame]:
+    def outcomes(self, chunk: int = CHUNK) -> Iterator[pd.DataFrame]:
         """Yields the outcomes in order of arrival. `time` is NaT where none was given.
 
         `metrics` holds dicts, by name.
@@ -312,21 +258,17 @@ class Ledger:
         Args:
             chunk: The most rows in one frame.
         """
-        for frame in self._frames(_OUTCOMES, "journeys_outcomes ORDER BY serial", [], chunk):
-            yield frame.assign(metrics=_parsed(frame.metrics.fillna("{}")))
+        return self.frames.outcomes(chunk)
 
     def settings(self) -> pd.DataFrame:
         """The catalogue and the config behind each `setting_id`. The last to be used is last."""
-        latest = "SELECT setting_id FROM journeys_decisions ORDER BY serial DESC LIMIT 1"
-        source = f"journeys_settings ORDER BY setting_id IN ({latest}), setting_id"
-        frame = pd.concat(self._frames(_SETTINGS, source, [], _CHUNK), ignore_index=True)
-        return frame.assign(actions=_parsed(frame.actions), config=_parsed(frame.config))
+        return self.frames.settings()
 
     def configs(self) -> dict[str, Config]:
         """By setting. The last to be used is last."""
-        if not len(settings := self.settings()):
+        if not (configs := self.frames.configs()):
             raise InputError(f"{self.name} holds no decision yet. Run `journeys plan` first.")
-        return {row.setting_id: validated(row.config, self.name) for row in settings.itertuples()}
+        return configs
 
     def last_config(self) -> Config:
         return list(self.configs().values())[-1]
@@ -349,20 +291,6 @@ class Ledger:
                 "ON CONFLICT (time) DO UPDATE SET lesson = excluded.lesson",
                 [lesson["at"], json.dumps(lesson)],
             )
-
-    def _frames(
-        self, types: dict[str, str], source: str, values: Sequence[object], chunk: int
-    ) -> Iterator[pd.DataFrame]:
-        chunks = self._database.stream(f"SELECT {', '.join(types)} FROM {source}", values, chunk)
-        rows = next(chunks, [])
-        while True:
-            frame = pd.DataFrame(rows, columns=list(types), dtype=object).astype(types)
-            for name in types.keys() & {"time", "received", "send_at"}:
-                moments = frame[name].to_numpy("int64", na_value=-(2**63)).view("datetime64[us]")
-                frame[name] = pd.Series(moments).dt.tz_localize("UTC")
-            yield frame
-            if not (rows := next(chunks, [])):
-                return
 
 
 def file_of(location: Location) -> Path | None:
@@ -393,11 +321,3 @@ def _connect(location: Location, create: bool, patience: float) -> Database:
             '".[postgres]" in a clone, or pip install "psycopg[binary]".'
         ) from None
     return Postgres(url, patience)
-
-
-def _bits(text: str) -> np.ndarray:
-    return np.unpackbits(np.frombuffer(bytes.fromhex(text), np.uint8))
-
-
-def _parsed(texts: pd.Series) -> pd.Series:
-    return pd.Series(from_json(f"[{','.join(texts)}]"), dtype=object)
