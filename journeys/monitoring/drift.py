@@ -1,6 +1,6 @@
 """Whether the customers, or their response to an action, have changed."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,10 +35,14 @@ class ResponseDrift(NamedTuple):
     )
 
 
-def feature_drift(matured: Matured, encoder: Encoder, values: np.ndarray) -> Iterator[FeatureDrift]:
+def feature_drift(
+    matured: Matured, encoder: Encoder, values: np.ndarray, expected: Container[str] = ()
+) -> Iterator[FeatureDrift]:
     """The last period against those remembered before it, less what sampling alone would show."""
     recent = matured.period == matured.period.max()
     for code, column in zip(encoder.codes, values.T, strict=True) if not recent.all() else ():
+        if code.name in expected:
+            continue
         if isinstance(code, CategoryCode) or np.isnan(column).all():
             bins = np.nan_to_num(column).clip(-1, 20).astype(int) + 1
         else:

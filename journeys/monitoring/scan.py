@@ -61,7 +61,9 @@ class _Scan:
         remembered = HALF_LIVES * microseconds(self._config.half_life)
         compared = LOOK_BACK * max(self._window, self.period_length)
         sample = _CustomerSample(max(last - max(remembered, compared), -(2**62)), self._most)
-        stray, seen = self._ledger.frames.loose_rewards(self._at), 0
+        # An export of events also holds the sales from before the programme.
+        since = (self.extent.first or 0) if self._data.events else -(2**62)
+        stray, seen = self._ledger.frames.loose_rewards(since, self._at), 0
 
         def parts() -> Iterator[LedgerSums]:
             nonlocal stray, seen

@@ -186,6 +186,7 @@ def assess(
     encoder = Encoder.fit(config.features, raw := matured.raw(config))
     obstacles = list(_obstacles(sums, lately, lesson, changes, sizes))
     chosen = sums.by_action[sums.by_action.pathway.isin(EXPLORING)]
+    expected = config.drifting_features
     return Status(
         shown(at),
         sums.decisions,
@@ -209,7 +210,7 @@ def assess(
             for part, sends in sums.by_part.groupby("part")
         },
         groups=sizes,
-        feature_drift=list(feature_drift(matured, encoder, encoder.read(raw))),
+        feature_drift=list(feature_drift(matured, encoder, encoder.read(raw), expected)),
         response_drift=changes,
         serving=lesson.get("serving"),
         held_states=lesson.get("held_states", []),

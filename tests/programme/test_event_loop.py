@@ -138,7 +138,9 @@ def test_the_loop_learns_what_sells_and_takes_its_own_effects_for_no_fault(loop)
     scores = Scorer.load(folder / "model").score(PEOPLE, events, monday(3))
     assert (scores.action == "mail").mean() > 0.7
     assert states[0] == states[1]  # the first plan's customers are those that it started with
-    assert not [note for note in notes if "contact" in note]
+    assert not [note for note in notes if "contact" in note or "decision's window" in note]
+    drifts = journeys.status(folder / "ledger.db", monday(3)).feature_drift
+    assert {each[0].split("_")[0] for each in drifts} == {"order"}  # sales did change
 
 
 def test_forgotten_options_are_named(loop):

@@ -119,13 +119,13 @@ class LedgerFrames:
         for frame in _typed(_OUTCOMES, self._rows(_OUTCOMES, source, values, chunk)):
             yield frame.assign(metrics=parsed(frame.metrics.fillna("{}")))
 
-    def loose_rewards(self, until: int) -> int:
-        """How many outcomes by then have a reward, and name no decision."""
+    def loose_rewards(self, since: int, until: int) -> int:
+        """How many outcomes in that time have a reward, and name no decision."""
         query = (
             "SELECT count(*) FROM journeys_outcomes "
-            "WHERE decision_id IS NULL AND reward <> 0 AND (time IS NULL OR time <= ?)"
+            "WHERE decision_id IS NULL AND reward <> 0 AND (time IS NULL OR time BETWEEN ? AND ?)"
         )
-        [[(count,)]] = self._database.stream(query, [until], 1)
+        [[(count,)]] = self._database.stream(query, [since, until], 1)
         return int(count)
 
     def settings(self) -> pd.DataFrame:
