@@ -12,6 +12,7 @@ _CDF = np.array([NormalDist().cdf(z) for z in _Z])
 _KNOTS = np.array([-6, -4.5, -3.5, *np.linspace(-2.8, 2.8, 15), 3.5, 4.5, 6])
 _BETA_KNOTS = 2.5 * np.sinh(np.linspace(-2.4, 2.4, 81))  # log-odds have long tails
 _MOST_KNOTS = 2_000  # in the integration grid
+_LOGIT = 1.7  # times a normal score, it is about the log-odds
 _CELLS = 500_000  # in memory at once
 
 
@@ -34,16 +35,19 @@ def thompson(
 def gumbel_thompson(mean: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Nearly `thompson`, in one pass over the actions. A mean of -inf closes an action.
 
-    The highest of n normal draws is close to a Gumbel one of scale spread / sqrt(2 ln n), and the
-    highest of Gumbel draws follows a softmax. Each action is set against the leader on their own
-    two spreads. [customers, actions] twice -> [customers, actions], [customers]
+    The highest of n like normal draws is close to a Gumbel one of scale spread / sqrt(2 ln n), and
+    the highest of Gumbel draws follows a softmax. Each action is set against the leader on their
+    own two spreads, and counts toward n by its odds of beating the leader alone.
+    [customers, actions] twice -> [customers, actions], [customers]
     """
     rows, leader = np.arange(len(mean)), mean.argmax(1)
-    best, count = mean[rows, leader], np.isfinite(mean).sum(1, keepdims=True)
-    scale = np.hypot(spread, spread[rows, leader, None]) / (2 * np.sqrt(np.log(count.clip(min=2))))
-    odds = np.exp((mean - best[:, None]) / np.maximum(scale, 1e-100))
+    best, both = mean[rows, leader], np.hypot(spread, spread[rows, leader, None])
+    behind = (mean - best[:, None]) / np.maximum(both, 1e-100)
+    count = 1 + np.exp(_LOGIT * behind).sum(1)
+    sharpness = 2 * np.sqrt(np.log(count))
+    odds = np.exp(behind * sharpness[:, None])
     probabilities = odds / odds.sum(1, keepdims=True)
-    return probabilities, best + (probabilities * scale).sum(1) * np.log(odds.sum(1))
+    return probabilities, best + (probabilities * both).sum(1) / sharpness * np.log(odds.sum(1))
 
 
 def beta_thompson(yes: np.ndarray, no: np.ndarray, lead: np.ndarray | float = 0) -> np.ndarray:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from journeys.decisions.encoder import LazyInputs
 from journeys.evaluation import policies
-from journeys.evaluation.fallbacks import with_fallbacks
+from journeys.evaluation.fallbacks import judge, with_fallbacks
 from journeys.evaluation.held_out import HeldOut
 from journeys.evaluation.metric_lifts import broken, with_metrics, with_prices
 from journeys.evaluation.policies import TargetPolicy
@@ -17,11 +16,10 @@ from journeys.evaluation.sample import Sample
 from journeys.evaluation.valuation import value_policies
 from journeys.evaluation.verdict import Verdict, compare
 from journeys.evaluation.verdict_text import as_record
-from journeys.maths.intervals import Interval, Z
 from journeys.model.folder import Model, RunnerUp
+from journeys.programme.evidence import earned_share, lead_over
 from journeys.programme.fits import LedgerFits, usual_rates_of
 
-_LEAST_SHARE = 0.05  # of customers: a model that has earned fewer serves none
 _FURTHEST = 500  # decisions that the comparison looks ahead
 _RECENT = 0.25  # the weight of the oldest decisions that it heeds
 # In standard errors: what is presumed for a challenger, before held-out customers have their say.
@@ -56,14 +54,6 @@ def next_champion(champion: Model, fits: LedgerFits) -> NextChampion:
     return _Contest(champion, fits, sample.take(sample.paths.step < 2 * sample.sight)).outcome()
 
 
-def earned_share(lift: Interval, head_start: float) -> float:
-    """The probability that the challenger is the better one, rounded to 0 or 1 near those."""
-    error = (lift.high - lift.low) / (2 * Z)
-    lead = (lift.low + lift.high) / 2 / error if error else np.sign(lift.estimate) * 10
-    share = NormalDist().cdf(lead + head_start)
-    return share if _LEAST_SHARE <= share <= 1 - _LEAST_SHARE else float(round(share))
-
-
 @dataclass(frozen=True)
 class _Contest:
     champion: Model
@@ -75,14 +65,10 @@ class _Contest:
         kind = "the DQN" if self.fits.is_deep else f"the {challenger.config.learner}"
         ours = policies.of_model(challenger.estimator, self.sample, f"{kind} as just trained")
         theirs = [self._policy(each) for each in rivals]
-        verdicts = self._verdicts(ours, theirs, self._priced(self.sample))
-        shares = list(map(_share, verdicts, rivals))
-        if challenger.guard:  # one that surely breaks a guardrail is no rival
-            shares = [1.0 if self._breaks(p) else s for p, s in zip(theirs, shares, strict=True)]
+        verdicts = list(self._verdicts(ours, theirs))
+        shares = [self._share(ours, *each) for each in zip(theirs, rivals, verdicts, strict=True)]
         strongest = int(np.argmin(shares))
         rival, share, verdict = rivals[strongest], shares[strongest], verdicts[strongest]
-        if challenger.guard:
-            [verdict] = self._verdicts(ours, [theirs[strongest]], self.sample)
         verdict = with_prices(self._measured(verdict, ours, theirs[strongest]), challenger.guard)
         share = 0.0 if broken(verdict.guardrails) else share
 
@@ -126,27 +112,34 @@ class _Contest:
         estimates = sample.estimates_at(model.estimator, LazyInputs(model.encoder, values))
         return policies.by_estimates(estimates, sample, rival.name)
 
-    def _verdicts(
-        self, ours: TargetPolicy, theirs: list[TargetPolicy], sample: Sample
-    ) -> list[Verdict]:
-        """Over a young ledger's few decisions a short-sighted model always wins, so it looks on."""
-        far, guide = sample, self.fits.challenger.estimator
-        if sample.paths.followed.any() and sample.horizon < sample.sight:
-            far = replace(sample, look_ahead=min(2 * sample.sight, _FURTHEST))
-        own, *others = value_policies([ours, *theirs], far, guide)
-        found = [compare(own, each, far) for each in others]
-        return [
-            each if each.lift else with_fallbacks(each, ours, policy, sample, guide)
-            for each, policy in zip(found, theirs, strict=True)
-        ]
+    def _verdicts(self, ours: TargetPolicy, theirs: list[TargetPolicy]) -> Iterator[Verdict]:
+        sample, guide = self.sample, self.fits.challenger.estimator
+        own, *others = value_policies([ours, *theirs], sample, guide)
+        for policy, other in zip(theirs, others, strict=True):
+            verdict = with_fallbacks(compare(own, other, sample), ours, policy, sample, guide)
+            if verdict.verdict == "worse" and sample.horizon < sample.sight:
+                # Over a few decisions a short-sighted model always wins.
+                further = replace(sample, look_ahead=min(2 * sample.sight, _FURTHEST))
+                verdict = judge(ours, policy, further, guide)
+            yield verdict
 
-    def _priced(self, sample: Sample) -> Sample:
-        """Otherwise a rival would win by whatever it took from a guarded metric."""
-        if not (guard := self.fits.challenger.guard):
-            return sample
-        prices = [guard.prices.get(name, 0) for name in sample.config.data.metrics]
-        reward = sample.decisions.reward - sample.decisions.metrics @ prices
-        return replace(sample, decisions=replace(sample.decisions, reward=reward))
+    def _share(
+        self, ours: TargetPolicy, theirs: TargetPolicy, rival: _Rival, verdict: Verdict
+    ) -> float:
+        """The lead is the sharper test. The verdict trusts none of the challenger's values."""
+        challenger, sample = self.fits.challenger, self.sample
+        if sample.config.guardrails and self._breaks(theirs):
+            return 1.0
+        is_judged = verdict.lift or verdict.one_decision or ours.is_like(theirs)
+        is_priced = challenger.guard and any(challenger.guard.prices.values())
+        if (verdict.verdict == "worse" and not is_priced) or (rival.has_standing and not is_judged):
+            return 0.0
+        q = sample.estimates(challenger.estimator)[:].q
+        if guard := challenger.guard:  # or a rival would win by what it took from a metric
+            prices = [guard.prices.get(name, 0) for name in sample.config.data.metrics]
+            reward = sample.decisions.reward - sample.decisions.metrics @ prices
+            sample = replace(sample, decisions=replace(sample.decisions, reward=reward))
+        return earned_share(lead_over(theirs, ours, q, sample) + rival.head_start)
 
     def _measured(self, verdict: Verdict, ours: TargetPolicy, theirs: TargetPolicy) -> Verdict:
         guide, rates = self.fits.challenger.estimator, usual_rates_of(self.champion)
@@ -156,12 +149,3 @@ class _Contest:
         log = policies.the_logs(self.sample)
         own, logs = value_policies([policy, log], self.sample, self.fits.challenger.estimator)
         return bool(broken(self._measured(compare(own, logs, self.sample), policy, log).guardrails))
-
-
-def _share(verdict: Verdict, rival: _Rival) -> float:
-    """By the lift or, where that is withheld, by changing one decision."""
-    if one := verdict.one_decision:
-        return earned_share(Interval(one["estimate"], one["low"], one["high"]), rival.head_start)
-    if verdict.lift:
-        return earned_share(verdict.lift, rival.head_start)
-    return 0.0 if rival.has_standing else earned_share(Interval(0, 0, 0), rival.head_start)

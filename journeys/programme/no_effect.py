@@ -15,8 +15,8 @@ from journeys.decisions.table import Decisions
 from journeys.learners.dqn.dynamics.responses import without_windfalls
 from journeys.maths.samples import some_rows
 
-_PRIOR, _MOST = 0.2, 0.9  # before any decision; and after however many, so that a change can show
-_SIZES = np.array([0.025, 0.05, 0.1, 0.2, 0.4])  # of effects, as shares of the outcome's mean size
+_PRIOR, _MOST = 0.15, 0.9  # before any decision; and after however many, so that a change can show
+_SIZES = np.array([0.05, 0.1, 0.2, 0.4, 0.8])  # of effects, as shares of the outcome's mean size
 _MOST_CELLS = 20_000_000  # rows times inputs
 
 

@@ -86,6 +86,12 @@ def programme(command, tmp_path, monkeypatch):
     return Programme(command)
 
 
+@pytest.fixture
+def without_reports(monkeypatch):
+    """Drawing one takes most of a small `learn`."""
+    monkeypatch.setattr("journeys.programme.update.render", lambda *_: "")
+
+
 def liked(plan, a="mail", b="call"):
     """1 for nothing, and 5 for the action that the customer's kind likes."""
     return 1 + 4.0 * (plan.action == plan.kind.map({"a": a, "b": b}))

@@ -26,6 +26,7 @@ def test_a_cold_start_tries_everything_and_one_week_teaches_the_table(programme)
     assert programme.scores().action.tolist() == ["mail", "call"]
 
 
+@pytest.mark.usefixtures("without_reports")
 def test_not_yet_is_never_no_and_a_late_outcome_counts(programme):
     programme.start()
     plan = programme.plan(0)
@@ -39,6 +40,7 @@ def test_not_yet_is_never_no_and_a_late_outcome_counts(programme):
     assert programme.scores().q_mail.tolist() == pytest.approx([4.5, 0.5])
 
 
+@pytest.mark.usefixtures("without_reports")
 def test_running_again_or_after_a_crash_gives_the_same_model(programme, monkeypatch):
     programme.start(discount=0.5)
     programme.week(0, liked)
@@ -53,6 +55,7 @@ def test_running_again_or_after_a_crash_gives_the_same_model(programme, monkeypa
         assert Scorer.load("model").model.version == Scorer.load("once").model.version
 
 
+@pytest.mark.usefixtures("without_reports")
 def test_older_weeks_fade(programme):
     programme.start(20, half_life="7d", actions={"none": {}})
     for week, reward in enumerate([1, 4]):
@@ -60,6 +63,7 @@ def test_older_weeks_fade(programme):
     assert programme.scores().q_none.tolist() == pytest.approx([(0.5 * 1 + 4) / 1.5] * 2)
 
 
+@pytest.mark.usefixtures("without_reports")
 def test_it_learns_to_wait_though_everyone_starts_in_one_state(programme):
     """Mail warms a customer, a call then pays 10, and a cold call pays 2. Calls end journeys."""
     cold = pd.DataFrame({"id": range(500), "warm": 0})
@@ -148,6 +152,7 @@ def test_the_dqn_takes_over_from_a_table_that_it_surely_beats(programme):
     assert programme.scores(age=[1]).q_mail[0] == pytest.approx(2.5, abs=0.2)
 
 
+@pytest.mark.usefixtures("without_reports")
 def test_a_retrained_dqn_may_give_up_money_for_what_lies_past_the_ledger(programme):
     """Mail earns 1 from the old, and tires for good. The rested pay 0.3 a week, which is more."""
     people = pd.DataFrame({"id": range(3000), "tired": 0, "age": np.resize([-1, 1], 3000)})
@@ -165,6 +170,7 @@ def test_a_retrained_dqn_may_give_up_money_for_what_lies_past_the_ledger(program
             assert programme.scores(tired=[0], age=[1]).action[0] == ("none" if week else "mail")
 
 
+@pytest.mark.usefixtures("without_reports")
 def test_a_model_from_a_log_is_kept_until_one_is_surely_better(programme, jobs):
     table_on(jobs, campaign(2000, 0), data={"outcome_window": "7d"})
     before = programme.scores(young=[0, 1])
@@ -177,6 +183,7 @@ def test_a_model_from_a_log_is_kept_until_one_is_surely_better(programme, jobs):
     assert list(Scorer.load("model").model.config.actions) == list(MAIL)
 
 
+@pytest.mark.usefixtures("without_reports")
 def test_a_model_from_a_log_outlasts_a_ledger_with_no_outcomes(programme, jobs):
     table_on(jobs, campaign(2000, 0), data={"outcome_window": "7d"})
     programme.customers = pd.DataFrame({"customer": range(8000), "young": [0, 1] * 4000})
@@ -201,6 +208,7 @@ def test_mistakes_are_explained(programme, command):
         assert (ran.code, words in ran.err) == (2, True), ran.err
 
 
+@pytest.mark.usefixtures("without_reports")
 def test_a_new_rule_may_read_a_column_that_the_ledger_lacks(programme):
     programme.start(discount=0.5)
     programme.week(0, liked)
@@ -233,6 +241,7 @@ def test_decisions_after_an_ending_teach_only_if_they_start_a_journey(programme,
 
 
 @pytest.mark.parametrize("keys", [{}, {"discount_per": "1d"}])
+@pytest.mark.usefixtures("without_reports")
 def test_a_retrained_dqn_is_judged_however_short_the_ledger(programme, monkeypatch, keys):
     rng = np.random.default_rng(0)
     people = pd.DataFrame({"id": range(4000), "age": rng.normal(size=4000).round(2)})
@@ -266,6 +275,7 @@ def test_a_retrained_dqn_is_judged_however_short_the_ledger(programme, monkeypat
 
 
 @pytest.mark.parametrize("customer", ["Total", "1e+5"])
+@pytest.mark.usefixtures("without_reports")
 def test_it_learns_from_any_id_that_the_ledger_took(programme, customer):
     programme.start(50)
     with Decider("model", "ledger.db") as decider:
