@@ -24,8 +24,8 @@ from journeys.worlds.simulate import as_frame
 MONDAYS = pd.date_range("2026-01-05", periods=200, freq="7D").strftime("%Y-%m-%d")
 # A real customer list has many columns that turn out not to matter.
 SCORES = [f"score_{number}" for number in range(12)]
-PILOT = {"holdout": 0.1, "pilot": 0.8, "explore": {"epsilon": 0.5}}
-ROLL_OUT = {"holdout": 0.1, "pilot": 1, "explore": {"epsilon": 0.15}}
+PILOT = {"holdout": 0.1, "pilot": 0.8}
+ROLL_OUT = {"holdout": 0.1, "pilot": 1}
 
 
 def journeys(*arguments):
@@ -162,7 +162,7 @@ def plot(weeks, change_at, path):
     axes = figure.subplots()
     weeks.select_dtypes("number").plot(ax=axes, xlabel="week", ylabel="profit a customer")
     events = weeks.event.dropna().to_dict()
-    events |= dict.fromkeys(weeks.index[weeks.serving.str.contains("gate")], "DQN promoted")
+    events |= dict.fromkeys(weeks.index[weeks.serving.str.contains("gate")][:1], "DQN promoted")
     events |= {change_at + 0.5: "tastes change"} if 0 <= change_at < len(weeks) else {}
     for week, name in events.items():
         axes.axvline(week, color="grey", linewidth=0.8)
@@ -185,7 +185,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a new folder, for all that the run writes")
     parser.add_argument("--world", default="email_timing", choices=BUILT_IN)
-    parser.add_argument("--customers", type=int, default=24_000)
+    parser.add_argument("--customers", type=int, default=5_000)
     parser.add_argument("--weeks", type=int, default=20)
     parser.add_argument(
         "--change-at", type=int, default=10, help="the week after which tastes change"
