@@ -13,10 +13,10 @@ import numpy as np
 
 from journeys.decisions.encoder import blocks
 from journeys.decisions.logged_parts import LoggedParts
+from journeys.evaluation.importance import AFFORDABLE
 from journeys.evaluation.sample import Sample
 from journeys.maths.intervals import effective_size
 
-_AFFORDABLE = 4  # times the variance, for exact weights, which assume nothing
 _WHOLE = 0.9  # the least that weights may average
 _SURE = 4  # standard errors
 
@@ -35,35 +35,46 @@ def combination_weights(
     """A row counts only within the variant that the policy chose, where parts combine freely."""
     catalogue, logged = parts.catalogue, sample.decisions.action
     variant = catalogue.variant_of(action, options)
-    rows = np.flatnonzero((variant == catalogue.variant_of(logged, parts.options)) & (variant >= 0))
-    exact, pooled, pairs = np.zeros((3, len(action)))
+    counts = (variant == catalogue.variant_of(logged, parts.options)) & (variant >= 0)
+    weights = (counts & (parts.options == options).all(1)) / sample.part_propensity
+    pairs = np.zeros(len(action))
+    for each in np.unique(catalogue.part_owner):
+        sizes = [len(part.values) for part in catalogue.parts if part.action == each]
+        are_few = math.prod(sizes) <= AFFORDABLE * (1 + sum(sizes) - len(sizes))
+        # After a single split, later rows' weights do not average 1, which pooling relies on.
+        if are_few or sample.split_once:
+            continue
+        mine = (action == each) & (logged == each)
+        rows = np.flatnonzero(mine & counts)
+        pooled, of_pairs = _pooled(rows, variant, options, parts, sample)
+        if not _exact_will_do(weights[rows], pooled, int(mine.sum())):
+            weights[rows], pairs[rows] = pooled, of_pairs
+    return CombinationWeights(weights, pairs if pairs.any() else None)
+
+
+def _pooled(
+    rows: np.ndarray, variant: np.ndarray, options: np.ndarray, parts: LoggedParts, sample: Sample
+) -> np.ndarray:
+    """Those rows' additive weights, and those of their pairs. [2, rows]"""
+    catalogue, found = parts.catalogue, np.empty((2, len(rows)))
     for block in blocks(len(rows), catalogue.width):
         some = rows[block]
         within = catalogue.variants[variant[some]] & sample.open_columns[some]
         shares = parts[some].shares(sample.reference, within)
-        is_same = parts.options[some] == options[some]
-        excess = is_same / np.where(shares > 0, shares, 1) - 1
+        excess = (parts.options[some] == options[some]) / np.where(shares > 0, shares, 1) - 1
         to_reference = shares.prod(1) / sample.part_propensity[some]
-        exact[some] = is_same.all(1) / sample.part_propensity[some]
-        pooled[some] = to_reference * (1 + excess.sum(1))
-        pairs[some] = to_reference * (excess.sum(1) ** 2 - (excess**2).sum(1)) / 2
-    for each in range(catalogue.actions):
-        mine = (action == each) & (logged == each)
-        sizes = [len(part.values) for part in catalogue.parts if part.action == each]
-        # After a single split, later rows' weights do not average 1, which pooling relies on.
-        if sample.split_once or _needs_no_pooling(exact[mine], pooled[mine], sizes):
-            pooled[mine], pairs[mine] = exact[mine], 0
-    return CombinationWeights(pooled, pairs if pairs.any() else None)
+        found[0, block] = to_reference * (1 + excess.sum(1))
+        found[1, block] = to_reference * (excess.sum(1) ** 2 - (excess**2).sum(1)) / 2
+    return found
 
 
-def _needs_no_pooling(exact: np.ndarray, pooled: np.ndarray, sizes: list[int]) -> bool:
-    """The combinations are few, or the log kept to a few, the policy's among them.
+def _exact_will_do(exact: np.ndarray, pooled: np.ndarray, rows: int) -> bool:
+    """The log kept to a few combinations, the policy's among them.
 
-    Weights average 1 where the log has all that they need. No outcome has a say in this.
+    Over the action's `rows`, weights average 1 where the log has all that they need. No outcome has
+    a say in this.
     """
-    if math.prod(sizes) <= _AFFORDABLE * (1 + sum(sizes) - len(sizes)):
-        return True
-    whole = _WHOLE * len(exact)
+    whole = _WHOLE * rows
     falls_short = pooled.sum() + _SURE * np.linalg.norm(pooled) < whole
-    is_affordable = _AFFORDABLE * effective_size(exact) >= effective_size(pooled)
+    is_affordable = AFFORDABLE * effective_size(exact) >= effective_size(pooled)
     return bool(exact.sum() >= whole and (is_affordable or falls_short))

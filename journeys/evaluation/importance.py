@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+AFFORDABLE = 4.0  # times the variance, for weights that assume less than others do
 _LARGEST_WEIGHT = 1e60  # its square must stay finite
 
 

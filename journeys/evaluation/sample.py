@@ -17,12 +17,8 @@ from journeys.errors import InputError
 from journeys.evaluation.estimates import Estimates
 from journeys.evaluation.importance import Paths
 from journeys.learners.behaviour import BehaviourPolicy, fit_behaviour
-from journeys.learners.propensity import (
-    for_trees,
-    part_propensities,
-    reference_shares,
-    with_estimates,
-)
+from journeys.learners.part_weights import part_propensities, reference_mix
+from journeys.learners.propensity import for_trees, with_estimates
 from journeys.learners.replay_buffer import change_rates
 from journeys.maths.intervals import standard_error, telling_size, total_bounds
 from journeys.maths.samples import numbered, some_rows
@@ -169,7 +165,7 @@ class Sample:
 
     @cached_property
     def reference(self) -> np.ndarray:
-        return reference_shares(self.decisions, self.part_propensity)
+        return reference_mix(self.decisions, self.part_propensity).shares
 
     @cached_property
     def estimated(self) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from journeys.evaluation import remedies
+from journeys.evaluation.importance import AFFORDABLE
 from journeys.evaluation.policies import LOG, TargetPolicy
 from journeys.evaluation.sample import LEAST_EVIDENCE, Sample
 from journeys.evaluation.valuation import DOUBLY_ROBUST, FITTED_Q, MARGINAL, Valuation
@@ -19,7 +20,6 @@ OF_THE_LOG: tuple[Reason, ...] = ("copy", "forgetful")  # these hold for every p
 
 MOST_UNSUPPORTED = 0.02  # of states
 SIMULATED = "simulation"  # in an estimator's place, where the policies were tried in a world
-_AFFORDABLE = 4.0  # times the variance, for weights that assume nothing about the features
 _DISAGREEMENT = 3.3  # standard errors: one honest log in a thousand
 _NOISE = 1.0  # standard errors
 _MATERIAL = 0.05  # of the lift: a smaller bias only widens the interval
@@ -70,7 +70,7 @@ class Verdict:
 def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
     same = ours.policy.is_like(theirs.policy)
     path_cost = _costs_of_paths(ours.policy, theirs.policy, sample)[-1]
-    headline = DOUBLY_ROBUST if path_cost <= _AFFORDABLE and not sample.look_ahead else MARGINAL
+    headline = DOUBLY_ROBUST if path_cost <= AFFORDABLE and not sample.look_ahead else MARGINAL
     verdict = Verdict(
         "inconclusive",
         None,
@@ -154,7 +154,7 @@ def compare(ours: Valuation, theirs: Valuation, sample: Sample) -> Verdict:
 
 def affordable_horizon(ours: TargetPolicy, theirs: TargetPolicy, sample: Sample) -> int:
     """The most decisions over which whole paths can be weighted."""
-    return max(int((_costs_of_paths(ours, theirs, sample) <= _AFFORDABLE).sum()), 1)
+    return max(int((_costs_of_paths(ours, theirs, sample) <= AFFORDABLE).sum()), 1)
 
 
 def _withheld(verdict: Verdict, reason: Reason, sample: Sample) -> Verdict:

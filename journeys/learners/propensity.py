@@ -1,6 +1,5 @@
 """Propensities: the stated ones where the log bears them out, and estimates for the rest."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,8 @@ from journeys.decisions.encoder import Encoder
 from journeys.decisions.table import Decisions
 from journeys.errors import InputError, quoted
 from journeys.learners.behaviour import BehaviourPolicy, fit_behaviour
-from journeys.maths.intervals import effective_size, standard_error
+from journeys.learners.part_weights import with_even_parts
+from journeys.maths.intervals import standard_error
 from journeys.progress import Progress, silent
 
 _SURE = 4  # standard errors
@@ -80,57 +80,6 @@ def choice_groups(allowed: np.ndarray, most: int) -> np.ndarray:
     group = pd.factorize(pd.util.hash_pandas_object(packed, index=False))[0]
     by_size = np.argsort(np.argsort(-np.bincount(group), kind="stable"))
     return np.asarray(np.minimum(by_size[group], most))
-
-
-def part_propensities(
-    decisions: Decisions, propensity: np.ndarray, behaviour: Callable[[], BehaviourPolicy]
-) -> np.ndarray:
-    """The probability of each row's options given its action, whose own is `propensity`."""
-    if not (parts := decisions.parts):
-        return np.broadcast_to(1.0, len(decisions))
-    found = np.where((parts.options < 0).all(1), 1, parts.joint / propensity)
-    if (unlogged := np.isnan(found)).any():
-        found[unlogged] = np.asarray(behaviour().of_parts)[unlogged]
-    return found
-
-
-def part_weights(
-    decisions: Decisions, part_propensity: np.ndarray, reference: np.ndarray | None = None
-) -> np.ndarray:
-    """Under these, each action's parts look drawn independently of everything. They average 1."""
-    if not (parts := decisions.parts):
-        return np.ones(len(decisions))
-    catalogue, weights = parts.catalogue, 1 / part_propensity
-    reference = reference_shares(decisions, part_propensity) if reference is None else reference
-    allowed = decisions.allowed(catalogue.width)
-    for number, rows, is_open in catalogue.in_turn(decisions.action, parts.options, allowed):
-        columns = catalogue.parts[number].columns
-        option = parts.options[rows, number]
-        own = reference[option] * is_open[np.arange(len(rows)), option - columns.start]
-        weights[rows] *= own / (is_open @ reference[columns]).clip(min=1e-300)
-    return weights
-
-
-def with_even_parts(decisions: Decisions) -> np.ndarray:
-    """Each action's propensity as its combination's implies it, had parts been drawn evenly."""
-    if not (parts := decisions.parts):
-        return decisions.propensity
-    weights = part_weights(decisions, parts.joint, np.ones(parts.catalogue.width))
-    return np.where(np.isnan(parts.joint), decisions.propensity, 1 / weights.clip(min=1e-9))
-
-
-def reference_shares(decisions: Decisions, part_propensity: np.ndarray) -> np.ndarray:
-    """The mix of options to weight rows to: the log's own or an even one, whichever is nearer. [K]
-
-    A log that mostly exploits has uneven shares, but it is the even draws that compare options.
-    """
-    assert decisions.parts
-    options, width = decisions.parts.options, decisions.parts.catalogue.width
-    counts = np.bincount(options[options >= 0], minlength=width)
-    return min(
-        (counts + 1e-9, (counts > 0) + 1e-9),
-        key=lambda each: -effective_size(part_weights(decisions, part_propensity, each)),
-    )
 
 
 def _contradiction(decisions: Decisions, behaviour: BehaviourPolicy, names: list[str]) -> str:

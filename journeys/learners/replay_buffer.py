@@ -14,7 +14,8 @@ from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions
 from journeys.learners.behaviour import BehaviourPolicy, fit_behaviour
 from journeys.learners.date_effects import date_effects
-from journeys.learners.propensity import part_propensities, with_estimates
+from journeys.learners.part_weights import part_propensities
+from journeys.learners.propensity import with_estimates
 from journeys.maths.intervals import total_bounds
 from journeys.model.estimate import Choice, Estimator, choose, choose_with_parts
 from journeys.model.q_table import States

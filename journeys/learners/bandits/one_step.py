@@ -10,7 +10,8 @@ from journeys.errors import InputError
 from journeys.learners.bandits import regressors
 from journeys.learners.bandits.arms import group_offsets
 from journeys.learners.bandits.regressors import Labelled, fit_arms, fit_linear, fit_trees
-from journeys.learners.propensity import choice_groups, with_even_parts
+from journeys.learners.part_weights import with_even_parts
+from journeys.learners.propensity import choice_groups
 from journeys.learners.protocol import Fitted
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.maths.intervals import standard_error, total_bounds

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from journeys.learners.part_weights import reference_mix
 from journeys.learners.penalties import is_thin, penalty_where_thin
-from journeys.learners.propensity import choice_groups, part_weights
+from journeys.learners.propensity import choice_groups
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.model.q_table import OptionEffects
 
@@ -18,7 +19,8 @@ def fit_option_effects(
     if not (parts := buffer.decisions.parts):
         return None
     catalogue, first = parts.catalogue, parts.catalogue.actions
-    weights = buffer.decisions.weight * part_weights(buffer.decisions, buffer.part_propensity)
+    mix = reference_mix(buffer.decisions, buffer.part_propensity)
+    weights = buffer.decisions.weight * mix.weights
     gain, penalty = np.full((2, states, catalogue.width), np.nan)
     group = choice_groups(buffer.decisions.allowed(catalogue.width)[:, first:], _MOST_GROUPS)
     for action in np.unique(catalogue.part_owner):

@@ -31,7 +31,7 @@ from journeys.learners.dqn.regression.glm import DRAWS, Regression, fit_regressi
 from journeys.learners.dqn.regression.rows import NUMBER
 from journeys.learners.dqn.regression.terms import Traits
 from journeys.learners.penalties import gain_draws, penalty_from_draws, penalty_where_thin
-from journeys.learners.propensity import for_trees
+from journeys.learners.propensity import choice_groups, for_trees
 from journeys.progress import Progress, stepper
 
 _MOST_STATES, _MOST_PAIRS = 24_000, 1_200_000  # the pairs are of a state and an action
@@ -188,7 +188,5 @@ def _gates(training: TrainingRows, rows: np.ndarray) -> np.ndarray:
     """The features that open and close actions, since the network cannot see what is allowed."""
     options = training.parts.allowed[rows] & ~training.parts.thin[rows]
     is_open = np.hstack([training.allowed[rows], options])
-    choices = np.unique(np.packbits(is_open, 1), axis=0, return_inverse=True)[1]
-    commonest = np.argsort(np.argsort(-np.bincount(choices)))[choices].clip(max=_MOST_CHOICES)
-    tree = significant_tree(for_trees(training.values[rows]), commonest)
+    tree = significant_tree(for_trees(training.values[rows]), choice_groups(is_open, _MOST_CHOICES))
     return np.flatnonzero(tree.feature_importances_ > 0.01)
