@@ -1,7 +1,8 @@
 """From the variant that each customer drew to the values of its parts, with their propensity.
 
 Within a variant, exploration's part of the probability is spread evenly over the allowed
-combinations, and the rest goes to the best one.
+combinations. The rest is the model's: it takes each part's best value or, with posterior sampling,
+draws each part's on its own.
 """
 
 from collections.abc import Sequence
@@ -15,34 +16,53 @@ from journeys.decisions.logged_parts import positions_in
 from journeys.decisions.parts import NO_OPTION, Catalogue
 from journeys.errors import InputError, quoted
 from journeys.io.raw_table import RawTable
+from journeys.maths.exploration import pick
+from journeys.maths.thompson import gumbel_thompson
 from journeys.serving.budgets import amounts_of
 from journeys.serving.ledger.entries import Sent
 from journeys.serving.timetable import next_time
-from journeys.serving.variants import Variants
+from journeys.serving.variants import Variants, among_open
+
+_BELOW_ONE = np.nextafter(1.0, 0)
 
 
 def draw_options(
     variants: Variants,
     variant: np.ndarray,
     allowed: np.ndarray,
-    best: np.ndarray,
+    scores: np.ndarray,
+    spreads: np.ndarray | None,
     shares: tuple[np.ndarray, np.ndarray],
     uniform: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The options, and the probability of each whole combination.
+    """The options, [n, the most parts], and the probability of each whole combination.
 
+    The model goes by the `scores` of the catalogue's columns, and is greedy without `spreads`.
     `shares` are the probability that each row's variant had, and exploration's claim to it.
     """
     whole, even = shares[0], np.minimum(*shares)
     size = variants.sizes(allowed)[np.arange(len(variant)), variant]
-    explores = np.flatnonzero(uniform * whole < even)
-    place = (uniform * whole * size)[explores] / even[explores]
-    place = np.minimum(place.astype(int), size[explores] - 1)
-    greedy = variants.options_of(variant, best)
-    options = greedy.copy()
-    options[explores] = variants.drawn(variant[explores], allowed[explores], place)
-    propensity = np.where((options == greedy).all(1), whole - even * (1 - 1 / size), even / size)
-    return options, propensity
+    # One number settles all: whether to explore, and then each part by what is left of it.
+    explores = (at := uniform * whole) < even
+    place = np.minimum((at * size / np.where(explores, even, 1)).astype(int), size - 1)
+    left = (at - even) / np.where(whole > even, whole - even, 1)
+    options, modelled = np.full((len(variant), variants.most_parts), -1), np.ones(len(variant))
+    for turn, rows, menu in variants.menus_in_turn(variant):
+        columns, is_open = variants.source[menu], allowed[rows, menu]
+        cells, each = (rows[:, None], columns), np.arange(len(rows))
+        ranked = among_open(scores[cells], is_open)
+        if spreads is None:
+            chances = 1.0 * (np.arange(len(columns)) == ranked.argmax(1, keepdims=True))
+        else:
+            chances = gumbel_thompson(ranked, spreads[cells])[0]
+        so_far, lot = is_open.cumsum(1), left[rows].clip(0, _BELOW_ONE)
+        place[rows], digit = np.divmod(place[rows], so_far[:, -1])
+        picked = np.where(explores[rows], (so_far > digit[:, None]).argmax(1), pick(chances, lot))
+        own = chances[each, picked]
+        left[rows] = (lot - chances.cumsum(1)[each, picked] + own) / own.clip(min=1e-300)
+        options[rows, turn], modelled[rows] = columns[picked], modelled[rows] * own
+    with_model = whole * modelled - even * (modelled - 1 / size)
+    return options, np.where(modelled > 0, with_model, even / size)
 
 
 def as_sent(action: str, parts: dict[str, str], config: Config) -> Sent:

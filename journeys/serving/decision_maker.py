@@ -28,6 +28,7 @@ from journeys.serving.exploring import Exploration
 from journeys.serving.hashing import challenger_lots, lots_of, second_draws, uniform_draws
 from journeys.serving.ledger import Decision, Entries, Setting, Transaction
 from journeys.serving.ledger.entries import DrawnParts
+from journeys.serving.option_posterior import option_spreads, with_untried_options
 from journeys.serving.preference import Preference, ranked_by
 from journeys.serving.probabilities import UnconstrainedPolicy, explored
 from journeys.serving.rules import Rules
@@ -96,12 +97,15 @@ class Programme:
         self._no_parts = dict.fromkeys(config.part_columns) or None
         self._numbers = config.number_columns - {*config.features.all_categories}
         self._exploration = Exploration.of(model, policy.explore)
+        self._samples_parts = self._exploration.explore.method == "adaptive"
 
     def read(self, raw: RawTable, customers: Sequence[str], ids: Sequence[str]) -> Candidates:
         """Raises InputError for a bad row. It touches no ledger."""
         values = self.model.encoder.read(raw)
         inputs, usual = LazyInputs(self.model.encoder, values), self._usual_actions(raw)
         estimate = self._with_runner_up(self.model.estimator.estimate(inputs), raw, customers)
+        if self._samples_parts:
+            estimate = with_untried_options(estimate, self.variants.catalogue)
         group, held = groups_of(customers, self.config.policy), self._held_back(inputs, customers)
         if self.variants.has_parts:
             held |= group == USUAL  # their values are then what gives them the usual parts
@@ -190,7 +194,7 @@ class Programme:
         estimate, usual, within = Estimate(some.q, some.penalty), some.usual, None
         allowed[:, : variants.count] &= self.budgets.affordable(left)
         if variants.has_parts:
-            estimate = variants.valued(estimate, self._best(some, allowed))
+            estimate = variants.valued(estimate, variants.best(self._scores(some), allowed))
             within = variants.evenly(variants.sizes(allowed))
             allowed = within > 0
             is_valued = allowed & ~np.isnan(estimate.q)
@@ -219,8 +223,9 @@ class Programme:
         slots, own = self._slots(some, at, capped), (np.arange(len(ids)), variant)
         within = variants.evenly(variants.sizes(slots) * allowed)
         shares = probabilities[own], explored(some.group, self._exploration.epsilon, within)[own]
+        spreads = option_spreads(some.penalty, variants.catalogue) if self._samples_parts else None
         options, propensity = draw_options(
-            variants, variant, slots, self._best(some, slots), shares, second_draws(ids)
+            variants, variant, slots, self._scores(some), spreads, shares, second_draws(ids)
         )
         kind, kinds = _distinct(np.column_stack([variants.action[variant], options]))
         named = [(self.setting.actions[action], variants.named(rest)) for action, *rest in kinds]
@@ -245,9 +250,8 @@ class Programme:
         timely = self.rules.timetable.allowed(some.zones, at)
         return np.asarray(some.eligible & some.consented & capped & timely)
 
-    def _best(self, some: Candidates, slots: np.ndarray) -> np.ndarray:
-        scores = ranked_by(self._exploration.explore, Estimate(some.q, some.penalty))
-        return self.variants.best(scores, slots)
+    def _scores(self, some: Candidates) -> np.ndarray:
+        return ranked_by(self._exploration.explore, Estimate(some.q, some.penalty))
 
     def _with_runner_up(
         self, estimate: Estimate, raw: RawTable, customers: Sequence[str]

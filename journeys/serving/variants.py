@@ -46,8 +46,9 @@ class Variants:
                 chosen[-1].append(places[key])
         self.source, self.width = np.array(source), len(source)  # each slot's catalogue column
         self._keys = [catalogue.keys[column] for column in source]
-        # [V, the most parts of an action]; -1 stands for a menu of one value that adds nothing.
-        self._menus_of = np.full((self.count, max(map(len, chosen))), -1)
+        self.most_parts = max(map(len, chosen))  # of one action
+        # -1 stands for a menu of one value that adds nothing.
+        self._menus_of = np.full((self.count, self.most_parts), -1)
         self._uses = np.eye(self.count, self.width, dtype=bool)
         for variant, own in enumerate(chosen):
             self._menus_of[variant, : len(own)] = own
@@ -154,8 +155,7 @@ class Variants:
         best = np.full((len(scores), len(self._menus) + 1), -1)
         for number, menu in enumerate(self._menus):
             columns = self.source[menu]
-            ranked = np.where(allowed[:, menu], np.fmax(scores[:, columns], _NO_VALUE), -np.inf)
-            best[:, number] = columns[ranked.argmax(1)]
+            best[:, number] = columns[among_open(scores[:, columns], allowed[:, menu]).argmax(1)]
         return best
 
     def valued(self, estimate: Estimate, best: np.ndarray) -> Estimate:
@@ -166,20 +166,16 @@ class Variants:
             totals.append(values[:, self.action] + sum(adds[:, each] for each in self._menus_of.T))
         return Estimate(totals[0], np.fmax(totals[1], 0))
 
-    def options_of(self, variant: np.ndarray, best: np.ndarray) -> np.ndarray:
-        """Each row's variant's best options. [n], [n, menus + 1] -> [n, the most parts]"""
-        return np.take_along_axis(best, self._menus_of[variant], 1)
-
-    def drawn(self, variant: np.ndarray, allowed: np.ndarray, place: np.ndarray) -> np.ndarray:
-        """Each row's allowed combination with that number. [n], [n, S], [n] -> as `options_of`"""
-        options, place = np.full(self._menus_of[variant].shape, -1), place.copy()
+    def menus_in_turn(self, variant: np.ndarray) -> Iterator[tuple[int, np.ndarray, slice]]:
+        """Part by part: its place in its action, some rows, and the slots of their menu for it."""
         for turn, menus in enumerate(self._menus_of[variant].T):
             for number in set(menus.tolist()) - {-1}:
-                rows, menu = np.flatnonzero(menus == number), self._menus[number]
-                so_far = allowed[rows, menu].cumsum(1)
-                place[rows], digit = np.divmod(place[rows], so_far[:, -1])
-                options[rows, turn] = self.source[menu][(so_far > digit[:, None]).argmax(1)]
-        return options
+                yield turn, np.flatnonzero(menus == number), self._menus[number]
+
+
+def among_open(scores: np.ndarray, is_open: np.ndarray) -> np.ndarray:
+    """A menu's scores, with no NaN, and -inf where a value is closed."""
+    return np.where(is_open, np.fmax(scores, _NO_VALUE), -np.inf)
 
 
 def _options_named(rule: ActionRule, keys: Sequence[tuple[str, ...]]) -> np.ndarray:

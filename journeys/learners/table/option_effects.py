@@ -1,4 +1,4 @@
-"""What each option of a part adds in each of the table's states, from the table's TD errors."""
+"""What each option of a part adds in each of the table's states, from a log's TD errors."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from journeys.learners.propensity import choice_groups
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.model.q_table import OptionEffects
 
-_MOST_GROUPS, _MOST_SWEEPS = 5_000, 50
+MOST_GROUPS, _MOST_SWEEPS = 5_000, 50
 _SETTLED = 1e-3  # of the errors' standard deviation
 
 
@@ -22,7 +22,7 @@ def fit_option_effects(
     mix = reference_mix(buffer.decisions, buffer.part_propensity)
     weights = buffer.decisions.weight * mix.weights
     gain, penalty = np.full((2, states, catalogue.width), np.nan)
-    group = choice_groups(buffer.decisions.allowed(catalogue.width)[:, first:], _MOST_GROUPS)
+    group = choice_groups(buffer.decisions.allowed(catalogue.width)[:, first:], MOST_GROUPS)
     for action in np.unique(catalogue.part_owner):
         if not len(rows := np.flatnonzero((buffer.action == action) & (weights > 0))):
             continue
@@ -36,7 +36,7 @@ def fit_option_effects(
         usual = np.average(spent, 1, weight)
         left = errors[rows] - shift[at] + spent.sum(0) - usual.sum()
         # An option gets no credit for those that it goes with, or for who may have it.
-        of_group, *of_parts = _backfitted([group[rows], *options], left, weight)
+        of_group, *of_parts = backfitted([group[rows], *options], left, weight)
         left -= of_group + sum(of_parts)
         shift += _shrunk_means(at, of_group, weight, states)[0]
         for number, option, added, cost in zip(its, options, of_parts, usual, strict=True):
@@ -58,7 +58,7 @@ def fit_option_effects(
     )
 
 
-def _backfitted(factors: list[np.ndarray], y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def backfitted(factors: list[np.ndarray], y: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """What each factor adds to each row. They are fitted in turn, on what the others leave."""
     added, left = np.zeros((len(factors), len(y))), y.copy()
     for _ in range(_MOST_SWEEPS):

@@ -21,17 +21,21 @@ def noise_by_state(state: np.ndarray, errors: np.ndarray, visits: np.ndarray) ->
     return (squares + _PRIOR_VISITS * squares.sum() / freedom.sum()) / (freedom + _PRIOR_VISITS)
 
 
-def pooled_values(q: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def pooled_values(
+    q: np.ndarray, variance: np.ndarray, of_effects: float = np.inf
+) -> tuple[np.ndarray, np.ndarray]:
     """Posterior means and variances, averaged over `between`. [S, A] twice -> [S, A] twice
 
     `q` is NaN in a cell that was never visited. That gets a value if its state and action have one.
+    `of_effects` is the prior variance of an action's effect, which is otherwise vague.
     """
     seen = ~np.isnan(q)
     cells = np.ix_(seen.any(1), seen.any(0))
     some, noise = q[cells], np.where(seen, variance, np.inf)[cells]
     if not (seen.any() and (spread := np.nanvar(some, 1).mean())):
         return q, variance
-    fits = [_given(np.nan_to_num(some), noise, each * spread, _VAGUE * spread) for each in _BETWEEN]
+    prior = min(of_effects, _VAGUE * spread)
+    fits = [_given(np.nan_to_num(some), noise, each * spread, prior) for each in _BETWEEN]
     evidence, means, variances = map(np.array, zip(*fits, strict=True))
     belief = np.exp(evidence - evidence.max())
     q, variance = q.copy(), variance.copy()

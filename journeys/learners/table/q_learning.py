@@ -11,6 +11,7 @@ from journeys.errors import InputError
 from journeys.learners.penalties import gain_stderr, is_thin, penalty_where_thin
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.table.option_effects import fit_option_effects
+from journeys.learners.table.pooled_options import pooled_option_effects
 from journeys.learners.table.pooling import noise_by_state, pooled_values
 from journeys.model.q_table import States, Table
 
@@ -75,8 +76,8 @@ def replay(
     if config.data.has_log:  # where the table explores for itself, it soon fills its thin cells
         thin = is_thin(visits, visits.sum(1, keepdims=True), shape[1])
         penalty += penalty_where_thin(q, thin & valued, valued)
-    effects = fit_option_effects(buffer, state, len(states), errors)
-    return Table(states, values, penalty, visits, effects)
+    effects = pooled_option_effects if config.data.is_programme else fit_option_effects
+    return Table(states, values, penalty, visits, effects(buffer, state, len(states), errors))
 
 
 def cell_shares(cell: np.ndarray, propensity: np.ndarray) -> np.ndarray:
