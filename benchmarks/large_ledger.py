@@ -26,7 +26,7 @@ read_matured(journeys.Ledger(sys.argv[1]), 2**52, {WEEK})
 REPEAT = """
     INSERT INTO journeys_decisions (decision_id, customer, customer_key, time, action, cost,
         propensity, pathway, chances, features, setting_id)
-    SELECT substr(decision_id, 1, 28) || printf('%04x', :week), customer, customer_key,
+    SELECT substr(decision_id, 1, 28) || printf('w%03d', :week), customer, customer_key,
         time + :week * :length, action, cost, propensity, pathway, chances, features, setting_id
     FROM journeys_decisions WHERE serial <= :customers"""
 PAY = """

@@ -15,6 +15,8 @@ from journeys.io.raw_table import RawTable
 from journeys.monitoring.gaps import Unrecorded
 from journeys.monitoring.sums import METRIC, LedgerSums, parts_in
 
+HALF_LIVES = 8  # after which a decision is forgotten
+
 
 @dataclass(frozen=True)
 class Matured:

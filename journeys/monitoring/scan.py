@@ -9,12 +9,11 @@ from journeys.config import DAY, Config, microseconds
 from journeys.events.history import Ordered
 from journeys.monitoring.drift import LOOK_BACK, MOST_COMPARED
 from journeys.monitoring.gaps import Unrecorded, find_unrecorded
-from journeys.monitoring.matured import Matured, as_moments, metric_in, without
+from journeys.monitoring.matured import HALF_LIVES, Matured, as_moments, metric_in, without
 from journeys.monitoring.sums import EXPLORING, METRIC, LedgerSums, Splits
 from journeys.serving.ledger import Ledger
 from journeys.serving.ledger.frames import parsed
 
-HALF_LIVES = 8  # after which a decision is forgotten
 MOST_LEARNED = 2_000_000  # decisions
 _MOST_VALUES = 50_000_000  # of their features
 _CHUNK = 25_000  # decisions

@@ -17,11 +17,11 @@ from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions, hashed_ids, next_rows, periods_between
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.raw_table import RawTable
-from journeys.monitoring.matured import Matured, metric_in
+from journeys.monitoring.matured import HALF_LIVES, Matured, metric_in
 from journeys.programme.ledger_parts import logged_parts, open_values, with_past_values
 
 BEFORE_A_CHANGE = 0.02  # what is left of a decision's weight once the response has changed
-FORGOTTEN = 1 / 256  # decisions whose weight has faded to this are dropped
+FORGOTTEN = 0.5**HALF_LIVES  # decisions whose weight has faded to this are dropped
 _Setting = TypeVar("_Setting", Action, Option)
 
 
