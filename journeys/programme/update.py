@@ -134,7 +134,8 @@ def _outcome(
     earlier, held = list(fits.earlier_tables()), []
     if learned is not None or verdict:
         is_shown = prior_model.has_shown_a_gain(model.prior) and not fits.ledger_log.has_changed
-        doubt = 0.0 if is_shown else chance_of_no_effect(fits.decisions, fits.encoder, in_ledger)
+        seen = fits.decisions, fits.encoder, fits.table.table.states
+        doubt = 0.0 if is_shown else chance_of_no_effect(*seen, in_ledger)
         model = replace(model, no_effect=round(doubt, 2))
     model = with_catalogue(model, config)
     if learned is not None:

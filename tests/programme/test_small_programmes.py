@@ -7,6 +7,7 @@ import pytest
 from journeys import Scorer
 from journeys.evaluation.policies import taking
 from journeys.evaluation.sample import Sample
+from journeys.learners.table.clustering import fit_states
 from journeys.programme import no_effect
 from journeys.programme.evidence import earned_share, lead_over
 from journeys.programme.no_effect import chance_of_no_effect, log_bayes_factor
@@ -42,7 +43,8 @@ def test_a_bayes_factor_by_hand(monkeypatch):
 
 def chance_in(jobs, log, discount=0):
     decisions, config, encoder = jobs.read(log, numbers=["young"], actions=MAIL, discount=discount)
-    return chance_of_no_effect(decisions, encoder, config)
+    states = fit_states(decisions, config, encoder, np.random.default_rng(0))
+    return chance_of_no_effect(decisions, encoder, states, config)
 
 
 def test_any_kind_of_effect_counts_and_who_or_when_does_not(jobs):
@@ -54,9 +56,10 @@ def test_any_kind_of_effect_counts_and_who_or_when_does_not(jobs):
     assert chance_in(jobs, campaign(1000, 0, effect=0.3, steps=4)) < 0.01  # none on average
     assert chance_in(jobs, log.assign(reward=log.reward + 0.3 * before), 0.9) < 0.01
     assert chance_in(jobs, log.assign(ended=mailed & (log.time == 3)), 0.9) < 0.01
+    log = log.assign(young=log.customer % 3)  # no straight line finds the middle one
     favoured = (log.young == 1) | (log.time == 2)
     action = np.where(favoured & (log.index % 5 > 0), "mail", log.action)
-    reward = log.reward + 3 * log.young + 3 * (log.time == 2)
+    reward = log.reward + 3 * (log.young == 1) + 3 * (log.time == 2)
     assert chance_in(jobs, log.assign(action=action, reward=reward)) > 0.8
 
 
