@@ -188,14 +188,6 @@ class Encoder(BaseModel):
                 code.read(raw)
         return values
 
-    def positions_of(self, narrower: Self) -> np.ndarray:
-        """Where its inputs are, if this encoder has only added some after each feature's own."""
-        if not self.codes:
-            return np.zeros(1, int)
-        owners, widths = self.owners, np.array([code.width for code in narrower.codes])
-        within = np.arange(len(owners)) - np.searchsorted(owners, owners)
-        return np.flatnonzero(within < widths[owners])
-
     def features_of(self, inputs: np.ndarray) -> list[int]:
         return sorted(set(self.owners[inputs].tolist())) if self.codes else []
 

@@ -1,6 +1,6 @@
 """Tells customers and decisions apart across files, by hashes."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -161,8 +161,9 @@ class TrainingIndex:
     def after(self, earlier: Self) -> Self:
         """With the rows of an earlier log too, whose fold models no longer speak for the model."""
         others = ~np.isin(earlier.key, self.key)
+        own = replace(self, learned=self.learned | earlier.has_learned(self.key))
         key, action, learned = (
-            np.append(getattr(earlier, name)[others], getattr(self, name))
+            np.append(getattr(earlier, name)[others], getattr(own, name))
             for name in ("key", "action", "learned")
         )
         order = np.argsort(key, kind="stable")
@@ -170,6 +171,10 @@ class TrainingIndex:
         content = np.union1d(earlier.content, self.content)
         rows = key[order], action[order], learned[order], journeys, content
         return type(self)(*rows, runs=earlier.runs, run_facts=earlier.run_facts)
+
+    def has_learned(self, keys: np.ndarray) -> np.ndarray:
+        """For a ledger's decisions, whose keys leave no doubt. `among` is for anyone's log."""
+        return np.isin(keys, self.key[self.learned])
 
     def tensors(self) -> dict[str, np.ndarray]:
         tensors = asdict(self)

@@ -78,7 +78,7 @@ def _with_options(actions: Estimated, options: OptionEffects, state: Tensor) -> 
 
 def _pooled(pooled: Pooled, columns: InputColumns) -> Estimated:
     own = estimated(pooled.own, columns)
-    prior = estimated(pooled.prior, columns.only(pooled.inputs))
+    prior = estimated(pooled.prior, columns.with_encoder(pooled.narrowing.narrow))
     before = prior.q.columns(pooled.columns) + np.where(pooled.columns < 0, np.nan, pooled.saved)
     in_both, is_lacking = ~(own.q - before).is_nan(), own.q.is_nan()
     gap, anchor = (own.q - before).where(in_both, 0), in_both.cast(float) * pooled.anchor

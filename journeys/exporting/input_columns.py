@@ -38,7 +38,6 @@ def input_names(config: Config) -> dict[str, str]:
 
 class InputColumns:
     def __init__(self, graph: Graph, config: Config, encoder: Encoder) -> None:
-        self._places = np.arange(max(len(encoder.owners), 1))
         self.graph, self._config, self._encoder = graph, config, encoder
         self.notes = dict[str, None]()
         rules = [each for rules in config.conditions.values() for each in rules.items()]
@@ -55,7 +54,7 @@ class InputColumns:
 
     def encoded(self, inputs: np.ndarray) -> Tensor:
         """Some of the encoder's inputs, in rising order, and then a 1. [N, len(inputs) + 1]"""
-        encoder, inputs = self._encoder, self._places[inputs]
+        encoder = self._encoder
         if not (features := encoder.features_of(inputs)):
             return self.ones * [*[0] * len(inputs), 1]
         blocks = [
@@ -66,12 +65,12 @@ class InputColumns:
         return joined([joined(blocks).columns(places).cast(np.float32).cast(float), self.ones])
 
     def all_encoded(self) -> Tensor:
-        return self.encoded(np.arange(len(self._places)))
+        return self.encoded(np.arange(max(len(self._encoder.owners), 1)))
 
-    def only(self, inputs: np.ndarray) -> Self:
-        """For an estimator that knows no more than these of the inputs."""
+    def with_encoder(self, encoder: Encoder) -> Self:
+        """The same columns, for an estimator that has an encoder of its own."""
         other = copy(self)
-        other._places = inputs
+        other._encoder = encoder
         return other
 
     def _number(self, code: NumberCode) -> Tensor:

@@ -70,8 +70,8 @@ def _columns_read(model: Model) -> set[str]:
                 return estimator.states.inputs
             case WithTableOptions(learner, states):
                 return np.append(inputs_of(learner), states.inputs)
-            case Pooled(own, prior, places):
-                theirs = inputs_of(prior)
+            case Pooled(own, prior, narrowing):
+                theirs, places = inputs_of(prior), narrowing.positions
                 return np.append(inputs_of(own), places[theirs[theirs < len(places)]])
         return np.arange(0 if isinstance(estimator, Arms) else len(encoder.owners))
 

@@ -48,6 +48,7 @@ class PriorModel(NamedTuple):
     model: "Model"
     since: int  # the programme's first moment
     weights: dict[str, list[float]] | None = None  # by action: the ledger's decisions, and its own
+    in_ledger: dict[str, float] | None = None  # by action: its own that the ledger holds too
 
 
 class RunnerUp(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from journeys.decisions.encoder import Encoder, Inputs, blocks
+from journeys.decisions.narrowing import Narrowing
 from journeys.decisions.parts import Catalogue
 from journeys.model.estimate import Estimate, Estimator
 
@@ -20,7 +21,7 @@ class Pooled:
 
     own: Estimator
     prior: Estimator
-    inputs: np.ndarray  # the prior's, among the encoder's
+    narrowing: Narrowing  # from the own inputs to the prior's
     columns: np.ndarray  # [K] among the prior's; -1 for one that is newer
     saved: np.ndarray  # [K] how much less each costs than it did
     share: np.ndarray  # [K] the prior's weight
@@ -41,15 +42,15 @@ class Pooled:
         saved = np.where(columns < 0, 0, then.costs[columns] - now.costs)
         saved[now.actions :] += saved[now.owner[now.actions :]]
         anchor = np.pad(own * share, (0, now.width - now.actions))
-        inputs = encoders[0].positions_of(encoders[1])
-        return cls(*estimators, inputs, columns, saved, share[now.owner], anchor, now.owner)
+        narrowing = Narrowing(*encoders)
+        return cls(*estimators, narrowing, columns, saved, share[now.owner], anchor, now.owner)
 
     def estimate(self, inputs: Inputs) -> Estimate:
         found = np.empty((2, len(inputs), len(self.columns)))
         for rows in blocks(len(inputs)):
             some = inputs[rows]
             found[:, rows] = self._of(
-                self.own.estimate(some), self.prior.estimate(some[:, self.inputs])
+                self.own.estimate(some), self.prior.estimate(self.narrowing.of(some))
             )
         return Estimate(*found)
 

@@ -21,7 +21,6 @@ from journeys.programme.evidence import earned_share, lead_over
 from journeys.programme.fits import LedgerFits, usual_rates_of
 
 _FURTHEST = 500  # decisions that the comparison looks ahead
-_RECENT = 0.25  # the weight of the oldest decisions that it heeds
 # In standard errors: what is presumed for a challenger, before held-out customers have their say.
 _OVER_ANOTHER_KIND, _OVER_ITS_FORERUNNER = 1.0, 2.0
 _TABLE, _BEFORE, _ALONE = "the table", "the model as it was", "the model from the ledger alone"
@@ -44,13 +43,12 @@ class _Rival(NamedTuple):
 def next_champion(champion: Model, fits: LedgerFits) -> NextChampion:
     """`champion` has the ledger's catalogue of actions."""
     if not fits.is_contest:
-        if champion.prior or champion.network or not champion.from_ledger:
+        if fits.has_standing:
             return NextChampion(champion, None, _BEFORE)
         model = fits.table if fits.is_deep else fits.learner
         return NextChampion(model, fits.learned, f"the {model.learner}")
-    decisions, challenger = fits.decisions, fits.challenger
-    judged = ~fits.learned & (decisions.weight >= _RECENT * decisions.weight.max())
-    sample = Sample.of(decisions.take(judged), challenger.config, challenger.encoder)
+    challenger = fits.challenger
+    sample = Sample.of(fits.decisions.take(fits.judged), challenger.config, challenger.encoder)
     return _Contest(champion, fits, sample.take(sample.paths.step < 2 * sample.sight)).outcome()
 
 
@@ -58,7 +56,7 @@ def next_champion(champion: Model, fits: LedgerFits) -> NextChampion:
 class _Contest:
     champion: Model
     fits: LedgerFits
-    sample: Sample  # of customers that no model has learned from
+    sample: Sample  # of decisions that no model has learned from
 
     def outcome(self) -> NextChampion:
         challenger, rivals = self.fits.challenger, list(self._rivals())
@@ -96,7 +94,7 @@ class _Contest:
     def _rivals(self) -> Iterator[_Rival]:
         """In the order in which they win a tie."""
         champion, fits = self.champion, self.fits
-        if champion.network or champion.prior or not champion.from_ledger:
+        if fits.has_standing:
             head_start = _OVER_ITS_FORERUNNER if self._has_forerunner else 0.0
             yield _Rival(_BEFORE, champion, head_start, has_standing=True)
         if prior := fits.challenger.prior:

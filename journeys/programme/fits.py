@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from journeys.decisions.encoder import LazyInputs
-from journeys.decisions.fingerprints import lasting_draws
+from journeys.decisions.fingerprints import TrainingIndex, lasting_draws
 from journeys.learners.replay_buffer import ReplayBuffer, fill_buffer
 from journeys.learners.table.fit_table import table_model
 from journeys.learners.table.q_learning import replay
@@ -24,14 +24,21 @@ from journeys.progress import Progress
 
 _LEAST_DECISIONS = 2_000  # for a challenger to be worth a try
 _ASIDE = 0.2  # of customers, unless `keep_aside` is set
+_RECENT = 0.25  # the weight of the oldest decisions that the gate heeds
 _LEFT_OUT = 1e-9  # a weight that takes a row out of a fit
 _UNSEEN_FUTURE = 2  # times the spread between the actions' values
 
 
 class LedgerFits:
     def __init__(
-        self, champion: Model, ledger_log: LedgerLog, workspace: Workspace, progress: Progress
+        self,
+        champion: Model,
+        training_index: TrainingIndex,
+        ledger_log: LedgerLog,
+        workspace: Workspace,
+        progress: Progress,
     ) -> None:
+        """`training_index` is the champion's."""
         self.ledger_log, self._champion, self._config = ledger_log, champion, ledger_log.config
         self._workspace, self._progress = workspace, progress
         self.encoder = growth.widened(champion.encoder, ledger_log.raw)
@@ -40,6 +47,19 @@ class LedgerFits:
         self.is_deep = self._config.learner in ("dqn", "double_dqn")
         self._period = ledger_log.period[self.decisions.source_row]
         self._aside = lasting_draws(self.decisions, True) < (self._config.keep_aside or _ASIDE)
+        # A table of the ledger alone is simply fitted again. Any other model must be beaten.
+        self.has_standing = bool(champion.network or champion.prior or not champion.from_ledger)
+        self._seen = training_index.has_learned(self.decisions.key) & self.has_standing
+
+    @cached_property
+    def judged(self) -> np.ndarray:
+        """Recent decisions that no model has learned from.
+
+        The champion may know some of those kept aside: `keep_aside` can change, and a log that
+        `train` read can hold the programme's own sends.
+        """
+        weight = self.decisions.weight
+        return np.asarray(self._aside & ~self._seen & (weight >= _RECENT * weight.max()))
 
     @cached_property
     def is_contest(self) -> bool:
@@ -47,15 +67,15 @@ class LedgerFits:
         champion, decisions = self._champion, self.decisions
         is_large = len(np.unique(decisions.customer)) >= LEAST_TO_SPLIT
         is_large &= len(decisions) >= _LEAST_DECISIONS and not self._is_first_step
-        if not self._aside.any() or self._aside.all():
+        if not self.judged.any() or self._aside.all():
             return False
-        if champion.from_ledger and (champion.network or champion.prior):
+        if champion.from_ledger and self.has_standing:
             return not self._is_first_step
         return is_large and (self.is_deep or not champion.from_ledger)
 
     @cached_property
     def learned(self) -> np.ndarray:
-        """The same customers are kept aside every time, so that no rival has ever seen them."""
+        """The same customers are kept aside every time, so that no challenger ever sees them."""
         return ~(self._aside & self.is_contest)
 
     @cached_property
@@ -77,19 +97,28 @@ class LedgerFits:
             return self.learner
         own, log = self._buffer.decisions, self.ledger_log
         counts = np.bincount(own.action, own.weight, len(self._config.actions))
+        if not self._champion.from_ledger:  # so its training index is still the prior's alone
+            shared = np.bincount(self.decisions.action, self._seen, len(counts)).tolist()
+            prior = prior._replace(in_ledger=dict(zip(self._config.actions, shared, strict=True)))
         return prior_model.pooled_with(prior, self.learner, counts, log.latest, log.has_changed)
 
     def earlier_tables(self) -> Iterator[Model]:
         """The table without the last two periods and without the last, from the same buffer."""
-        buffer, period = self._relative, self._period[self.learned]
-        state = self._states.of(buffer.inputs)
-        buffer = buffer.without_date_effects(state)
+        period, state = self._period[self.learned], self._state
+        buffer = self._relative.without_date_effects(state)
         for back in (2, 1):
             if (rows := period <= period.max() - back).any():
                 weight = buffer.decisions.weight * np.where(rows, 1, _LEFT_OUT)
                 some = replace(buffer, decisions=replace(buffer.decisions, weight=weight))
                 table = replay(some, self._states, self._config, state=state)
                 yield replace(self.table, table=table, guard=None)
+
+    def open_actions(self) -> np.ndarray:
+        """Those that the rules allowed anyone in each of the table's states. [states, actions]"""
+        counts = (
+            np.bincount(self._state, each, len(self._states)) for each in self._buffer.allowed.T
+        )
+        return np.column_stack(list(counts)) > 0
 
     @cached_property
     def _is_first_step(self) -> bool:
@@ -110,6 +139,11 @@ class LedgerFits:
         return fill_buffer(self.decisions.take(self.learned), self._config, self.encoder, rng)
 
     @cached_property
+    def _state(self) -> np.ndarray:
+        """For each of the buffer's states, the table's."""
+        return self._states.of(self._buffer.inputs)
+
+    @cached_property
     def _relative(self) -> ReplayBuffer:
         """With propensities relative to those of the same state, action and period.
 
@@ -117,7 +151,7 @@ class LedgerFits:
         outweighed by the few on which it was explored in another week.
         """
         buffer = self._buffer
-        cells = [self._states.of(buffer.inputs)[: len(buffer)], buffer.action]
+        cells = [self._state[: len(buffer)], buffer.action]
         inverse = pd.Series(1 / buffer.propensity).groupby([*cells, self._period[self.learned]])
         return replace(buffer, propensity=buffer.propensity * inverse.transform("mean").to_numpy())
 

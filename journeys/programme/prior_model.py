@@ -15,6 +15,8 @@ def with_prior(model: Model, config: Config, since: int) -> Model:
     """A model from `train` becomes its own prior. Values for another objective are of no use."""
     prior = model.prior if model.from_ledger or model.ledger else PriorModel(model, since)
     is_alike = prior and _objective(prior.model.config) == _objective(config)
+    if not is_alike and prior and prior.weights:  # those were of the pooled values
+        model = replace(model, verdict=None, calibration=None)
     return replace(model, prior=prior if is_alike else None)
 
 
@@ -28,7 +30,8 @@ def pooled_with(
     config, past = model.config, prior.model
     faded = 0.5 ** (max(at - prior.since, 0) / microseconds(config.half_life))
     visits = dict(zip(past.config.actions, past.table.visits.sum(0), strict=True))
-    counts = np.array([visits.get(name, 0) for name in config.actions], float)
+    shared = prior.in_ledger or {}  # the model has learned from those itself
+    counts = np.array([max(visits.get(a, 0) - shared.get(a, 0), 0) for a in config.actions], float)
     if not _is_randomised(past):
         counts *= np.clip((STARTING_POINT - own.sum()) / max(counts.sum(), 1), 0, 1)
     if faded <= FORGOTTEN or not counts.any():

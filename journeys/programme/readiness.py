@@ -34,13 +34,17 @@ def q_moves(models: Sequence[Model]) -> list[float]:
     return moves
 
 
-def held_states(model: Model, earlier: Sequence[Table]) -> list[dict[str, Any]]:
+def held_states(
+    model: Model, earlier: Sequence[Table], is_open: np.ndarray
+) -> list[dict[str, Any]]:
     """Thin: few decisions stand behind the choice. Unstable: it has lately changed, and is not
     surely better than the default. What replaces the table is not bound by its changes of mind.
+
+    A pooled table has values even for actions that a state never allows, so it needs `is_open`.
     """
     table, *earlier = (_with_best_options(each, model.config) for each in (model.table, *earlier))
     default = model.config.default_index
-    is_open, each = np.ones(table.q.shape, bool), np.arange(len(table.q))
+    each = np.arange(len(table.q))
     action, *before = (
         choose(Estimate(some.q, some.penalty), is_open, default).action
         for some in (table, *earlier)

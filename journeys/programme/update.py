@@ -1,7 +1,7 @@
 """`journeys learn`: the model that follows from a ledger.
 
-It starts from the whole ledger every time, so a late outcome counts, and a second run or a run
-after a kill gives the same model.
+It fits afresh to all that the ledger has not forgotten, so a late outcome counts, and a second run
+or a run after a kill gives the same model.
 """
 
 from collections.abc import Iterator
@@ -96,7 +96,7 @@ def learn(
             model, sample, found = with_catalogue(champion, config), None, {}
             # With no outcome, sending nothing would seem surely better than a model from a log.
             if len(ledger_log.rows) and (matured.has_outcomes or champion.from_ledger):
-                fits = LedgerFits(champion, ledger_log, workspace, progress)
+                fits = LedgerFits(champion, training_index, ledger_log, workspace, progress)
                 if (
                     config == champion.config
                     and champion.fingerprint == fits.fingerprint == last.get("data")
@@ -141,7 +141,8 @@ def _outcome(
     if learned is not None:
         index = TrainingIndex.of(fits.decisions, learned)
         training_index = index.after(training_index) if model.prior else index
-        held = readiness.held_states(model, [with_catalogue(e, config).table for e in earlier])
+        tables = [with_catalogue(each, config).table for each in earlier]
+        held = readiness.held_states(model, tables, fits.open_actions()[:, : len(config.actions)])
         states = [each["state"] for each in held]
         model = replace(model, from_ledger=True, held_states=states, fingerprint=fits.fingerprint)
     return (

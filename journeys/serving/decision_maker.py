@@ -53,6 +53,7 @@ class Candidates:
     zones: np.ndarray
     group: np.ndarray
     usual: np.ndarray
+    held: np.ndarray  # to the usual action, whatever the model has found
 
     def __getitem__(self, rows: list[int]) -> "Candidates":
         if len(rows) == len(self.ids):
@@ -124,6 +125,7 @@ class Programme:
             self.rules.timetable.zones(raw),
             group,
             usual,
+            held,
         )
 
     def decide(
@@ -199,7 +201,7 @@ class Programme:
             allowed = within > 0
             is_valued = allowed & ~np.isnan(estimate.q)
             usual = np.where(is_valued.any(1), is_valued.argmax(1), variants.default)
-        explore, _, no_effect = self._exploration
+        explore, no_effect = self._exploration.explore, self._exploration.no_effect * ~some.held
         preference = Preference.of(explore, estimate, allowed, variants.default, no_effect)
         uniform = uniform_draws(some.ids.tolist())
         return UnconstrainedPolicy(

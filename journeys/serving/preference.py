@@ -27,7 +27,7 @@ class Preference:
     scores: np.ndarray  # [customers, actions]; -inf where the model may not choose
     penalty: np.ndarray
     default: int
-    no_effect: float  # the probability that no action matters, which goes to the default
+    no_effect: np.ndarray  # [customers]; the probability that no action matters
 
     @classmethod
     def of(
@@ -36,27 +36,27 @@ class Preference:
         estimate: Estimate,
         allowed: np.ndarray,
         default: int,
-        no_effect: float = 0.0,
+        no_effect: np.ndarray,
     ) -> Self:
         values = ranked_by(explore, estimate)
         scores = np.where(allowed & np.isfinite(values), values, -np.inf)
         penalty = np.where(np.isfinite(scores), estimate.penalty, 0)
+        samples = explore.method in ("thompson", "adaptive")
         unvalued = np.flatnonzero(np.isinf(scores[:, default]))
         if len(unvalued):
             # A default with no value is the last resort, well below any action that has one.
-            others = scores[unvalued] - 20 * penalty[unvalued] * (explore.method == "thompson")
+            others = scores[unvalued] - 20 * penalty[unvalued] * samples
             worst = np.where(np.isinf(others), np.inf, others).min(1)
             worst[np.isinf(worst)] = 0
             gap = 1e-6 * (1 + np.abs(worst)) + 40 * (explore.temperature or 0)
             scores[unvalued, default] = worst - gap
         # A large plan reads the penalty from disk many times, and only posterior sampling needs it.
-        kept = penalty if explore.method in ("thompson", "adaptive") else penalty[:, :0]
+        kept = penalty if samples else penalty[:, :0]
         return cls(explore, np.asfortranarray(scores), kept, default, no_effect)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Preference":
-        return replace(
-            self, scores=np.asfortranarray(self.scores[rows]), penalty=self.penalty[rows]
-        )
+        scores, penalty = np.asfortranarray(self.scores[rows]), self.penalty[rows]
+        return replace(self, scores=scores, penalty=penalty, no_effect=self.no_effect[rows])
 
     def at(self, charges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities when each action is charged so much, and what the choice is then worth.
@@ -66,7 +66,7 @@ class Preference:
         scores = self.scores - charges
         if self.explore.method == "adaptive":
             probabilities, worth = gumbel_thompson(scores, self.penalty)
-            probabilities *= 1 - self.no_effect
+            probabilities *= 1 - self.no_effect[:, None]
             probabilities[:, self.default] += self.no_effect
             return probabilities, worth + self.no_effect * (scores[:, self.default] - worth)
         is_open, best = scores > -np.inf, scores.max(1)

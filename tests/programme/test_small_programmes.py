@@ -88,4 +88,20 @@ def test_a_dqn_with_nothing_to_add_shares_the_customers_with_the_table(programme
     serving = "the DQN, which passed the gate; and the table for 16% of customers"
     assert programme.status(1)["serving"] == serving
     assert Scorer.load("model").model.runner_up.model.learner == "table"
-    assert (programme.plan(1).query("pathway == 'model'").action == "mail").mean() > 0.8
+    programme.pay(plan := programme.plan(1), liked(plan))
+    plan = plan.query("pathway == 'model'")
+    assert (plan.action == "mail").mean() > 0.8
+
+    # After a long pause, the only recent decision is one that the challenger would learn from.
+    programme.customers = plan[["id", "kind"]].head(1)
+    programme.week(30, liked)
+    assert programme.status(31)["serving"] == "the model as it was"
+
+
+@pytest.mark.usefixtures("without_reports")
+def test_a_state_is_not_thin_for_an_action_that_it_never_allows(programme):
+    rng = np.random.default_rng(0)
+    actions = {"none": {}, "mail": {}, "call": {"eligible": {"kind": ["b"]}}}
+    programme.start(actions=actions, policy={"holdout": 0})
+    programme.week(0, lambda p: rng.normal(p.action.map({"none": 0, "mail": 2, "call": 6})))
+    assert programme.status(1)["held_states"] == []

@@ -7,12 +7,21 @@ import pandas as pd
 import pytest
 
 from journeys import Scorer
+from journeys.config import Features
+from journeys.decisions.encoder import Encoder
+from journeys.decisions.narrowing import Narrowing
+from journeys.io.column_spec import ColumnSpec
+from journeys.io.raw_table import RawTable
+from journeys.model.folder import load_training_index
 from journeys.model.one_step_models import Arms
 from journeys.model.pooled import Pooled
+from journeys.programme.growth import widened
 from tests.evaluation.logs import campaign, table_on
 from tests.exporting.runtime import assert_agrees
+from tests.programme.conftest import monday
 
 WEEKLY = {"outcome_window": "7d"}
+PLAIN = Encoder(numbers=(), categories=())
 EVEN = {"holdout": 0, "explore": {"epsilon": 1}}
 
 
@@ -21,11 +30,26 @@ def test_pooled_values_by_hand():
     prior = Arms(np.array([5.0, 0, 1]), np.array([7, 16, 4.0]))
     share, anchor = np.array([0.25, 0.75, 1, 0]), np.array([7.5, 7.5, 0, 0])
     columns, saved = np.array([1, 2, 0, -1]), np.array([0, 1, 0, 0])
-    pooled = Pooled(own, prior, np.arange(1), columns, saved, share, anchor, np.arange(4))
+    pooled = Pooled(
+        own, prior, Narrowing(PLAIN, PLAIN), columns, saved, share, anchor, np.arange(4)
+    )
     # The levels are 11 apart, and meet half way. The first two actions are 10 and 12 apart.
     q, penalty = pooled.estimate(np.zeros((1, 1)))
     assert q[0] == pytest.approx([4.75, 7.75, 10.5, -4.5])
     assert penalty[0] == pytest.approx([5, 10**0.5, 7, 2])
+
+
+def test_the_prior_sees_what_its_own_encoder_would_give():
+    def raw(**columns):
+        spec = ColumnSpec(dict.fromkeys(columns, ""), numbers=["age", "same"])
+        return RawTable.of(pd.DataFrame(columns), spec, "the test")
+
+    then = raw(age=[20, 30, 40], same=[1, 1, 1], kind=list("aab"), zone=list("xyy"))
+    now = raw(age=[5, 25, np.nan, 99], same=[1, 7, 0, 1], kind=list("acdb"), zone=list("xyzy"))
+    narrow = Encoder.fit(Features(numbers=["age", "same"], categories=["kind", "zone"]), then)
+    wide = widened(narrow, now)
+    found = Narrowing(wide, narrow).of(wide.encode(wide.read(now)))
+    assert np.array_equal(found, narrow.encode(narrow.read(now)))
 
 
 def begin(programme, jobs, log, **keys):
@@ -60,6 +84,27 @@ def test_a_log_that_nobody_randomised_is_only_a_starting_point(programme, jobs, 
     programme.week(1, lambda plan: 9 + 4 * (plan.action == "mail") * (2 * plan.young - 1))
     assert gain(programme) == pytest.approx(4)
     assert Scorer.load("model").model.prior is None
+
+
+@pytest.mark.usefixtures("without_reports")
+def test_a_log_that_holds_the_ledgers_decisions_counts_them_once_and_judges_none(programme, jobs):
+    def pays(plan):
+        return 9 + 4 * (plan.action == "mail") * (2 * plan.young - 1)
+
+    history = campaign(1000, 1).assign(time=monday(-1))
+    begin(programme, jobs, history)
+    programme.customers = programme.customers.head(2200)
+    plan = programme.plan(0)
+    programme.pay(plan, pays(plan))
+    own = plan.assign(time=monday(0), reward=pays(plan), ended=False)[history.columns]
+    table_on(jobs, pd.concat([history, own]), data=WEEKLY, policy=EVEN)
+    programme.plan(1)
+    assert "Verdict: " not in programme.learn(1)
+    programme.pay(plan := programme.plan(1), pays(plan))
+    programme.learn(2)
+    weights = Scorer.load("model").model.prior.weights
+    assert sum(prior for _, prior in weights.values()) == pytest.approx(1000 * 0.5 ** (7 / 90))
+    assert load_training_index(Path("model")).learned.sum() > 1000 + 2200 + 0.75 * 2200
 
 
 @pytest.mark.usefixtures("without_reports")

@@ -46,6 +46,21 @@ def test_it_explores_as_far_as_it_is_unsure(live, penalty, no_effect, expected):
     assert probabilities_of(live.logged())[NAMES].to_numpy()[0] == pytest.approx(expected)
 
 
+def test_a_held_state_keeps_the_usual_action_though_nothing_works(live):
+    as_learned(live, 0.9, held_states=[0], held_beyond=0.0)
+    live.policy(explore={"method": "adaptive", "epsilon": 0}, usual_action="mail")
+    live.plan(people(2, ("keen", "mild")))
+    found = probabilities_of(live.logged().sort_values("customer"))[NAMES].to_numpy()
+    assert found == pytest.approx(np.array([[0, 1, 0], [0.9, 0, 0.1]]))
+
+
+def test_a_default_with_no_value_is_the_last_resort(live):
+    write_model(live.model, {"keen": [np.nan, 1, 1]}, penalty=1)
+    as_learned(live)
+    live.policy(explore={"method": "adaptive", "epsilon": 0}).plan(people(1))
+    assert probabilities_of(live.logged())[NAMES].to_numpy()[0] == pytest.approx([0, 0.5, 0.5])
+
+
 def test_a_short_budget_goes_to_those_who_gain_most_with_true_propensities(live):
     write_model(live.model, penalty=[0.2, 0.5, 1])
     as_learned(live, 0.1)
