@@ -84,7 +84,7 @@ class Model:
     guard: Guard | None = None  # where the config has guardrails
     prior: PriorModel | None = None
     runner_up: RunnerUp | None = None
-    no_effect: float | None = None  # the chance that no action matters, once `learn` has weighed it
+    no_effect: float | None = None  # the default's share for the chance that no action matters
     version: str = ""  # of a saved model: the start of its checksum
 
     @cached_property

@@ -19,6 +19,7 @@ from journeys.model.q_table import States
 
 _PRIOR, _MOST = 0.2, 0.9  # before any decision; and after however many, so that a change can show
 _SIZES = np.array([0.05, 0.1, 0.2, 0.4, 0.8])  # of effects, as shares of the outcome's mean size
+_PATIENCE = 6  # periods
 _MOST_CHOICES = 32  # sets of allowed actions that are told apart
 _MOST_CELLS = 20_000_000  # rows times inputs
 
@@ -47,6 +48,11 @@ def chance_of_no_effect(
     found += map(factors, decisions.metrics[:, config.guarded_metrics].T)
     evidence = found[0][0] + _if_any(found[0][1:]) + sum(_if_any(each) for each in found[1:])
     return min(float(expit(np.log(_PRIOR / (1 - _PRIOR)) - evidence)), _MOST)
+
+
+def share_for(chance: float, periods: int) -> float:
+    """The default action's. It comes in slowly, since exploring is worth most at the start."""
+    return round(chance * min(periods / _PATIENCE, 1), 2)
 
 
 def log_bayes_factor(score: np.ndarray, information: np.ndarray, size: float) -> np.ndarray:

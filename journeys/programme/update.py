@@ -42,7 +42,7 @@ from journeys.programme.champion import next_champion
 from journeys.programme.fits import LedgerFits
 from journeys.programme.ledger_parts import in_catalogue
 from journeys.programme.ledger_table import LedgerLog
-from journeys.programme.no_effect import chance_of_no_effect
+from journeys.programme.no_effect import chance_of_no_effect, share_for
 from journeys.progress import Progress, silent
 from journeys.reporting.page import render
 from journeys.serving.ledger import Ledger
@@ -136,7 +136,7 @@ def _outcome(
         is_shown = prior_model.has_shown_a_gain(model.prior) and not fits.ledger_log.has_changed
         seen = fits.decisions, fits.encoder, fits.table.table.states
         doubt = 0.0 if is_shown else chance_of_no_effect(*seen, in_ledger)
-        model = replace(model, no_effect=round(doubt, 2))
+        model = replace(model, no_effect=share_for(doubt, int(fits.ledger_log.period.max()) + 1))
     model = with_catalogue(model, config)
     if learned is not None:
         index = TrainingIndex.of(fits.decisions, learned)
