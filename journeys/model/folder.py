@@ -117,6 +117,10 @@ class Model:
         return replace(self, guard=None, prior=prior, **self.guard.in_profit)  # type: ignore[arg-type]
 
     @property
+    def is_pooled(self) -> bool:
+        return bool(self.prior and self.prior.weights)
+
+    @property
     def learner(self) -> str:
         """Whose values it serves."""
         return "dqn" if self.network else self.config.learner if self.bandit else "table"

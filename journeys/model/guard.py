@@ -27,6 +27,11 @@ class Guard:
     # By a model's field, its learners in profit alone. One that no price touched is left out.
     in_profit: dict[str, Table | Network | OneStep] = field(default_factory=dict)
 
+    @property
+    def has_bounds(self) -> bool:
+        """Not until a metric has been seen often enough to have a usual rate, or has a price."""
+        return bool(self.usual_rates or any(self.prices.values()))
+
     def record(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "in_profit"}
 

@@ -88,8 +88,8 @@ class _Contest:
     def _has_forerunner(self) -> bool:
         """Whether the challenger knows all that the champion does, and is of its kind."""
         champion, challenger = self.champion, self.fits.challenger
-        is_alike = champion.learner == challenger.learner
-        return is_alike and (champion.from_ledger or challenger.prior is not None)
+        has_history = not champion.from_ledger or (champion.is_pooled and challenger.prior)
+        return champion.learner == challenger.learner and (challenger.is_pooled or not has_history)
 
     def _rivals(self) -> Iterator[_Rival]:
         """In the order in which they win a tie."""
@@ -97,12 +97,12 @@ class _Contest:
         if fits.has_standing:
             head_start = _OVER_ITS_FORERUNNER if self._has_forerunner else 0.0
             yield _Rival(_BEFORE, champion, head_start, has_standing=True)
-        if prior := fits.challenger.prior:
+        if (prior := fits.challenger.prior) and prior.weights:
             alone = replace(fits.learner, prior=prior._replace(weights=None))
             yield _Rival(_ALONE, alone, _OVER_ITS_FORERUNNER)
         elif fits.is_deep:
             head_start = _OVER_ITS_FORERUNNER if champion.network else _OVER_ANOTHER_KIND
-            yield _Rival(_TABLE, fits.table, head_start)
+            yield _Rival(_TABLE, replace(fits.table, prior=prior), head_start)
 
     def _policy(self, rival: _Rival) -> TargetPolicy:
         model, sample = rival.model, self.sample

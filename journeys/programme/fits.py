@@ -16,6 +16,7 @@ from journeys.learners.workspace import Workspace
 from journeys.model.folder import Model
 from journeys.model.q_table import States, Table
 from journeys.pipeline.experience import LEAST_TO_SPLIT
+from journeys.pipeline.guarding.constraints import Constraints
 from journeys.pipeline.guarding.refitted import guarded_table
 from journeys.pipeline.phases import with_learner
 from journeys.programme import growth, prior_model
@@ -82,9 +83,10 @@ class LedgerFits:
     def table(self) -> Model:
         model = table_model(self._relative, self._states, self._config, self._champion.seed)
         model = guarded_table(model, self._relative, usual_rates_of(self._champion))
-        return (
-            replace(model, table=_unsure_of_future(model.table)) if self._is_first_step else model
-        )
+        # A guardrail's price was found with the penalty as it is.
+        if self._is_first_step and not (model.guard and model.guard.has_bounds):
+            return replace(model, table=_unsure_of_future(model.table))
+        return model
 
     @cached_property
     def learner(self) -> Model:
@@ -100,7 +102,10 @@ class LedgerFits:
         if not self._champion.from_ledger:  # so its training index is still the prior's alone
             shared = np.bincount(self.decisions.action, self._seen, len(counts)).tolist()
             prior = prior._replace(in_ledger=dict(zip(self._config.actions, shared, strict=True)))
-        return prior_model.pooled_with(prior, self.learner, counts, log.latest, log.has_changed)
+        pooled = prior_model.pooled_with(prior, self.learner, counts, log.latest, log.has_changed)
+        if pooled.prior and not self._keeps_guardrails(pooled):
+            return replace(self.learner, prior=prior._replace(weights=None))
+        return pooled
 
     def earlier_tables(self) -> Iterator[Model]:
         """The table without the last two periods and without the last, from the same buffer."""
@@ -119,6 +124,22 @@ class LedgerFits:
             np.bincount(self._state, each, len(self._states)) for each in self._buffer.allowed.T
         )
         return np.column_stack(list(counts)) > 0
+
+    def _keeps_guardrails(self, pooled: Model) -> bool:
+        """As well as the learner does; or with a margin, where that had no need of a price.
+
+        A price is only just high enough for the model that it was found for.
+        """
+        if not self._config.guardrails:
+            return True
+        own, rates = self.learner.estimator, usual_rates_of(self._champion)
+        constraints = Constraints(self._buffer, self._config, rates, own)
+        if not constraints.bounds:
+            return True
+        found, alone = constraints.excess(pooled.estimator), constraints.excess(own)
+        is_priced = bool((guard := self.learner.guard) and any(guard.prices.values()))
+        has_room = (found.shortfall(0) <= 0) & (not is_priced)
+        return bool((has_room | (found.estimate <= alone.estimate)).all())
 
     @cached_property
     def _is_first_step(self) -> bool:

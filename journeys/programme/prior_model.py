@@ -15,7 +15,7 @@ def with_prior(model: Model, config: Config, since: int) -> Model:
     """A model from `train` becomes its own prior. Values for another objective are of no use."""
     prior = model.prior if model.from_ledger or model.ledger else PriorModel(model, since)
     is_alike = prior and _objective(prior.model.config) == _objective(config)
-    if not is_alike and prior and prior.weights:  # those were of the pooled values
+    if model.is_pooled and not is_alike:  # those were of the pooled values
         model = replace(model, verdict=None, calibration=None)
     return replace(model, prior=prior if is_alike else None)
 

@@ -45,6 +45,7 @@ from journeys.programme.ledger_table import LedgerLog
 from journeys.programme.no_effect import chance_of_no_effect, share_for
 from journeys.progress import Progress, silent
 from journeys.reporting.page import render
+from journeys.serving.exploring import samples_posterior
 from journeys.serving.ledger import Ledger
 from journeys.serving.ownership import refuse_another_ledger, refuse_another_model
 from journeys.serving.plan import moment_for
@@ -163,7 +164,8 @@ def _notes(model: Model) -> Iterator[str]:
     if model.prior and (weights := model.prior.weights):
         own, prior = np.sum(list(weights.values()), 0)
         yield f"The model from `train` has {prior / (own + prior):.0%} of the weight."
-    if (model.no_effect or 0) >= 0.5 and model.config.policy.explore.method == "adaptive":
+    samples = model.config.policy.explore.method == "adaptive" and samples_posterior(model)
+    if samples and (model.no_effect or 0) >= 0.5:
         yield (
             "No action has shown any effect, so the default action gets a further "
             f"{model.no_effect:.0%} of the model's decisions."

@@ -21,16 +21,24 @@ class Exploration(NamedTuple):
             return cls(explore, 1.0)
         epsilon = explore.epsilon_after(model.table.visits.sum())
         if explore.method == "adaptive":
-            # Exploring by uncertainty pays only where `learn` reads the outcomes.
-            if model.no_effect is None:
+            if not samples_posterior(model):
                 return cls(Explore(method="epsilon_greedy"), epsilon)
-            return cls(explore, epsilon / 2, model.no_effect)
+            return cls(explore, epsilon / 2, model.no_effect or 0.0)
         if explore.method in ("ucb", "thompson") and not _has_penalty(model):
             raise InputError(
                 f"policy.explore.method: {explore.method} needs a model that knows how unsure it "
                 "is, and this one does not. Use epsilon_greedy or softmax."
             )
         return cls(explore, epsilon)
+
+
+def samples_posterior(model: Model) -> bool:
+    """Whether `adaptive` does. That pays only where `learn` reads the outcomes.
+
+    It would also break guardrails: their prices are only just high enough for the model's own
+    cautious choice, so a barred action would be drawn about as often as not.
+    """
+    return model.no_effect is not None and not (model.guard and model.guard.has_bounds)
 
 
 def _has_penalty(model: Model) -> bool:

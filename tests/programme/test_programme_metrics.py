@@ -83,6 +83,26 @@ def test_a_programme_keeps_to_the_rate_that_its_guardrail_began_with(programme):
     assert Scorer.load("model").model.guard.usual_rates["opens"] == pytest.approx(1 / 3, abs=0.04)
 
 
+@pytest.mark.usefixtures("without_reports")
+def test_neither_pooling_nor_the_default_exploration_undoes_a_guardrail(programme, jobs):
+    """Half were mailed. Mailing all the young, who gain, would be as many."""
+
+    def opened(rows):
+        return rng.random(len(rows)) < 0.02 + 0.1 * (rows.action == "mail")
+
+    rng = np.random.default_rng(4)  # with which the pooled values would mail them
+    data = {"outcome_window": "7d", "metrics": {"opens": "opened"}}
+    log = campaign(3000, 0).assign(opened=opened)
+    table_on(jobs, log, data=data, guardrails={"opens": {"max_ratio": 0.8}}, policy={"holdout": 0})
+    programme.customers = pd.DataFrame({"customer": range(2400), "young": [0, 1] * 1200})
+    plan = programme.plan(0)
+    gain = 2 * (plan.action == "mail") * (2 * plan.young - 1)
+    programme.pay(plan, rng.normal(5 + gain), opened=opened(plan))
+    programme.learn(1)
+    assert programme.scores(young=[0, 1]).action.tolist() == ["none", "none"]
+    assert (programme.plan(1).action == "mail").mean() == pytest.approx(0.05, abs=0.02)
+
+
 def a_week_after_a_log(programme, jobs, ratio, pays):
     """The champion mails the young, who are half. Each mail is opened. Gives what `learn` says."""
     data = {"outcome_window": "7d", "metrics": {"opens": "opened"}}
