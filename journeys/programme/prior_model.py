@@ -11,13 +11,21 @@ from journeys.programme.ledger_table import BEFORE_A_CHANGE, FORGOTTEN
 STARTING_POINT = 25_000  # decisions: an unproven history only makes the ledger's up to so many
 
 
-def with_prior(model: Model, config: Config, since: int) -> Model:
-    """A model from `train` becomes its own prior. Values for another objective are of no use."""
+def with_prior(model: Model, config: Config, since: int) -> tuple[Model, str]:
+    """A model from `train` becomes its own prior. Values for another objective are of no use.
+
+    Also gives the words for a prior that is dropped so, since a slip in a config can do it.
+    """
     prior = model.prior if model.from_ledger or model.ledger else PriorModel(model, since)
-    is_alike = prior and _objective(prior.model.config) == _objective(config)
-    if model.is_pooled and not is_alike:  # those were of the pooled values
+    if not prior:
+        return model, ""
+    then, now = _objective(prior.model.config), _objective(config)
+    if not (changed := [key for key in now if now[key] != then[key]]):
+        return replace(model, prior=prior), ""
+    if model.is_pooled:  # those were of the pooled values
         model = replace(model, verdict=None, calibration=None)
-    return replace(model, prior=prior if is_alike else None)
+    said = f"`{changed[0]}` has changed, so the model from `train` is no longer used as a prior."
+    return replace(model, prior=None), said
 
 
 def pooled_with(
@@ -57,5 +65,6 @@ def _is_randomised(model: Model) -> bool:
     return data.has_log and (model.verdict or {}).get("randomised", data.is_randomised) is True
 
 
-def _objective(config: Config) -> object:
-    return config.discount, config.discount_per, config.guardrails, config.table.reward
+def _objective(config: Config) -> dict[str, object]:
+    keys = config.model_dump(include={"discount", "discount_per", "guardrails"})
+    return keys | {"table.reward": config.table.reward}

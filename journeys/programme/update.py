@@ -89,9 +89,8 @@ def learn(
             )
             progress("Reading the ledger", 1, 1)
 
-            champion = prior_model.with_prior(
-                champion, config, int(matured.starts[0]) if len(matured) else moment
-            )
+            since = int(matured.starts[0]) if len(matured) else moment
+            champion, dropped = prior_model.with_prior(champion, config, since)
             if _catalogue(config) != _catalogue(champion.config):
                 champion = replace(champion, verdict=None, calibration=None)  # of other choices
             model, sample, found = with_catalogue(champion, config), None, {}
@@ -105,6 +104,8 @@ def learn(
                     found = last  # nothing is new
                 else:
                     model, training_index, found = _outcome(champion, fits, config, training_index)
+                    # A model that stays as it was goes on holding the states that it held.
+                    found = {"held_states": last.get("held_states", [])} | found
                     first_pilot = min(each.policy.pilot for each in configs.values())
                     model = replace(model, held_beyond=first_pilot)
                 sample = _sample(model, fits)
@@ -122,7 +123,8 @@ def learn(
                 (workspace.draft / REPORT).write_text(page, "utf-8")
         ledger.add_lesson(lesson)
         publish(workspace.draft, out.resolve())
-    return Learned(len(ledger_log.rows), lesson.get("gate", ""), status)
+    said = "\n".join(filter(None, [dropped, lesson.get("gate")]))
+    return Learned(len(ledger_log.rows), said, status)
 
 
 def _outcome(
@@ -132,7 +134,7 @@ def _outcome(
     in_ledger = fits.ledger_log.config
     champion = with_catalogue(replace(champion, runner_up=None), in_ledger)
     model, learned, why, verdict = next_champion(champion, fits)
-    earlier, held = list(fits.earlier_tables()), []
+    earlier, found = list(fits.earlier_tables()), dict[str, Any]()
     if learned is not None or verdict:
         is_shown = prior_model.has_shown_a_gain(model.prior) and not fits.ledger_log.has_changed
         seen = fits.decisions, fits.encoder, fits.table.table.states
@@ -143,20 +145,17 @@ def _outcome(
         index = TrainingIndex.of(fits.decisions, learned)
         training_index = index.after(training_index) if model.prior else index
         tables = [with_catalogue(each, config).table for each in earlier]
-        held = readiness.held_states(model, tables, fits.open_actions()[:, : len(config.actions)])
-        states = [each["state"] for each in held]
+        is_open = fits.open_actions()[:, : len(config.actions)]
+        found["held_states"] = readiness.held_states(model, tables, is_open)
+        states = [each["state"] for each in found["held_states"]]
         model = replace(model, from_ledger=True, held_states=states, fingerprint=fits.fingerprint)
-    return (
-        model,
-        training_index,
-        {
-            "data": fits.fingerprint,
-            "serving": why,
-            "gate": "\n".join([*map(in_words, filter(None, [verdict])), *_notes(model)]),
-            "q_moves": readiness.q_moves([*earlier, fits.table.in_profit]),
-            "held_states": held,
-        },
-    )
+    found |= {
+        "data": fits.fingerprint,
+        "serving": why,
+        "gate": "\n".join([*map(in_words, filter(None, [verdict])), *_notes(model)]),
+        "q_moves": readiness.q_moves([*earlier, fits.table.in_profit]),
+    }
+    return model, training_index, found
 
 
 def _notes(model: Model) -> Iterator[str]:
@@ -188,10 +187,12 @@ def _changed(config: Config, path: ConfigSource) -> Config:
     given = changed_config(config, path)
     if given.data.world or given.derives_history:
         given = given.model_copy(update={"actions": with_counted_values(given.actions, config)})
-        brought = config.model_dump(
-            include={"features"} | ({"actions", "default_action"} if given.data.world else set())
-        )
-        given = validated(given.model_dump(exclude_unset=True) | brought, str(path))
+        keys = given.model_dump(exclude_unset=True) | config.model_dump(include={"features"})
+        if given.data.world:  # what the world brought to the model's config stays
+            data = config.data.model_dump(include={"metrics"}) | config.data.roles | keys["data"]
+            catalogue = config.model_dump(include={"actions", "default_action"})
+            keys = {"discount": config.discount} | keys | catalogue | {"data": data}
+        given = validated(keys, str(path))
     for name in set(given.features.running) ^ set(config.features.running):
         raise InputError(
             f"{path}: the actions with a `duration`, or their parts, differ from the model's, "

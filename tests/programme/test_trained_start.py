@@ -18,6 +18,7 @@ from journeys.model.pooled import Pooled
 from journeys.programme.growth import widened
 from tests.evaluation.logs import campaign, table_on
 from tests.exporting.runtime import assert_agrees
+from tests.live import people, write_model
 from tests.programme.conftest import monday
 
 WEEKLY = {"outcome_window": "7d"}
@@ -105,6 +106,23 @@ def test_a_log_that_holds_the_ledgers_decisions_counts_them_once_and_judges_none
     weights = Scorer.load("model").model.prior.weights
     assert sum(prior for _, prior in weights.values()) == pytest.approx(1000 * 0.5 ** (7 / 90))
     assert load_training_index(Path("model")).learned.sum() > 1000 + 2200 + 0.75 * 2200
+
+
+@pytest.mark.usefixtures("without_reports")
+def test_a_worlds_model_is_a_prior_until_its_goal_changes(programme):
+    def learn(keys=""):
+        Path("job.yaml").write_text("data: {world: email_timing, outcome_window: 7d}\n" + keys)
+        return programme.learn(0, "--config", "job.yaml"), Scorer.load("model").model
+
+    brought = {"world": "email_timing", "customer": "id", "metrics": {"opens": "opens"}}
+    write_model(Path("model"), data=brought, discount=0.95)
+    programme.customers = people(1)
+    programme.plan(0)
+    _, model = learn()
+    assert model.config.discount == model.prior.model.config.discount == 0.95
+    assert model.config.data.model_dump(include=set(brought)) == brought
+    said, model = learn("discount: 0.5")
+    assert ("`discount` has changed" in said, model.prior) == (True, None)
 
 
 @pytest.mark.usefixtures("without_reports")
