@@ -14,8 +14,9 @@ from journeys import Decider, Ledger
 from journeys.config import validated
 from journeys.decisions.encoder import CategoryCode, Encoder
 from journeys.decisions.parts import Catalogue
-from journeys.model.folder import Model, save_model
+from journeys.model.folder import save_model
 from journeys.model.q_table import OptionEffects, States, Table
+from journeys.model.trained import Model
 
 MONDAY = pd.Timestamp("2026-03-02T12:00")
 ACTIONS = {"none": {}, "mail": {"cost": 0.02}, "voucher": {"cost": 0.05}}

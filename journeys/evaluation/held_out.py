@@ -16,7 +16,7 @@ from journeys.evaluation.state_basis import StateBasis
 from journeys.learners.threads import in_threads
 from journeys.model.calibration import Calibration, forecast_gains
 from journeys.model.estimate import Estimator
-from journeys.model.folder import Model
+from journeys.model.trained import Model
 
 _CALIBRATED_ROWS, _CALIBRATED_CELLS = 1_000_000, 20_000_000  # the second is rows times actions
 

@@ -23,7 +23,8 @@ from journeys.events.log import load_log
 from journeys.io.files import Table, read_raw_table
 from journeys.io.times import read_moments
 from journeys.learners.propensity import checked
-from journeys.model.folder import Model, load_model, load_training_index
+from journeys.model.folder import load_model, load_training_index
+from journeys.model.trained import Model
 
 LogSource: TypeAlias = ConfigSource | Table
 """A decision table, or a config whose `data` names one or an event log."""

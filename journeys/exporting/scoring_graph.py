@@ -10,7 +10,7 @@ from journeys.decisions.parts import NO_OPTION, Catalogue
 from journeys.exporting.estimators import at_least_zero, estimated
 from journeys.exporting.graph import Graph, Tensor, joined
 from journeys.exporting.input_columns import InputColumns
-from journeys.model.folder import Model
+from journeys.model.trained import Model
 
 SCORING = "scoring"
 

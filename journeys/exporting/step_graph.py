@@ -15,11 +15,11 @@ from journeys.events.history import ANOTHER, FADED_DECIMALS, answer_window
 from journeys.exporting.graph import Graph, Tensor, free_name, joined
 from journeys.exporting.input_columns import input_names
 from journeys.exporting.step_events import Named, StepEvents
-from journeys.model.folder import Model
 from journeys.model.network import Network
 from journeys.model.one_step_models import Arms
 from journeys.model.pooled import Pooled
 from journeys.model.q_table import Table, WithTableOptions
+from journeys.model.trained import Model
 
 STEP = "step"
 _NEVER = -1e18  # a time before all others. It is finite, so that JSON can hold a memory

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.workspace import Workspace
-from journeys.model.folder import Model
+from journeys.model.trained import Model
 from journeys.progress import Progress
 
 

@@ -1,13 +1,12 @@
-"""A trained model, and its folder: JSON and safetensors, whole or not at all."""
+"""A model's folder: JSON and safetensors, whole or not at all."""
 
 import hashlib
 import json
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,16 +15,14 @@ import safetensors.numpy
 
 from journeys.config import Config, validated
 from journeys.decisions.encoder import Encoder
-from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError, listed
 from journeys.model.calibration import Calibration
-from journeys.model.estimate import Estimator
 from journeys.model.exchange import exchange
 from journeys.model.guard import Guard
 from journeys.model.network import Network
-from journeys.model.one_step_models import OneStep, one_step_from
-from journeys.model.pooled import Pooled
-from journeys.model.q_table import Table, WithTableOptions
+from journeys.model.one_step_models import one_step_from
+from journeys.model.q_table import Table
+from journeys.model.trained import Model, PriorModel, RunnerUp, flattened, nested
 from journeys.version import VERSION
 
 if TYPE_CHECKING:
@@ -40,114 +37,7 @@ _PROGRAMME = ("from_ledger", "held_states", "held_beyond", "ledger", "no_effect"
 SCORER = "Scorer"  # the class that loads a folder, unless its manifest names another
 _USES = {SCORER: "`journeys score` or `Scorer`", "Ranker": "`journeys rank` or `Ranker`"}
 _RESTORE = "Restore the folder from a copy, or train the model again."
-
-
-class PriorModel(NamedTuple):
-    """The model from `train` that a programme began with, as it was."""
-
-    model: "Model"
-    since: int  # the programme's first moment
-    weights: dict[str, list[float]] | None = None  # by action: the ledger's decisions, and its own
-    in_ledger: dict[str, float] | None = None  # by action: its own that the ledger holds too
-
-
-class RunnerUp(NamedTuple):
-    """A second model, which serves the customers whose lot is from `low` up to `high`."""
-
-    model: "Model"
-    low: float
-    high: float
-
-
 _INNER = {"prior": PriorModel, "runner_up": RunnerUp}  # whole models within a programme's
-
-
-@dataclass(frozen=True)
-class Model:
-    config: Config
-    encoder: Encoder
-    table: Table
-    network: Network | None
-    fingerprint: str  # of the data that it learned from
-    seed: int
-    metrics: dict[str, float]
-    one_step: Network | Table | None = None  # values the next decision alone, where that differs
-    bounds: tuple[float, float] | None = None  # of any value: what the rewards could add up to
-    verdict: dict[str, Any] | None = None  # from training, or from a programme's gate
-    notes: tuple[str, ...] = ()  # what training said of the data
-    from_ledger: bool = False  # all that it learned is in its programme's ledger
-    ledger: str = ""  # the id of the one that `learn` read
-    held_states: Sequence[int] = ()  # of the table: too thin or unstable to roll out
-    held_beyond: float = 1.0  # the pilot share outside which those keep the usual action
-    bandit: OneStep | None = None  # what `bandit` or `contextual` learned
-    calibration: Calibration | None = None  # of the gains that it forecasts
-    guard: Guard | None = None  # where the config has guardrails
-    prior: PriorModel | None = None
-    runner_up: RunnerUp | None = None
-    no_effect: float | None = None  # the default's share for the chance that no action matters
-    version: str = ""  # of a saved model: the start of its checksum
-
-    @cached_property
-    def estimator(self) -> Estimator:
-        """It gives a column for each action, and then for each option of their parts."""
-        learner, table = self.network or self.bandit, self.table
-        learned_options = self.network and len(self.network.supported) > len(self.config.actions)
-        if learner and table.options and not learned_options:
-            return self._pooled(WithTableOptions(learner, table.states, table.options), "estimator")
-        return self._pooled(learner or table, "estimator")
-
-    def _pooled(self, own: Estimator, kind: str) -> Estimator:
-        """With the prior's estimator of that kind, where that has any weight."""
-        if not (self.prior and (weights := self.prior.weights)):
-            return own
-        past = self.prior.model
-        return Pooled.of(
-            (own, getattr(past, kind)),
-            (self.encoder, past.encoder),
-            (Catalogue(self.config), Catalogue(past.config)),
-            np.transpose([weights.get(name, [0, 0]) for name in self.config.actions]),
-        )
-
-    @cached_property
-    def in_profit(self) -> "Model":
-        """With values that no guardrail's price has lowered: to show, and not to choose by."""
-        if not (self.guard and (self.guard.in_profit or self.prior)):
-            return self
-        prior = self.prior and self.prior._replace(model=self.prior.model.in_profit)
-        return replace(self, guard=None, prior=prior, **self.guard.in_profit)  # type: ignore[arg-type]
-
-    @property
-    def is_pooled(self) -> bool:
-        return bool(self.prior and self.prior.weights)
-
-    @property
-    def learner(self) -> str:
-        """Whose values it serves."""
-        return "dqn" if self.network else self.config.learner if self.bandit else "table"
-
-    def learned_tensors(self) -> dict[str, np.ndarray]:
-        """What its `estimator` is made of."""
-        parts = {name: getattr(self, name) for name in ("table", "network", "bandit")}
-        return _flat({name: part.tensors() for name, part in parts.items() if part})
-
-    def estimator_from(self, tensors: dict[str, np.ndarray]) -> Estimator:
-        """Another's of the same config, such as a fold model's, from its `learned_tensors`."""
-        parts = _nested(tensors)
-        return replace(
-            self,
-            table=Table.from_tensors(parts["table"]),
-            network=Network.from_tensors(parts["network"]) if "network" in parts else None,
-            bandit=one_step_from(parts["bandit"]) if "bandit" in parts else None,
-        ).estimator
-
-    def bounded(self, q: np.ndarray) -> np.ndarray:
-        """Values as they are shown. Choices are made before this, so that it makes no ties."""
-        return q.clip(*self.bounds) if self.bounds else q
-
-    @property
-    def short_sighted(self) -> Estimator:
-        own = self.one_step
-        return self._pooled(own, "short_sighted") if own else self.in_profit.estimator
 
 
 def save_model(model: Model, folder: Path, training_index: "TrainingIndex | None" = None) -> None:
@@ -188,7 +78,7 @@ def _as_saved(model: Model) -> tuple[dict[str, Any], dict[str, dict[str, np.ndar
 def write_folder(
     folder: Path, manifest: dict[str, Any], parts: Mapping[str, Mapping[str, np.ndarray]]
 ) -> None:
-    weights = safetensors.numpy.save(_flat(parts))
+    weights = safetensors.numpy.save(flattened(parts))
     stamp = {"format_version": FORMAT_VERSION, "written_by": f"journeys {VERSION}"}
     manifest = stamp | manifest
     manifest["checksum"] = _checksum(manifest, weights)
@@ -225,23 +115,7 @@ def read_folder(folder: Path, kind: str) -> Saved:
         )
     if (found := manifest.get("loaded_by", SCORER)) != kind:
         raise OtherKind(f"{folder} holds another kind of model, for {_USES.get(found, found)}.")
-    return Saved(manifest, _nested(safetensors.numpy.load(weights)), checksum[:12])
-
-
-def _flat(parts: Mapping[str, Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    return {
-        f"{part}.{name}": np.ascontiguousarray(tensor)
-        for part, tensors in parts.items()
-        for name, tensor in tensors.items()
-    }
-
-
-def _nested(tensors: Mapping[str, np.ndarray]) -> dict[str, dict[str, np.ndarray]]:
-    parts: dict[str, dict[str, np.ndarray]] = {}
-    for key, tensor in tensors.items():
-        part, name = key.split(".", 1)
-        parts.setdefault(part, {})[name] = tensor
-    return parts
+    return Saved(manifest, nested(safetensors.numpy.load(weights)), checksum[:12])
 
 
 def load_model(folder: Path) -> Model:

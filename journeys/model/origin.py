@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from journeys.errors import InputError
-from journeys.model.folder import SCORER, Model, load_model
+from journeys.model.folder import SCORER, load_model
 from journeys.model.ranker.ranker import RANKER, Bookmark, Ranker
 from journeys.model.saved import kind_of
+from journeys.model.trained import Model
 
 
 class Origin(NamedTuple):

@@ -19,9 +19,10 @@ from journeys.decisions.encoder import LazyInputs
 from journeys.decisions.parts import Catalogue
 from journeys.errors import InputError, naming_arguments
 from journeys.model.estimate import Choice, choose_with_parts, with_best_parts
-from journeys.model.folder import Model, load_model
+from journeys.model.folder import load_model
 from journeys.model.network import Network
 from journeys.model.single_record import UNSURE, Shortcut
+from journeys.model.trained import Model
 
 if TYPE_CHECKING:
     import pandas as pd

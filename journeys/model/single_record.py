@@ -19,8 +19,8 @@ from journeys.decisions.encoder import CategoryCode
 from journeys.decisions.parts import Catalogue
 from journeys.io.names import LARGEST_NUMBER, text_form
 from journeys.model.estimate import Choice, choose_with_parts
-from journeys.model.folder import Model
 from journeys.model.network import Network
+from journeys.model.trained import Model
 
 _NUMBERS = frozenset({float, int, bool, np.float64, np.int64})
 _NEAR_TIE = 2e-5  # of a value; the same sums in another order differ by far less

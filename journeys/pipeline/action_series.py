@@ -5,8 +5,8 @@ import numpy as np
 from journeys.decisions.encoder import LazyInputs, blocks
 from journeys.learners.time_series import TimeSeries, stretches_of
 from journeys.maths.samples import some_rows
-from journeys.model.folder import Model
 from journeys.model.ranker.impressions import times_or_rows
+from journeys.model.trained import Model
 from journeys.pipeline.experience import Observed
 
 _PICTURED_ROWS = 200_000

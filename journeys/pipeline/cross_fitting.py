@@ -15,8 +15,8 @@ from journeys.learners.replay_buffer import fill_buffer
 from journeys.learners.table.fit_table import table_model
 from journeys.learners.threads import cores
 from journeys.learners.workspace import Workspace
-from journeys.model.folder import Model
 from journeys.model.q_table import States
+from journeys.model.trained import Model
 from journeys.pipeline.experience import Observed
 from journeys.pipeline.guarding.refitted import guarded_table
 from journeys.pipeline.phases import reproducibly, with_learner

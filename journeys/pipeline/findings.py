@@ -8,7 +8,7 @@ from journeys.decisions.encoder import CategoryCode
 from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions
 from journeys.errors import counted, joined, listed, quoted
-from journeys.model.folder import Model
+from journeys.model.trained import Model
 from journeys.pipeline.experience import Experience
 from journeys.pipeline.guarding.unmet import guard_notes
 from journeys.pipeline.tied_parts import tied_parts

@@ -11,7 +11,7 @@ from journeys.learners.dqn.fit_dqn import fit_double_dqn, fit_dqn
 from journeys.learners.protocol import Fitted, Learner
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.workspace import Workspace
-from journeys.model.folder import Model
+from journeys.model.trained import Model
 from journeys.pipeline.guarding.guarded_dqn import fit_guarded_dqn
 from journeys.pipeline.guarding.refitted import fit_guarded_bandit
 from journeys.progress import Progress

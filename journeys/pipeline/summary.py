@@ -11,8 +11,8 @@ from journeys.decisions.parts import Catalogue
 from journeys.decisions.table import Decisions
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import choose_with_parts
-from journeys.model.folder import Model
 from journeys.model.scorer import Scorer
+from journeys.model.trained import Model
 from journeys.pipeline import findings
 from journeys.pipeline.experience import Experience
 from journeys.worlds.simulate import Policy, View, trial, usual_policy

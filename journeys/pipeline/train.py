@@ -25,8 +25,9 @@ from journeys.learners.tensorboard import TensorBoardLogger
 from journeys.learners.time_series import TimeSeries
 from journeys.learners.workspace import workspace_for
 from journeys.maths.intervals import Interval, word_for
-from journeys.model.folder import REPORT, Model, publish, save_model
+from journeys.model.folder import REPORT, publish, save_model
 from journeys.model.origin import refuse_learned
+from journeys.model.trained import Model
 from journeys.pipeline.action_series import action_time_series
 from journeys.pipeline.cross_fitting import fitting_fold_models
 from journeys.pipeline.experience import (

@@ -5,9 +5,9 @@ from typing import Any
 
 from journeys.config import Config
 from journeys.decisions.parts import Catalogue
-from journeys.model.folder import Model
 from journeys.model.network import Network
 from journeys.model.q_table import Table
+from journeys.model.trained import Model
 
 
 def with_catalogue(model: Model, config: Config) -> Model:

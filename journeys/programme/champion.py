@@ -16,7 +16,7 @@ from journeys.evaluation.sample import Sample
 from journeys.evaluation.valuation import value_policies
 from journeys.evaluation.verdict import Verdict, compare
 from journeys.evaluation.verdict_text import as_record
-from journeys.model.folder import Model, RunnerUp
+from journeys.model.trained import Model, RunnerUp
 from journeys.programme.evidence import earned_share, lead_over
 from journeys.programme.fits import LedgerFits, usual_rates_of
 

@@ -13,8 +13,8 @@ from journeys.learners.replay_buffer import ReplayBuffer, fill_buffer
 from journeys.learners.table.fit_table import table_model
 from journeys.learners.table.q_learning import replay
 from journeys.learners.workspace import Workspace
-from journeys.model.folder import Model
 from journeys.model.q_table import States, Table
+from journeys.model.trained import Model
 from journeys.pipeline.experience import LEAST_TO_SPLIT
 from journeys.pipeline.guarding.constraints import Constraints
 from journeys.pipeline.guarding.refitted import guarded_table

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from journeys.config import Config, microseconds
-from journeys.model.folder import Model, PriorModel
+from journeys.model.trained import Model, PriorModel
 from journeys.programme.ledger_table import BEFORE_A_CHANGE, FORGOTTEN
 
 STARTING_POINT = 25_000  # decisions: an unproven history only makes the ledger's up to so many

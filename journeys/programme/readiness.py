@@ -9,8 +9,8 @@ import numpy as np
 from journeys.config import Config
 from journeys.decisions.parts import Catalogue
 from journeys.model.estimate import Estimate, choose, with_best_parts
-from journeys.model.folder import Model
 from journeys.model.q_table import THIN_CELL, Table
+from journeys.model.trained import Model
 from journeys.reporting.segments import state_names
 
 

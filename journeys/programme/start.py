@@ -19,9 +19,10 @@ from journeys.io.raw_table import RawTable
 from journeys.learners.table.clustering import find_states
 from journeys.learners.workspace import workspace_for
 from journeys.model.event_features import with_histories
-from journeys.model.folder import MANIFEST, Model, load_model, publish, save_model
+from journeys.model.folder import MANIFEST, load_model, publish, save_model
 from journeys.model.origin import refuse_learned
 from journeys.model.q_table import Table
+from journeys.model.trained import Model
 from journeys.monitoring.matured import outcome_window
 
 

@@ -22,15 +22,9 @@ from journeys.evaluation.verdict_text import in_words
 from journeys.io.times import Moment
 from journeys.learners.tensorboard import TensorBoardLogger
 from journeys.learners.workspace import Workspace, workspace_for
-from journeys.model.folder import (
-    REPORT,
-    Model,
-    load_model,
-    load_training_index,
-    publish,
-    save_model,
-)
+from journeys.model.folder import REPORT, load_model, load_training_index, publish, save_model
 from journeys.model.origin import origin_of
+from journeys.model.trained import Model
 from journeys.monitoring.matured import Matured, outcome_window
 from journeys.monitoring.scan import read_matured
 from journeys.monitoring.status import Status, assess, find_changes, with_totals

@@ -18,8 +18,9 @@ from journeys.evaluation.sample import Sample
 from journeys.evaluation.verdict import Verdict
 from journeys.learners.time_series import TimeSeries
 from journeys.maths.intervals import Interval, word_for
-from journeys.model.folder import REPORT, Model
+from journeys.model.folder import REPORT
 from journeys.model.q_table import THIN_CELL
+from journeys.model.trained import Model
 from journeys.monitoring import status_text as status_wording
 from journeys.monitoring.status import Status
 from journeys.progress import Progress, silent, stepper

@@ -11,7 +11,7 @@ from journeys.evaluation.estimates import Estimates
 from journeys.evaluation.sample import Sample
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import choose
-from journeys.model.folder import Model
+from journeys.model.trained import Model
 from journeys.reporting.segments import Segment, Segmenter
 
 _SHOWN = 8

@@ -22,7 +22,7 @@ from journeys.evaluation.state_basis import StateBasis
 from journeys.evaluation.valuation import value_policies
 from journeys.evaluation.verdict import OF_THE_LOG, Verdict, compare
 from journeys.maths.intervals import word_for
-from journeys.model.folder import Model
+from journeys.model.trained import Model
 from journeys.progress import Progress, silent
 from journeys.reporting.segments import feature_of
 

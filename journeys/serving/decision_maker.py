@@ -18,8 +18,8 @@ from journeys.io.raw_table import RawTable
 from journeys.io.spill import InMemory
 from journeys.model.estimate import Estimate
 from journeys.model.event_features import SENDS
-from journeys.model.folder import Model
 from journeys.model.scorer import Scorer
+from journeys.model.trained import Model
 from journeys.serving.allocation import Drawn, allocate
 from journeys.serving.assignment import MODEL, PATHWAYS, USUAL, groups_of
 from journeys.serving.budgets import Budgets

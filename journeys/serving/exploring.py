@@ -6,8 +6,8 @@ import numpy as np
 
 from journeys.config.policy import Explore
 from journeys.errors import InputError
-from journeys.model.folder import Model
 from journeys.model.one_step_models import Boosted
+from journeys.model.trained import Model
 
 
 class Exploration(NamedTuple):

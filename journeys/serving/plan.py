@@ -28,8 +28,8 @@ from journeys.io.times import Moment
 from journeys.io.titles import title_forms
 from journeys.maths.intervals import Interval
 from journeys.model.event_features import with_histories
-from journeys.model.folder import Model
 from journeys.model.scores import is_scores
+from journeys.model.trained import Model
 from journeys.serving.decision_maker import Programme
 from journeys.serving.hashing import read_ids
 from journeys.serving.ledger import Ledger

@@ -14,9 +14,10 @@ from journeys.decisions.encoder import Encoder
 from journeys.decisions.parts import Catalogue
 from journeys.io.column_spec import ColumnSpec
 from journeys.io.raw_table import RawTable
-from journeys.model.folder import Model, save_model
+from journeys.model.folder import save_model
 from journeys.model.network import Network
 from journeys.model.q_table import States, Table
+from journeys.model.trained import Model
 
 DATA = {"decisions": "log.csv", "action": "action", "reward": "reward"}
 

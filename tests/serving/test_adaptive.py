@@ -7,7 +7,8 @@ import pytest
 
 from journeys import Scorer
 from journeys.config.policy import Explore
-from journeys.model.folder import RunnerUp, load_model, save_model
+from journeys.model.folder import load_model, save_model
+from journeys.model.trained import RunnerUp
 from tests.live import day, people, probabilities_of, surprise, write_model
 
 NAMES = ["none", "mail", "voucher"]

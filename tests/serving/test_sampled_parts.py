@@ -10,7 +10,8 @@ from journeys.config import Action
 from journeys.decisions.parts import Catalogue
 from journeys.maths.thompson import gumbel_thompson
 from journeys.model.estimate import Estimate
-from journeys.model.folder import RunnerUp, load_model, save_model
+from journeys.model.folder import load_model, save_model
+from journeys.model.trained import RunnerUp
 from journeys.serving.decider import Request
 from journeys.serving.option_posterior import option_spreads, with_untried_options
 from tests.live import MONDAY, people

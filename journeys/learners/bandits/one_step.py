@@ -16,8 +16,8 @@ from journeys.learners.protocol import Fitted
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.maths.intervals import standard_error, total_bounds
 from journeys.maths.samples import folds_of, some_rows
-from journeys.model.folder import Model
 from journeys.model.one_step_models import Arms, Boosted, Linear, OneStep
+from journeys.model.trained import Model
 
 _HEAVIEST = 5  # times the weight of a uniform draw
 _MOST_GROUPS = 5_000

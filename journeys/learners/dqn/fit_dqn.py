@@ -16,7 +16,7 @@ from journeys.learners.dqn.trainer import fit
 from journeys.learners.protocol import Fitted
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.workspace import Workspace
-from journeys.model.folder import Model
+from journeys.model.trained import Model
 from journeys.progress import Progress
 from journeys.version import VERSION
 

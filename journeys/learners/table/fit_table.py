@@ -10,8 +10,8 @@ from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.table.q_learning import replay
 from journeys.learners.tensorboard import TensorBoardLogger
 from journeys.maths.samples import some_rows
-from journeys.model.folder import Model
 from journeys.model.q_table import States
+from journeys.model.trained import Model
 
 
 def table_model(

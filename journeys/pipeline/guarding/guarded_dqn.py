@@ -18,9 +18,9 @@ from journeys.learners.workspace import Workspace
 from journeys.maths.intervals import Z
 from journeys.maths.samples import some_rows
 from journeys.model.estimate import Estimator
-from journeys.model.folder import Model
 from journeys.model.guard import Guard
 from journeys.model.network import Network
+from journeys.model.trained import Model
 from journeys.pipeline.guarding.constraints import Constraints
 from journeys.pipeline.guarding.metric_values import of_metric, priced
 from journeys.pipeline.guarding.model_totals import Embedded, Visits

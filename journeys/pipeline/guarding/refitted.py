@@ -11,9 +11,9 @@ from journeys.learners.protocol import Fitted
 from journeys.learners.replay_buffer import ReplayBuffer
 from journeys.learners.table.q_learning import replay
 from journeys.model.estimate import Estimate, choose
-from journeys.model.folder import Model
 from journeys.model.one_step_models import Boosted
 from journeys.model.q_table import Table
+from journeys.model.trained import Model
 from journeys.pipeline.guarding.constraints import Constraints
 from journeys.pipeline.guarding.multipliers import MARGIN, Excess, search
 from journeys.pipeline.guarding.pooled_cells import pooled

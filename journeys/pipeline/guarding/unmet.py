@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from journeys.errors import InputError, listed, quoted
 from journeys.evaluation.metric_text import bounds_in_words
-from journeys.model.folder import Model
+from journeys.model.trained import Model
 from journeys.pipeline.experience import Observed
 
 
