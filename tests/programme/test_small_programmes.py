@@ -67,10 +67,15 @@ def test_any_kind_of_effect_counts_and_who_or_when_does_not(jobs):
 @pytest.mark.usefixtures("without_reports")
 def test_sends_die_down_where_nothing_works_however_cheap(programme, effect, least, most):
     rng = np.random.default_rng(0)
-    programme.start(1500, actions=CHEAP, policy={"holdout": 0})
-    for week in range(2):
-        programme.week(week, lambda p: rng.normal(2 + effect * (p.action == "push"), 1))
-    assert least <= (programme.plan(2).action != "none").mean() <= most
+    programme.start(600, actions=CHEAP, policy={"holdout": 0})
+    for week in range(6):
+        plan = programme.plan(week)
+        programme.pay(plan, rng.normal(2 + effect * (plan.action == "push"), 1))
+        if not week:
+            programme.learn(1)
+            assert Scorer.load("model").model.no_effect <= 0.15
+    programme.learn(6)
+    assert least <= (programme.plan(6).action != "none").mean() <= most
 
 
 @pytest.mark.usefixtures("without_reports")
