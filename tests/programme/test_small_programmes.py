@@ -8,7 +8,8 @@ from journeys import Scorer
 from journeys.evaluation.policies import taking
 from journeys.evaluation.sample import Sample
 from journeys.learners.table.clustering import fit_states
-from journeys.programme import no_effect
+from journeys.programme import no_effect, update
+from journeys.programme.champion import NextChampion
 from journeys.programme.evidence import earned_share, lead_over
 from journeys.programme.no_effect import chance_of_no_effect, log_bayes_factor
 from tests.evaluation.logs import MAIL, campaign
@@ -101,6 +102,16 @@ def test_a_dqn_with_nothing_to_add_shares_the_customers_with_the_table(programme
     programme.customers = plan[["id", "kind"]].head(1)
     programme.week(30, liked)
     assert programme.status(31)["serving"] == "the model as it was"
+
+
+@pytest.mark.usefixtures("without_reports")
+def test_a_model_that_stays_still_holds_its_states(programme, monkeypatch):
+    programme.start(30)
+    programme.week(0, liked)
+    held = programme.status(1)["held_states"]
+    monkeypatch.setattr(update, "next_champion", lambda model, _: NextChampion(model, None, "it"))
+    programme.week(1, liked)
+    assert (len(held), programme.status(2)["held_states"]) == (2, held)
 
 
 @pytest.mark.usefixtures("without_reports")
