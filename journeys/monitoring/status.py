@@ -169,8 +169,9 @@ def assess(
     sums, config = matured.sums, list(configs.values())[-1]
     if not sums.decisions:
         return Status(shown(at), 0, matured.waiting, not_ready_because=["No decision has matured."])
-    # The first decisions that a pruned ledger holds come after the programme has had its effects.
-    covariates = None if matured.is_pruned else covariates_of(sums, config)
+    # The programme has had a hand in a pruned ledger's first features, and in a ranking's items.
+    are_effects = matured.is_pruned or config.learner == "ranker"
+    covariates = None if are_effects else covariates_of(sums, config)
     profit = Comparison(sums, covariates, "profit")
     measured = profit.so_far(HOLDOUT)
     lately = profit.lately(HOLDOUT, 2 * LEVEL_PERIODS)  # what exploring cost is past

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import journeys
 from journeys import InputError, Ledger, Outcome, Ranker
 from tests.promotions import CONFIG, ITEMS, STAR, offers, trained_folder
 from tests.serving.http.servers import serving
@@ -163,3 +164,20 @@ def test_status_measures_the_lift_of_whole_rankings(rank, live, command):
     status = json.loads(ran.out)
     assert (status["decisions"], status["verdict"]) == (600, "better")
     assert status["lift"]["estimate"] == pytest.approx(0.5, abs=0.12)
+
+
+def test_the_features_of_the_items_that_were_chosen_do_not_adjust_the_lift(rank, live):
+    """The model puts the larger discount first, and the discount is all that is earned."""
+    rng = np.random.default_rng(0)
+    frame = candidates(100, ITEMS[2:4], discount=rng.uniform(0, 0.5, 200))
+    ranked = rank(frame, "-k", 1, *on(ruled(live, holdout=0.3)))
+    ranked["earned"] = ranked[["customer_id", "item_id"]].merge(frame).discount
+    with Ledger(live.ledger) as ledger:
+        ledger.add_outcomes(
+            Outcome(row.decision_id, row.earned, row.decision_id, position=1)
+            for row in ranked.itertuples()
+        )
+    means = ranked.groupby("pathway").earned.mean()
+    lift = journeys.status(live.ledger, "2026-03-04", window="1d").lift
+    assert lift.estimate == pytest.approx(means.model - means.holdout)
+    assert lift.estimate > 0.04
