@@ -95,7 +95,7 @@ def send_effect(sums: LedgerSums) -> Interval | None:
     default action's, so that no rare draw gets a large weight.
     """
     each = sums.customers[sums.customers.overlap > 0]
-    if (overlap := each.overlap.sum()) < _LEAST_OVERLAP or len(each) < 2:
+    if (overlap := each.overlap.sum()) < _LEAST_OVERLAP or len(each) < 2 or not each.paid.any():
         return None
     level = sums.by_action.profit.sum() / sums.decisions
     gain = (each.contrasted_profit - level * each.contrast).to_numpy()

@@ -47,6 +47,9 @@ def read_matured(
 class _Scan:
     def __init__(self, ledger: Ledger, at: int, window: int, config: Config, most: int) -> None:
         self._ledger, self._at, self._window, self._config = ledger, at, window, config
+        # Where both are set, the outcome window is only the wait.
+        attribution = config.data.outcome_window and config.data.attribution_window
+        self._credited_for = min(window, microseconds(attribution)) if attribution else window
         self._position = int(config.learner == "ranker")
         self._most = min(most, _MOST_VALUES // max(len(config.state_columns), 1))
         self.period_length = min(max(window, DAY), 7 * DAY)
@@ -122,7 +125,7 @@ class _Scan:
             owner = customers.get_indexer(outcomes.customer)
             latest = timeline.latest_by(owner, time)
             row = np.where(named, ids.get_indexer(outcomes.decision_id), latest)
-            closes = np.append(timeline.time, 0)[row] + self._window
+            closes = np.append(timeline.time, 0)[row] + self._credited_for
             counted = (row >= 0) & (named | (time < closes))
             reward += np.bincount(row[counted], outcomes.reward[counted], len(rows))
             # Deliveries and opens come by another way than sales, and must not hide a lost export.

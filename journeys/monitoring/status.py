@@ -173,7 +173,10 @@ def assess(
     are_effects = matured.is_pruned or config.learner == "ranker"
     covariates = None if are_effects else covariates_of(sums, config)
     profit = Comparison(sums, covariates, "profit")
-    measured = profit.so_far(HOLDOUT)
+    measured, over_usual = (
+        profit.so_far(group) if sums.has_earned("profit", group) else None
+        for group in (HOLDOUT, USUAL)
+    )
     lately = profit.lately(HOLDOUT, 2 * LEVEL_PERIODS)  # what exploring cost is past
     metrics: dict[int, dict[str, Interval | None]] = {HOLDOUT: {}, USUAL: {}}
     unseen = []
@@ -182,7 +185,9 @@ def assess(
         comparison = Comparison(sums, covariates, METRIC + name) if is_seen else None
         unseen += [] if is_seen else [name]
         for group, found in metrics.items():
-            found[name] = _lift_of(comparison.so_far(group) if comparison else None)
+            found[name] = None
+            if comparison and sums.has_earned(METRIC + name, group):
+                found[name] = _lift_of(comparison.so_far(group))
     sizes = list(group_sizes(sums))
     encoder = Encoder.fit(config.features, raw := matured.raw(config))
     obstacles = list(_obstacles(sums, lately, lesson, changes, sizes))
@@ -193,12 +198,12 @@ def assess(
         sums.decisions,
         matured.waiting,
         customers=int((sums.customers.latest >= 0).sum()),
-        verdict=word_for(_lift_of(measured) if sums.has_outcomes else None),
+        verdict=word_for(_lift_of(measured)),
         lift=_lift_of(measured),
-        lift_over_usual=_lift_of(profit.so_far(USUAL)),
+        lift_over_usual=_lift_of(over_usual),
         metrics=metrics[HOLDOUT],
         metrics_over_usual=metrics[USUAL],
-        send_effect=send_effect(sums) if sums.has_outcomes else None,
+        send_effect=send_effect(sums),
         forecast=_forecast(matured, measured, lift or LiftSize.of(DEFAULT_LIFT)),
         ready=not obstacles,
         not_ready_because=obstacles,
@@ -225,7 +230,7 @@ def _lift_of(measured: Measured | None) -> Interval | None:
 
 def _forecast(matured: Matured, measured: Measured | None, lift: LiftSize) -> LiftForecast | None:
     sums = matured.sums
-    if not measured or not sums.has_outcomes:
+    if not measured:
         return None
     mean = float(sums.by_action.profit.sum() / sums.periods_in.sum())
     spread = ProfitSpread.of_looks(mean, measured.spreads, measured.latest.residual)
@@ -312,8 +317,9 @@ def _notes(matured: Matured, unseen_metrics: list[str], differed: set[int]) -> I
         )
     table = matured.sums.by_action
     paid, held = table.paid, table.pathway == "holdout"
-    if not paid.any():
-        yield "No decision has earned anything, so a lift is only a cost. Are outcomes recorded?"
+    if not matured.sums.has_earned("profit", HOLDOUT):
+        where = " in the model's group or the holdout" if paid.any() else ""
+        yield f"No decision has earned anything{where}, so no lift is given. Are outcomes recorded?"
     elif (
         not paid[held].any()
         and table.decisions[held].sum() * paid.sum() > 10 * table.decisions.sum()

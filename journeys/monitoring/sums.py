@@ -10,7 +10,7 @@ import pandas as pd
 
 from journeys.config.policy import Policy
 from journeys.monitoring.confidence_sequence import LINKED_LOOKS
-from journeys.serving.assignment import PATHWAYS, groups_of
+from journeys.serving.assignment import MODEL, PATHWAYS, groups_of
 from journeys.serving.hashing import buckets_of
 
 METRIC = "metric "  # and then its name, among the columns
@@ -130,6 +130,16 @@ class LedgerSums:
         """Some reward, or else zeros that were mostly recorded as such."""
         return bool(self.by_action.paid.any() or self.calendar.answered.sum() > self.decisions / 2)
 
+    def has_earned(self, column: str, group: int) -> bool:
+        """Whether that group or the model's has had a reward, or has added to a metric.
+
+        Until then nothing says how large one is, and an interval would be sure of the costs alone.
+        """
+        if column == "profit":
+            theirs = self.by_action.pathway.isin(PATHWAYS[[MODEL, group]])
+            return bool(self.by_action.paid[theirs].any())
+        return bool(self.cells[column][self.cells.pathway.isin([MODEL, group])].any())
+
     @property
     def latest_split(self) -> int:
         return int(self.calendar.split.iloc[self.calendar.end.argmax()])
@@ -207,6 +217,7 @@ def _by_customer(rows: pd.DataFrame, firsts: pd.DataFrame) -> pd.DataFrame:
             "latest": final.elapsed.reindex(range(count), fill_value=-1).to_numpy(np.int32),
             "ended": final.ended.reindex(range(count), fill_value=False).to_numpy(bool),
             "returned": np.bincount(returns, minlength=count).astype(np.int32),
+            "paid": np.bincount(who, by_chance & rows.paid, count) > 0,
             **{name: np.bincount(who, each, count) for name, each in sums.items()},
         }
     )

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -111,11 +112,36 @@ def test_there_is_no_verdict_before_any_outcome(programme):
     programme.start()
     programme.plan(0)
     status = programme.status(1)
-    assert (status["lift"]["high"] < 0, status["verdict"]) == (True, "inconclusive")
+    assert (status["lift"], status["verdict"]) == (None, "inconclusive")
     assert "No decision has earned anything" in status["notes"][0]
     assert (
         json.loads(programme.run("status", "--ledger", "ledger.db", "--json"))["decisions"] == 600
     )
+
+
+def test_costs_alone_make_no_interval_while_nothing_shows_how_large_a_sale_is(programme):
+    data = {"customer": "id", "outcome_window": "7d", "metrics": {"opens": "opened"}}
+    programme.start(300, data=data, policy={"holdout": 0.2, "pilot": 0.5})
+    plan = programme.plan(0)
+    usual = 1 * (plan.pathway == "usual")
+    programme.pay(plan, 100 * usual, opened=usual)  # the others' zeros are recorded
+    status = programme.status(1)
+    assert [status["lift"], status["send_effect"], status["metrics"]["opens"]] == [None] * 3
+    assert (status["verdict"], status["lift_over_usual"]["high"] < -50) == ("inconclusive", True)
+    assert "anything in the model's group or the holdout" in status["notes"][0]
+
+
+def test_sales_count_within_the_attribution_window_however_long_they_take_to_arrive(programme):
+    data = {"events": "events.csv", "customer": "id", "time": "time", "event": "event"}
+    data |= {"sends": "sent", "action": "offer", "rewards": {"order": "amount"}}
+    Path("events.csv").write_text("id,time,event,offer,amount\n")
+    programme.start(20, data=data | {"outcome_window": "7d", "attribution_window": "2d"})
+    plan = programme.plan(0, "--events", "events.csv")
+    held = plan.id[plan.pathway == "holdout"]
+    for day, amount in (("06", 3), ("08", 50)):
+        time = f"2026-01-{day}T12:00"
+        programme.record({"outcome_id": held + day, "id": held, "time": time, "reward": amount})
+    assert programme.status(1)["profit_by_group"]["holdout"] == [3]
 
 
 def test_a_missed_export_is_waited_for_and_is_no_change_in_response(programme):
