@@ -166,12 +166,17 @@ class Config(Section):
     @property
     def drifting_features(self) -> set[str]:
         """The history features that time, or a programme's own sends, are bound to shift."""
+        history = (self.features.history or {}).items()
+        return {name for name, each in history if each.grows_with_time} | self.features_of_sends
+
+    @property
+    def features_of_sends(self) -> set[str]:
+        """The history features that count sends, or the responses to them."""
         caused = {*self.data.sends, OTHER_KINDS}
         return {
             name
             for name, each in (self.features.history or {}).items()
-            if each.grows_with_time
-            or caused & set(each.kinds)
+            if caused & set(each.kinds)
             or each.action
             or each.after
             or self.data.is_action(each.last)

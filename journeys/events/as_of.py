@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from journeys.config import DAY, Config, microseconds
 from journeys.errors import InputError
-from journeys.events.clock import Clock
+from journeys.events.clock import LONG_AGO, Clock
 from journeys.events.history import derive
 from journeys.events.kinds import Kinds
 from journeys.events.load import EventReader, Loader
@@ -33,6 +33,7 @@ class AsOf(NamedTuple):
     features: dict[str, pd.Series]
     ended: np.ndarray
     has_events: np.ndarray
+    last_send: np.ndarray  # its time, or LONG_AGO
     sends: pd.Series  # lists of (time, the action's position or -1, *its options), or None
     days_stale: float  # from the latest event of any customer to the moment
 
@@ -94,11 +95,12 @@ def history_as_of(config: Config, customer: str, events: Events, at: Moment, rea
 def _as_of(found: pa.RecordBatch, config: Config, reach: int, days_stale: float) -> AsOf:
     sends = pd.Series(found["sends"].to_pylist() if reach else [None] * len(found), dtype=object)
     found = found.drop_columns("sends")
-    *features, ended, has_events = (column for _, column in found.to_pandas().items())
+    *features, ended, has_events, last_send = (column for _, column in found.to_pandas().items())
     return AsOf(
         dict(zip([*config.features.derived, *config.features.running], features, strict=True)),
         ended.to_numpy(bool),
         has_events.to_numpy(bool),
+        last_send.to_numpy(np.int64),
         sends,
         days_stale,
     )
@@ -126,15 +128,15 @@ def _derived(config: Config, kinds: Kinds, moment: int, reach: int, run: Cohort)
     if restart := config.policy.restart_after:
         endings = endings[endings.time > moment - microseconds(restart)]
     columns["ended"] = np.isin(who, endings.who)
-    columns["sends"] = _sends_since(moment - reach, config, kinds, past, len(who))
-    return pa.record_batch(columns | {"has_events": np.isin(who, past.who)})
+    sends = past[past.kind.isin(kinds.codes(config.data.sends))]
+    columns["sends"] = _sends_since(moment - reach, config, sends, len(who))
+    last_send = np.full(len(who), LONG_AGO)
+    np.maximum.at(last_send, sends.who.to_numpy(), sends.time.to_numpy())
+    return pa.record_batch(columns | {"has_events": np.isin(who, past.who), "last_send": last_send})
 
 
-def _sends_since(
-    start: int, config: Config, kinds: Kinds, events: pd.DataFrame, customers: int
-) -> pa.Array:
-    is_send = events.kind.isin(kinds.codes(config.data.sends))
-    sends = events[is_send & (events.time > start) & (events.action != config.default_index)]
+def _sends_since(start: int, config: Config, sends: pd.DataFrame, customers: int) -> pa.Array:
+    sends = sends[(sends.time > start) & (sends.action != config.default_index)]
     cells = np.column_stack([sends.time, np.maximum(sends.action, -1), options_of(config, sends)])
     starts = np.searchsorted(sends.who, np.arange(customers + 1)).astype(np.int32)
     each = pa.FixedSizeListArray.from_arrays(cells.astype(np.int64).ravel(), cells.shape[1])

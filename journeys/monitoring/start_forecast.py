@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from journeys.config import DAY, Config
+from journeys.config import DAY, Config, microseconds
 from journeys.errors import InputError, listed
 from journeys.monitoring.forecast import LiftForecast, LiftSize, ProfitSpread, Standing, forecast
 from journeys.monitoring.groups import asked_shares
@@ -36,7 +36,9 @@ class Expectation(NamedTuple):
 
     def forecast(self, config: Config, past: np.ndarray) -> LiftForecast | None:
         """`past` is the profit in those columns, where a blank is none. [customers, columns]"""
-        days = max(outcome_window(config, "Give `data.outcome_window`.") / DAY, 1)
+        every = config.data.schedule and config.data.schedule.every
+        window = outcome_window(config, "Give `data.outcome_window`.")
+        days = max(window, microseconds(every or "1d"), DAY) / DAY
         sizes = len(past) * np.array(asked_shares(config.policy))
         now = Standing(config.policy.holdout, sizes[MODEL], sizes[HOLDOUT], days)
         if self.past_profit:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pydantic_core import from_json, to_json
 
 from journeys.cluster import here
-from journeys.config import Config, Reading
+from journeys.config import DAY, Config, Reading
 from journeys.config.policy import Budget
 from journeys.errors import InputError, counted, quoted
 from journeys.io.files import Events, Table
@@ -113,10 +113,14 @@ def make_plan(
     for name in kept.keys() & added:
         raise InputError(f"--keep: a plan has its own {quoted(name)}. Rename that column.")
     carried = {column: column} | {title: name for title, name in kept.items() if name != column}
+    sent_at = None
+    if events is not None and config.features_of_sends:
+        with ledger.writing() as transaction:
+            sent_at = transaction.plans.latest_send(moment - DAY)
 
     def batches() -> Iterator[PlanBatch]:
         raw_tables = with_histories(
-            config, scorer.ids, stream, events, as_of, notes, scratch, sends=True
+            config, scorer.ids, stream, events, as_of, notes, scratch, sends=True, sent_at=sent_at
         )
         for number, (raw, ended) in enumerate(raw_tables):
             own = {to: stream.as_written(name, raw.columns[name]) for to, name in carried.items()}

@@ -1,5 +1,6 @@
 """The weekly loop with one config, fed nothing but a growing export of events."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -138,9 +139,17 @@ def test_the_loop_learns_what_sells_and_takes_its_own_effects_for_no_fault(loop)
     scores = Scorer.load(folder / "model").score(PEOPLE, events, monday(3))
     assert (scores.action == "mail").mean() > 0.7
     assert states[0] == states[1]  # the first plan's customers are those that it started with
-    assert not [note for note in notes if "contact" in note or "decision's window" in note]
+    assert not [note for note in notes if re.search("contact|decision's window|lack", note)]
     drifts = journeys.status(folder / "ledger.db", monday(3)).feature_drift
     assert {each[0].split("_")[0] for each in drifts} == {"order"}  # sales did change
+
+
+def test_an_export_that_stops_having_the_programmes_sends_is_noted(loop):
+    folder, events, *_ = loop
+    events = events[(events.event != "sent") | (events.time < monday(2))]
+    given = folder / "model", PEOPLE, folder / "ledger.db", monday(3)
+    notes = journeys.plan(*given, events=events, dry_run=True).notes
+    assert any("lack the ledger's latest sends" in note for note in notes)
 
 
 def test_forgotten_options_are_named(loop):
@@ -194,6 +203,11 @@ def test_start_reads_the_whole_export_whatever_the_schedules_dates(data, tmp_pat
     # The last event is on a Wednesday, so the last send is 2 days and 15 hours old.
     most = sum(0.5 ** (days / 14) for days in (2.625, 9.625, 16.625))
     assert load_model(tmp_path).encoder.numbers[1].high == pytest.approx(most)
+
+
+def test_start_forecasts_one_outcome_for_each_decision_however_short_its_window(tmp_path):
+    config = configured(NAMED, {"schedule": {"every": "7d"}, "attribution_window": "2d"})
+    assert journeys.start(config, PEOPLE, tmp_path, events=past(False)).forecast.period_days == 7
 
 
 def test_start_takes_an_export_with_no_events_yet(tmp_path):

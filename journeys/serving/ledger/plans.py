@@ -56,6 +56,15 @@ class Plans:
         query = "SELECT max(time) FROM journeys_decisions WHERE time <= ?"
         return self._database.run(query, [by])[0][0]
 
+    def latest_send(self, by: int) -> int | None:
+        """When one was last decided, of those that may have arrived."""
+        query = (
+            "SELECT time FROM journeys_decisions JOIN journeys_settings USING (setting_id) "
+            f"WHERE time <= ? AND position = 0 AND action <> default_action AND {COUNTS} "
+            "ORDER BY time DESC LIMIT 1"
+        )
+        return next((time for (time,) in self._database.run(query, [by])), None)
+
     def cancel(self, time: int) -> Cancelled:
         """Single decisions that were made at the same instant stay."""
         database, sent, settings = self._database, Counter[Sent](), set[str]()
