@@ -67,6 +67,11 @@ class ColdStart(_NewModel):
         yield from self._note_lines()
         if self.forecast:
             yield from ("", *wording.outlook(self.forecast), _holdouts(self.forecast))
+        else:
+            yield (
+                "No forecast can be made. It needs a few customers in the model's group and the "
+                "holdout, and a profit that varies and, for a lift in %, is above 0."
+            )
 
 
 def _holdouts(forecast: LiftForecast) -> Grid:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.optimize import nnls
 
+from journeys.config.policy import Policy
 from journeys.errors import InputError, quoted
 from journeys.maths.intervals import Z_POWER, telling_size
 from journeys.monitoring.confidence_sequence import (
@@ -15,6 +16,8 @@ from journeys.monitoring.confidence_sequence import (
     critical_values,
     skew_size,
 )
+from journeys.monitoring.groups import asked_shares
+from journeys.serving.assignment import HOLDOUT, MODEL
 
 QUARTER, HALF_YEAR, YEAR = 13, 26, 52  # weeks
 _HOLDOUTS = (0.05, 0.1, 0.2, 0.5)
@@ -97,13 +100,26 @@ class ProfitSpread(NamedTuple):
 class Standing(NamedTuple):
     """Where a programme is now."""
 
-    holdout: float
+    policy: Policy
     treated: float  # customers
     control: float
     period_days: float
     looks: int = 0
     periods: float = 0  # that a customer has had, on average
     uncertainty: Uncertainty | None = None  # of its lift
+
+    @property
+    def holdout(self) -> float:
+        return self.policy.holdout
+
+    def sizes(self, holdout: float) -> tuple[float, float]:
+        """Of the model's group and the holdout, were that its share."""
+        if holdout == self.holdout:
+            return self.treated, self.control
+        asked = asked_shares(self.policy)
+        everyone = (self.treated + self.control) / (asked[MODEL] + asked[HOLDOUT] or math.inf)
+        changed = asked_shares(self.policy.model_copy(update={"holdout": holdout}))
+        return everyone * changed[MODEL], everyone * holdout
 
 
 class Prospect(NamedTuple):
@@ -176,11 +192,7 @@ def _needed(
     spread: ProfitSpread, now: Standing, holdout: float, ahead: np.ndarray, z: np.ndarray
 ) -> Iterator[float]:
     """The lift a period that shows at each look ahead. A new holdout helps only from now on."""
-    if holdout == now.holdout:
-        treated, control = now.treated, now.control
-    else:
-        everyone = now.control / now.holdout if now.holdout else now.treated
-        treated, control = now.treated * (1 - holdout) / (1 - now.holdout), everyone * holdout
+    treated, control = now.sizes(holdout)
     if (smaller := min(treated, control)) < 2:
         yield from [math.inf] * len(ahead)
         return

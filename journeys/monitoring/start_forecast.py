@@ -40,9 +40,14 @@ class Expectation(NamedTuple):
         window = outcome_window(config, "Give `data.outcome_window`.")
         days = max(window, microseconds(every or "1d"), DAY) / DAY
         sizes = len(past) * np.array(asked_shares(config.policy))
-        now = Standing(config.policy.holdout, sizes[MODEL], sizes[HOLDOUT], days)
+        now = Standing(config.policy, sizes[MODEL], sizes[HOLDOUT], days)
         if self.past_profit:
             assumes = f"each {days:g} days' profit will be like {listed(self.past_profit)}"
+            if len(self.past_profit) == 1:
+                assumes += (
+                    ", and that little of the difference between customers lasts. If much does, "
+                    "it takes longer: give --past-profit for more periods to measure that"
+                )
             return forecast(self.lift, ProfitSpread.of_past(np.nan_to_num(past)), now, assumes)
         assumes = (
             f"{100 * self.buy_rate:.3g}% of customers buy every {days:g} days. For your own "

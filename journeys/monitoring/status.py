@@ -237,7 +237,7 @@ def _forecast(matured: Matured, measured: Measured | None, lift: LiftSize) -> Li
     sizes = np.bincount(sums.groups[:, sums.latest_split], minlength=len(PATHWAYS))
     steps = np.diff(sums.starts)
     now = Standing(
-        sums.splits.policies[sums.latest_split].holdout,
+        sums.splits.policies[sums.latest_split],
         sizes[MODEL],
         sizes[HOLDOUT],
         max(round(float(np.median(steps) if len(steps) else matured.window) / DAY, 1), 1),

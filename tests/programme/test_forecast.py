@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from journeys.config.policy import Policy
 from journeys.monitoring.confidence_sequence import Difference, critical_values
 from journeys.monitoring.forecast import LiftSize, ProfitSpread, Standing, forecast
 
@@ -24,7 +25,7 @@ def test_a_lift_shows_when_it_was_forecast_to():
         return bought * rng.exponential(5, (1000, weeks))
 
     spread = ProfitSpread.of_past(np.vstack([profit(4) for _ in range(10)]))
-    told = forecast(LiftSize.of("40%"), spread, Standing(0.2, 800, 200, 7), "")
+    told = forecast(LiftSize.of("40%"), spread, Standing(Policy(holdout=0.2), 800, 200, 7), "")
     assert told.lift == pytest.approx(0.4, rel=0.05)
     shown = []
     for _ in range(100):
@@ -38,11 +39,18 @@ def test_a_lift_shows_when_it_was_forecast_to():
 
 @pytest.mark.parametrize(("customers", "advised"), [(5_000, 0.2), (60_000, 0.1), (200_000, 0.05)])
 def test_a_larger_holdout_is_advised_only_where_it_is_needed(customers, advised):
-    now = Standing(0.05, 0.95 * customers, 0.05 * customers, 7)
+    now = Standing(Policy(holdout=0.05), 0.95 * customers, 0.05 * customers, 7)
     told = forecast(LiftSize.of("10%"), ProfitSpread.of_buy_rate(0.05), now, "")
     assert told.advised_holdout == advised
     five, ten = (each.smallest_share for each in told.holdouts[:2])
     assert (ten / five) ** 2 == pytest.approx(0.5, abs=0.07)
+
+
+def test_a_larger_holdout_is_a_share_of_everyone_and_leaves_the_other_groups_theirs():
+    now = Standing(Policy(holdout=0, random=0.6, pilot=0.5), 2000, 0, 7)  # of 10,000
+    assert now.sizes(0.2) == pytest.approx((1000, 2000))
+    told = forecast(LiftSize.of("10%"), ProfitSpread.of_buy_rate(0.05), now, "")
+    assert [each.holdout for each in told.holdouts] == [0.05, 0.1, 0.2]
 
 
 def test_start_forecasts_from_what_it_is_given(programme, command):
