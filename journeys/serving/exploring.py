@@ -19,7 +19,8 @@ class Exploration(NamedTuple):
     def of(cls, model: Model, explore: Explore) -> Self:
         if model.network is None and np.isnan(model.table.q).all():  # so all actions tie
             return cls(explore, 1.0)
-        epsilon = explore.epsilon_after(model.table.visits.sum())
+        learners = [model, model.prior.model] if model.prior and model.prior.weights else [model]
+        epsilon = explore.epsilon_after(sum(each.table.visits.sum() for each in learners))
         if explore.method == "adaptive":
             if not samples_posterior(model):
                 return cls(Explore(method="epsilon_greedy"), epsilon)

@@ -8,7 +8,7 @@ import pytest
 from journeys import Scorer
 from journeys.config.policy import Explore
 from journeys.model.folder import load_model, save_model
-from journeys.model.trained import RunnerUp
+from journeys.model.trained import PriorModel, RunnerUp
 from tests.live import day, people, probabilities_of, surprise, write_model
 
 NAMES = ["none", "mail", "voucher"]
@@ -88,3 +88,10 @@ def test_the_runner_up_serves_its_share_and_a_growing_share_only_takes_in(live, 
         alone = [decider.decide(each, {"segment": "keen"}).action for each in frame.id[:30]]
     assert np.array_equal(alone, plan.action[:30])
     assert set(Scorer.load(live.model).score(frame).action) == {"voucher"}
+
+
+def test_epsilon_falls_with_the_priors_decisions_too(live):
+    """Each of the two tables has nine visits."""
+    as_learned(live, prior=PriorModel(load_model(live.model), 0, {name: [3, 3] for name in NAMES}))
+    live.policy(explore={"epsilon": 0.9, "halves_after": 9}).plan(people(1))
+    assert probabilities_of(live.logged())[NAMES].to_numpy()[0] == pytest.approx([0.1, 0.1, 0.8])
