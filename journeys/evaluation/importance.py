@@ -68,6 +68,10 @@ class Paths:
             sums[rows] += factors[rows] * sums[rows + 1]
         return sums
 
+    def known(self, rows: np.ndarray) -> np.ndarray:
+        """A weight for what followed each. Cut-off rows get 0, so ended ones count for less."""
+        return np.where(self.ended[rows], self.seen[self.step[rows]], self.followed[rows])
+
     def totals(self, by_row: np.ndarray) -> np.ndarray:
         return np.bincount(self.journey, by_row)
 

@@ -125,11 +125,9 @@ def policy_rows(policy: TargetPolicy, paths: importance.Paths, block: Block) -> 
     rows, columns = block.rows[taken], block.columns
     onward = columns.take(taken + 1, axis=0, mode="clip")
     onward *= (paths.followed[rows] * paths.discount[rows])[:, None]
-    # Beside cut-off rows, which are dropped, the ended ones must count for less.
-    known = np.where(paths.ended[rows], paths.seen[paths.step[rows]], paths.followed[rows])
     ratio = policy.probability[rows] / policy.propensity[rows]
     columns = columns if len(taken) == len(columns) else columns[taken]
-    return marginal.PolicyRows(columns, onward, paths.profit[rows], ratio, known)
+    return marginal.PolicyRows(columns, onward, paths.profit[rows], ratio, paths.known(rows))
 
 
 def _with_own(policy: TargetPolicy) -> list[TargetPolicy]:

@@ -67,6 +67,6 @@ class Pooled:
         gap = np.where(in_both, gap, np.where(in_both, gap, level)[:, self.owner])
         q = np.where(np.isnan(own.q), before + gap, own.q) - self.share * (gap - level)
         share = np.where(in_both, self.share, np.isnan(own.q))
-        errors = (np.nan_to_num(each) for each in (own.penalty, prior.penalty[:, self.columns]))
-        penalty = np.hypot((1 - share) * next(errors), share * next(errors))
+        ours, theirs = np.nan_to_num(own.penalty), np.nan_to_num(prior.penalty[:, self.columns])
+        penalty = np.hypot((1 - share) * ours, share * theirs)
         return Estimate(q - level * (anchor @ self.share)[:, None], penalty)

@@ -49,7 +49,7 @@ class Model:
     bounds: tuple[float, float] | None = None  # of any value: what the rewards could add up to
     verdict: dict[str, Any] | None = None  # from training, or from a programme's gate
     notes: tuple[str, ...] = ()  # what training said of the data
-    from_ledger: bool = False  # all that it learned is in its programme's ledger
+    from_ledger: bool = False  # all that it learned is in its programme's ledger, or in `prior`
     ledger: str = ""  # the id of the one that `learn` read
     held_states: Sequence[int] = ()  # of the table: too thin or unstable to roll out
     held_beyond: float = 1.0  # the pilot share outside which those keep the usual action

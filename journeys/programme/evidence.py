@@ -22,9 +22,7 @@ def lead_over(theirs: TargetPolicy, ours: TargetPolicy, q: np.ndarray, sample: S
     paths, rows = sample.paths, np.arange(len(sample))
     value = np.nan_to_num(q[rows, np.asarray(ours.action)])
     q = np.where(np.isnan(q), value[:, None], q)
-    # Beside cut-off rows, which are left out, the ended ones must count for less.
-    known = np.where(paths.ended, paths.seen[paths.step], paths.followed)
-    known = known if paths.followed.any() else np.ones(len(rows))
+    known = paths.known(rows) if paths.followed.any() else np.ones(len(rows))
     error = paths.profit + paths.followed * paths.discount * np.roll(value, -1)
     error -= q[rows, sample.decisions.action]
     error -= np.average(error, weights=known)

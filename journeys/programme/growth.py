@@ -13,6 +13,7 @@ from journeys.decisions.encoder import (
     NumberCode,
     blocks,
 )
+from journeys.decisions.narrowing import Narrowing
 from journeys.io.raw_table import RawTable
 from journeys.learners.table.clustering import find_states
 from journeys.model.q_table import States
@@ -62,10 +63,8 @@ def grown(
     owners = inputs.encoder.owners
     features = np.isin(np.arange(len(before.codes)), before.owners[states.inputs])
     used = np.flatnonzero(features[owners])
-    within = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    is_old = within < np.bincount(before.owners, minlength=len(before.codes))[owners]
     centres = np.zeros((len(states), len(used)))
-    centres[:, is_old[used]] = states.centres
+    centres[:, np.isin(used, Narrowing(inputs.encoder, before).positions)] = states.centres
     states = replace(states, inputs=used, centres=centres)
 
     nearest, off_centre = states.of(inputs), np.empty(len(inputs), bool)

@@ -65,13 +65,14 @@ def replay(
     errors = profit + buffer.discount * future_values(q)[future] - q.ravel()[cell]
     recent = np.bincount(cell, weight, size).reshape(shape)
     behaviour = recent / np.maximum(recent.sum(1, keepdims=True), 1e-12)
-    variance = _variance_of_means(cell, share, errors, size).reshape(shape)
     values = np.where(valued, q, np.nan)
     if config.data.is_programme:
         noise = noise_by_state(state[: len(buffer)], errors, visits)
         squares = np.bincount(cell, share**2, size).reshape(shape)
         variance = squares * (q[valued].var() if noise is None else noise[:, None])
         values, variance = pooled_values(values, variance)
+    else:
+        variance = _variance_of_means(cell, share, errors, size).reshape(shape)
     penalty = gain_stderr(variance, behaviour)
     if config.data.has_log:  # where the table explores for itself, it soon fills its thin cells
         thin = is_thin(visits, visits.sum(1, keepdims=True), shape[1])
